@@ -1,0 +1,1 @@
+"""The `stream-elm` command line, one module a command."""

@@ -1,0 +1,1 @@
+"""What the pipeline measures about itself: quality, label-free drift and stuck sensors."""

@@ -1,0 +1,61 @@
+"""Keep drift and stuck-sensor detectors for a bounded number of attributes."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from connectors.pipeline.monitors.distance import encode
+from connectors.pipeline.monitors.drift import DriftDetector
+from connectors.pipeline.monitors.stuck import StuckDetector
+
+# Each attribute holds 12 KB at most, so all of them hold 6 MB.
+MAX_ATTRIBUTES = 512
+# Rows of absence after which an attribute is no longer reported, and may lose its place.
+GONE_AFTER = 5000
+
+
+@dataclass
+class Watch:
+    """The detectors of one attribute."""
+
+    drift: DriftDetector = field(default_factory=DriftDetector)
+    stuck: StuckDetector = field(default_factory=StuckDetector)
+    last_row: int = 0
+
+
+@dataclass
+class AttributeWatches:
+    watches: dict[str, Watch] = field(default_factory=dict)
+    rows: int = 0
+    alarms: int = 0
+    """Drifts of all attributes, including those that have since lost their place."""
+
+    def current(self) -> dict[str, Watch]:
+        """The watches of the attributes that are still arriving."""
+        oldest = self.rows - GONE_AFTER
+        return {name: watch for name, watch in self.watches.items() if watch.last_row > oldest}
+
+    def update(self, rows: Sequence[Mapping[str, object]]) -> None:
+        columns: defaultdict[str, list[object]] = defaultdict(list)
+        for row in rows:
+            for name, value in row.items():
+                columns[name].append(value)
+        self.rows += len(rows)
+        self._admit(columns)
+
+        for name, watch in self.watches.items():
+            if name in columns and len(values := encode(columns[name])):
+                earlier = watch.drift.alarms
+                watch.drift.update(values)
+                watch.stuck.update(values)
+                watch.last_row = self.rows
+                self.alarms += watch.drift.alarms - earlier
+
+    def _admit(self, columns: Mapping[str, Sequence[object]]) -> None:
+        """Give the free places to the most frequent of the new names."""
+        new = [name for name in columns if name not in self.watches]
+        if len(self.watches) + len(new) > MAX_ATTRIBUTES:
+            self.watches = self.current()
+            new.sort(key=lambda name: len(columns[name]), reverse=True)
+        for name in new[: MAX_ATTRIBUTES - len(self.watches)]:
+            self.watches[name] = Watch()

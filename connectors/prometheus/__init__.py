@@ -1,0 +1,1 @@
+"""The metrics and health routes of a running service."""

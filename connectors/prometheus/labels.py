@@ -1,0 +1,57 @@
+"""Turn users' class and attribute names into a capped number of safe label values."""
+
+import json
+import zlib
+from collections.abc import Hashable, Iterable
+
+from connectors.pipeline.monitors.status import Learning
+
+# Together they keep a service under 1,500 series, whatever its input.
+MAX_CLASSES = 50
+MAX_ATTRIBUTES = 100
+MAX_LENGTH = 100
+
+
+def label_value(name: Hashable) -> str:
+    """Text as it is, and a number or boolean as JSON spells it.
+
+    A name that is empty, long or unprintable is cleaned, and a checksum keeps it distinct.
+    """
+    text = name if isinstance(name, str) else json.dumps(name, default=str)
+    if 0 < len(text) <= MAX_LENGTH and text.isprintable():
+        return text
+    checksum = f"~{zlib.crc32(text.encode(errors='surrogatepass')):08x}"
+    start = text[: MAX_LENGTH - len(checksum)]
+    return "".join(char if char.isprintable() else "_" for char in start) + checksum
+
+
+def shown_classes(learning: Learning) -> dict[str, Hashable]:
+    """The most often labelled classes, by label value."""
+    learned = learning.model.class_counts if learning.model else {}
+    report = learning.monitors
+    return _first([*report.overall.classes, *report.predictions, *learned], MAX_CLASSES)
+
+
+def shown_attributes(learning: Learning) -> dict[str, Hashable]:
+    """The most important attributes, by label value. Those in trouble get half the places."""
+    report, model = learning.monitors, learning.model
+    active, retired = (model.importances, model.retired) if model else ({}, {})
+    weights = {**retired, **active}
+    drifting = {name for name, drift in report.attribute_drift.items() if drift.drifting}
+    names = sorted(
+        {**weights, **dict.fromkeys(report.attribute_drift)},
+        key=lambda name: weights.get(name, 0.0),
+        reverse=True,
+    )
+    troubled = [n for n in names if n in retired or n in drifting or n in report.stuck]
+    return _first([*troubled[: MAX_ATTRIBUTES // 2], *names], MAX_ATTRIBUTES)
+
+
+def _first(names: Iterable[Hashable], limit: int) -> dict[str, Hashable]:
+    """Keyed by label value, since two series that shared one would spoil the whole scrape."""
+    chosen: dict[str, Hashable] = {}
+    for name in names:
+        chosen.setdefault(label_value(name), name)
+        if len(chosen) == limit:
+            break
+    return chosen

@@ -1,0 +1,125 @@
+"""The service's metrics, read off one status. Their names and labels are public."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+from prometheus_client.metrics_core import Metric
+
+from connectors.pipeline.monitors.report import Report
+from connectors.pipeline.monitors.status import Learning, Status
+from connectors.prometheus.densities import binned
+from connectors.prometheus.families import counter, gauge, histogram
+from connectors.prometheus.labels import shown_attributes, shown_classes
+
+if TYPE_CHECKING:
+    from stream_elm.serving import Description
+
+Shown = Mapping[str, Hashable]
+
+
+def families(status: Status) -> Iterator[Metric]:
+    yield from _service(status)
+    if learning := status.learning:
+        classes, attributes = shown_classes(learning), shown_attributes(learning)
+        yield from _learning(learning)
+        yield from _quality(learning.monitors, classes)
+        yield from _drift(learning.monitors, attributes)
+        if learning.model:
+            yield from _model(learning.model, classes)
+            yield from _schema(learning.model, attributes)
+
+
+def _service(status: Status) -> Iterator[Metric]:
+    yield gauge("info", "Always 1; names the role.", {status.role: 1}, "role")
+    yield counter("events_total", "Events read.", status.events)
+    yield counter("rejected_total", "Messages that could not be read.", status.rejected)
+    yield counter("skipped_total", "Messages and fields passed over.", status.skipped, "reason")
+    yield gauge("model_version", "The version of the model that answers.", status.model_version)
+    yield gauge("consumer_lag_messages", "Messages not yet processed.", status.lag, "topic")
+    yield histogram("latency_seconds", "From an event's timestamp to its answer.", status.latency)
+    yield histogram("batch_duration_seconds", "Time to process one batch.", status.batches)
+    yield gauge("snapshot_age_seconds", "Age of the latest snapshot.", _age(status.snapshot_at))
+
+
+def _learning(learning: Learning) -> Iterator[Metric]:
+    yield counter("learned_total", "Rows learned.", learning.learned)
+    yield gauge("frozen", "1 while learning is frozen.", learning.frozen)
+    yield gauge("pending_joins", "Events waiting for a label.", learning.pending)
+    yield counter("joins_total", "What became of events and labels.", learning.joins, "outcome")
+    yield histogram("checkpoint_duration_seconds", "Time to checkpoint.", learning.checkpoints)
+    yield gauge(
+        "checkpoint_age_seconds", "Age of the latest checkpoint.", _age(learning.checkpointed_at)
+    )
+
+
+def _quality(report: Report, classes: Shown) -> Iterator[Metric]:
+    recent, overall = report.recent, report.overall.classes
+    yield gauge("accuracy", "Share of the recent labels predicted rightly.", recent.accuracy)
+    yield gauge("balanced_accuracy", "Mean recall on the recent labels.", recent.balanced_accuracy)
+    yield gauge(
+        "baseline_accuracy", "Accuracy of repeating the last known label.", report.baseline_accuracy
+    )
+    precision = _pick(classes, recent.classes, lambda each: each.precision)
+    yield gauge("precision", "Precision on the recent labels.", precision, "class")
+    recall = _pick(classes, recent.classes, lambda each: each.recall)
+    yield gauge("recall", "Recall on the recent labels.", recall, "class")
+    yield counter("predictions_total", "Answers.", _pick(classes, report.predictions), "class")
+    labelled = _pick(classes, overall, lambda each: each.labelled)
+    yield counter("labels_total", "Labels scored against an answer.", labelled, "class")
+    right = _pick(classes, overall, lambda each: each.correct)
+    yield counter("true_positives_total", "Answers that their label confirmed.", right, "class")
+    wrong = _pick(classes, overall, lambda each: each.predicted - each.correct)
+    yield counter("false_positives_total", "Answers that their label refuted.", wrong, "class")
+
+
+def _drift(report: Report, attributes: Shown) -> Iterator[Metric]:
+    answers, drifts = report.prediction_drift, report.attribute_drift
+    yield gauge("prediction_drift_score", "Change in the classes answered, 0 to 1.", answers.score)
+    yield gauge("prediction_drifting", "1 while that change is unusual.", answers.drifting)
+    yield counter("prediction_drifts_total", "Times that it became unusual.", answers.alarms)
+    scores = _pick(attributes, drifts, lambda each: each.score)
+    yield gauge("attribute_drift_score", "Change in the values, 0 to 1.", scores, "attribute")
+    drifting = _pick(attributes, drifts, lambda each: each.drifting)
+    yield gauge("attribute_drifting", "1 while that change is unusual.", drifting, "attribute")
+    yield counter(
+        "attribute_drifts_total",
+        "Times that any attribute began to drift.",
+        report.attribute_alarms,
+    )
+    stuck = _pick(attributes, {name: name in report.stuck for name in drifts})
+    yield gauge("attribute_stuck", "1 while stuck at one value.", stuck, "attribute")
+
+
+def _model(model: Description, classes: Shown) -> Iterator[Metric]:
+    yield counter("drifts_total", "Rebuilds caused by a rise in the error.", model.drifts)
+    yield gauge("label_delay_rows", "Rows learned while a label is awaited.", model.label_delay)
+    thresholds = _pick(classes, model.thresholds)
+    yield gauge("threshold", "The cut on the calibrated probability.", thresholds, "class")
+    shares = binned(model.densities) if model.densities else {}
+    yield gauge(
+        "score_density", "Share of scores in a bin; the cut is at 0.", shares, "class", "bin"
+    )
+
+
+def _schema(model: Description, attributes: Shown) -> Iterator[Metric]:
+    yield gauge("attributes_active", "Attributes that the model uses.", len(model.importances))
+    yield counter("schema_merges_total", "Merges caused by a lost attribute.", model.merges)
+    presence = _pick(attributes, model.presence)
+    yield gauge("attribute_presence", "Share of recent rows holding it.", presence, "attribute")
+    active = _pick(attributes, dict.fromkeys(model.retired, 0.0) | model.importances)
+    yield gauge("attribute_importance", "Effect on the output; mean 1.", active, "attribute")
+    lost = _pick(attributes, model.retired)
+    yield gauge("attribute_lost_importance", "Importance when it vanished.", lost, "attribute")
+
+
+def _pick(
+    shown: Shown, source: Mapping[Any, Any], read: Callable[[Any], float | None] = float
+) -> dict[str, float | None]:
+    return {label: read(source[name]) for label, name in shown.items() if name in source}
+
+
+def _age(moment: float | None) -> float | None:
+    return None if moment is None else max(0.0, time.time() - moment)

@@ -1,0 +1,55 @@
+"""The pipeline's counters. They only rise, and continue from the checkpoint."""
+
+from dataclasses import dataclass, field
+
+REJECTIONS = (
+    "bad_json",
+    "bad_utf8",
+    "bad_avro",
+    "unknown_schema",
+    "not_an_object",
+    "no_payload",
+    "too_large",
+    "too_deep",
+    "too_many_attributes",
+    "name_too_long",
+    "bad_id",
+    "bad_label",
+    "bad_weight",
+    "too_many_classes",
+)
+SKIPS = (
+    "tombstone",
+    "filtered",
+    "null_label",
+    "too_old",  # an event that was not answered
+    "frozen",  # a label that was scored but not learned
+    "classifier_error",  # a row on which a River classifier raised
+)
+JOIN_OUTCOMES = (
+    "joined",
+    "defaulted",
+    "early",  # a label came before its event, and waits for it
+    "duplicate",
+    "conflict",
+    "late",  # a label came after its event had expired, been defaulted or been dropped
+    "orphaned",  # an early label's event never came
+    "expired",
+    "overflow",  # an event was dropped because the join was full
+    "reused_id",
+    "no_id",
+)
+
+
+@dataclass
+class Counts:
+    events: int = 0
+    labels: int = 0
+    answered: int = 0
+    learned: int = 0
+    merges: int = 0
+    drifts: int = 0
+    dropped_fields: int = 0
+    rejected: dict[str, int] = field(default_factory=lambda: dict.fromkeys(REJECTIONS, 0))
+    skipped: dict[str, int] = field(default_factory=lambda: dict.fromkeys(SKIPS, 0))
+    join: dict[str, int] = field(default_factory=lambda: dict.fromkeys(JOIN_OUTCOMES, 0))

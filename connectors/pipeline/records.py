@@ -1,0 +1,96 @@
+"""What flows through the pipeline. Timestamps are epoch milliseconds."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from connectors.pipeline.settings import Class
+
+Id = str | int | float
+Row = dict[str, Any]
+
+
+class Message(msgspec.Struct, gc=False):
+    """A record as it came from a topic."""
+
+    topic: str
+    partition: int
+    offset: int
+    timestamp: int
+    key: bytes | None
+    value: bytes | None
+    headers: Sequence[tuple[str, bytes | None]] = ()
+
+
+class Event(msgspec.Struct, gc=False):
+    """A row to answer. Its values are numbers, booleans, text or None."""
+
+    id: Id | None
+    attributes: Row
+    timestamp: int = 0
+    label: Class | None = None
+    source: Message | None = None
+
+
+class Label(msgspec.Struct, gc=False):
+    """The true class of the event with the same id."""
+
+    id: Id
+    label: Class
+    timestamp: int = 0
+    weight: float = 1.0
+    source: Message | None = None
+
+
+class Prediction(msgspec.Struct, gc=False):
+    """The answer to one event. `probabilities` is keyed by `classes.class_name`."""
+
+    event: Event
+    prediction: Class | None
+    probabilities: dict[str, float]
+    model_version: int
+
+    @property
+    def key(self) -> bytes | None:
+        return self.event.source.key if self.event.source else None
+
+    def encode(self) -> bytes:
+        """The value of the message on the predictions topic."""
+        return msgspec.json.encode(
+            {
+                "id": self.event.id,
+                "prediction": self.prediction,
+                "probabilities": self.probabilities,
+                "model_version": self.model_version,
+                "timestamp": self.event.timestamp,
+            }
+        )
+
+
+class Joined(msgspec.Struct, gc=False):
+    """An event with its label, and what was answered when the label was still unknown."""
+
+    id: str | None
+    attributes: Row
+    prediction: Class | None
+    learned_before: int  # rows that the answering model had learned
+    label: Class
+    weight: float
+    waited: int  # milliseconds from the event to its label
+
+
+class Rejected(msgspec.Struct, gc=False):
+    """A dead letter. `reason` is one of `counts.REJECTIONS`; `detail` is a printable line."""
+
+    source: Message | None
+    reason: str
+    detail: str
+
+
+class Unreadable(Exception):
+    """Raised for a message that can only become a dead letter."""
+
+    def __init__(self, reason: str, detail: str) -> None:
+        super().__init__(detail)
+        self.reason = reason

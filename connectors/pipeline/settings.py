@@ -1,0 +1,90 @@
+"""The pipeline's settings as plain values. Light enough to import for `--help`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from connectors.errors import UserError
+
+Class = bool | int | float | str
+
+OBJECTIVES = ("balanced", "accuracy", "f1")
+
+
+@dataclass(frozen=True)
+class ModelSettings:
+    n_hidden: int | None = None
+    nominal_attributes: tuple[str, ...] = ()
+    seed: int | None = None
+    objective: str = "balanced"
+    positive_class: Class | None = None
+    cut: float | None = None
+    max_alert_rate: float | None = None
+    initial_model: Path | None = None
+    classifier: str | None = None
+    classifier_args: Mapping[str, str] = field(default_factory=dict)
+    allow_pickle: bool = False
+
+    def __post_init__(self) -> None:
+        if self.cut is not None and self.max_alert_rate is not None:
+            raise UserError("--cut and --max-alert-rate each set the operating point: give one")
+        fixed = self.cut is not None or self.max_alert_rate is not None
+        if fixed and self.positive_class is None:
+            raise UserError("--cut and --max-alert-rate need --positive-class")
+        if self.classifier_args and not self.classifier:
+            raise UserError("--classifier-arg needs --classifier")
+        if self.classifier and (fixed or self.objective != "balanced"):
+            raise UserError(
+                "--objective, --cut and --max-alert-rate apply to Star-ELM, not to --classifier"
+            )
+
+
+@dataclass(frozen=True)
+class PipelineSettings:
+    """Durations are in seconds."""
+
+    label_wait: float = 30 * 86400.0
+    default_label: Class | None = None
+    max_pending: int = 5_000_000
+    max_answer_age: float | None = None
+    freeze: bool = False
+
+
+@dataclass(frozen=True)
+class AttributeSettings:
+    include: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
+    rename: Mapping[str, str] = field(default_factory=dict)
+    missing: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class TopicFormat:
+    """How one topic's messages are laid out. Fields are named by dotted paths."""
+
+    format: str = "json"
+    payload: str | None = None
+    id_field: str | None = None
+    id_from_key: bool = False
+    label_field: str | None = None
+    filter: Mapping[str, str] = field(default_factory=dict)
+    constant: Class | None = None
+    weight_field: str = "weight"
+
+
+@dataclass(frozen=True)
+class RegistrySettings:
+    url: str | None = field(default=None, repr=False)  # it may hold a password
+    user: str | None = None
+    password_file: Path | None = None
+    token_file: Path | None = None
+    ca_file: Path | None = None
+    cert_file: Path | None = None
+
+
+@dataclass(frozen=True)
+class DecodingSettings:
+    events_format: TopicFormat = field(default_factory=TopicFormat)
+    labels_format: TopicFormat = field(default_factory=TopicFormat)
+    attributes: AttributeSettings = field(default_factory=AttributeSettings)
+    registry: RegistrySettings = field(default_factory=RegistrySettings)

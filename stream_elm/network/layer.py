@@ -1,0 +1,104 @@
+"""The hidden layer: sparse ReLU nodes, each placed between two rows of the data."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from stream_elm.network.arrays import Floats, Ints, kernel
+from stream_elm.network.ridge import gram
+
+IMPORTANCE_FLOOR = 0.1  # a column that seems useless is still tried now and then
+PAIR_TRIES = 8  # to find a second row of another class
+SPREAD_ROWS = 256  # enough to estimate a standard deviation within 5%
+SCORE_RANGE = (-1.0, 2.0)  # targets are 0 and 1; far beyond them a head is extrapolating
+
+
+@dataclass(frozen=True)
+class Layer:
+    """`max(0, codes @ weights + bias)`, in float32. A model's node 0 is the constant 1."""
+
+    weights: Floats
+    bias: Floats
+
+    @classmethod
+    def constant(cls, n_columns: int) -> "Layer":
+        return cls(np.zeros((n_columns, 1), np.float32), np.ones(1, np.float32))
+
+    def outputs(self, codes: Floats) -> Floats:
+        inputs = codes @ self.weights
+        inputs += self.bias
+        return np.maximum(inputs, 0, out=inputs)
+
+    def take(self, nodes: Ints) -> "Layer":
+        return Layer(self.weights.take(nodes, axis=1), self.bias[nodes])
+
+    def joined(self, other: "Layer") -> "Layer":
+        return Layer(np.hstack([self.weights, other.weights]), np.hstack([self.bias, other.bias]))
+
+    def importance(self, codes: Floats, beta: Floats) -> Floats:
+        """For each column, the root mean square of the output's gradient, scaled to mean 1."""
+        firing = (self.outputs(codes) > 0).astype(np.float32)
+        coupling = gram(firing) * gram(beta.T.astype(np.float32))
+        squares = ((self.weights @ coupling) * self.weights).sum(axis=1, dtype=np.float64)
+        return mean_one(np.sqrt(np.maximum(squares, 0)))
+
+
+def mean_one(values: Floats) -> Floats:
+    total = values.sum()
+    return values * (len(values) / total) if total > 0 else np.ones(len(values))
+
+
+def draw(
+    count: int, codes: Floats, labels: Ints, importance: Floats, rng: np.random.Generator
+) -> Layer:
+    """New nodes. Each has its kink half-way between two rows, of different classes if possible."""
+    n_rows, n_columns = codes.shape
+    tries = rng.integers(n_rows, size=(count, PAIR_TRIES))
+    # Starting from each class equally often gives a rare class its share of the nodes.
+    odds = np.bincount(labels)[labels] ** -CLASS_EVENING
+    first = rng.choice(n_rows, count, p=odds / odds.sum())
+    second = tries[np.arange(count), (labels[tries] != labels[first, None]).argmax(axis=1)]
+    difference = codes[first] - codes[second]
+
+    # The smallest of exponential / p are a sample without replacement, in proportion to p.
+    race = rng.standard_exponential((count, n_columns), np.float32)
+    race /= importance + IMPORTANCE_FLOOR
+    race[difference == 0] = np.inf
+    usable = np.count_nonzero(difference, axis=1)
+    fan_in = ((usable + 1) ** rng.random(count)).astype(int)
+    if n_columns:
+        last = np.sort(race, axis=1)[np.arange(count), fan_in - 1]
+        difference[race > last[:, None]] = 0
+
+    sample = codes[:: max(1, n_rows // SPREAD_ROWS)]
+    gap = (difference * difference).sum(axis=1)
+    # The pair's own gap bounds the scale when the sample misses a rare column.
+    spread = np.maximum((sample @ difference.T).std(axis=0), gap / 16)
+    weights = difference / np.maximum(spread, 1e-12)[:, None]
+    bias = -(weights * (codes[first] + codes[second])).sum(axis=1) / 2
+    return Layer(np.ascontiguousarray(weights.T), bias)
+
+
+CLASS_EVENING = 0.0
+
+
+@kernel
+def score_heads(codes: Floats, weights: Floats, bias: Floats, betas: Floats, out: Floats) -> None:
+    """Write each head's scores to `out[row, head]`. `betas` is heads × classes × nodes."""
+    hidden = np.empty(len(bias), np.float32)
+    for row in range(len(codes)):
+        for node in range(len(bias)):
+            hidden[node] = bias[node]
+        for column in range(codes.shape[1]):
+            code = codes[row, column]
+            if code != 0:
+                for node in range(len(bias)):
+                    hidden[node] += code * weights[column, node]
+        for node in range(len(bias)):
+            hidden[node] = max(hidden[node], np.float32(0))
+        for head in range(len(betas)):
+            for label in range(betas.shape[1]):
+                score = np.float32(0)
+                for node in range(len(bias)):
+                    score += hidden[node] * betas[head, label, node]
+                out[row, head, label] = min(max(score, SCORE_RANGE[0]), SCORE_RANGE[1])

@@ -1,9 +1,9 @@
 """Turn users' class and attribute names into a capped number of safe label values."""
 
-import json
 import zlib
 from collections.abc import Hashable, Iterable
 
+from connectors.pipeline.classes import class_name
 from connectors.pipeline.monitors.status import Learning
 
 # Together they keep a service under 1,500 series, whatever its input.
@@ -13,11 +13,11 @@ MAX_LENGTH = 100
 
 
 def label_value(name: Hashable) -> str:
-    """Text as it is, and a number or boolean as JSON spells it.
+    """The name as the predictions spell it.
 
     A name that is empty, long or unprintable is cleaned, and a checksum keeps it distinct.
     """
-    text = name if isinstance(name, str) else json.dumps(name, default=str)
+    text = class_name(name)
     if 0 < len(text) <= MAX_LENGTH and text.isprintable():
         return text
     checksum = f"~{zlib.crc32(text.encode(errors='surrogatepass')):08x}"

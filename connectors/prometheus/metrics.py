@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from prometheus_client.metrics_core import Metric
 
+from connectors.pipeline.counts import Counts
 from connectors.pipeline.monitors.report import Report
 from connectors.pipeline.monitors.status import Learning, Status
 from connectors.prometheus.densities import binned
@@ -22,9 +23,10 @@ Shown = Mapping[str, Hashable]
 
 def families(status: Status) -> Iterator[Metric]:
     yield from _service(status)
+    yield from _messages(status.counts)
     if learning := status.learning:
         classes, attributes = shown_classes(learning), shown_attributes(learning)
-        yield from _learning(learning)
+        yield from _learning(learning, status.counts)
         yield from _quality(learning.monitors, classes)
         yield from _drift(learning.monitors, attributes)
         if learning.model:
@@ -34,9 +36,6 @@ def families(status: Status) -> Iterator[Metric]:
 
 def _service(status: Status) -> Iterator[Metric]:
     yield gauge("info", "Always 1; names the role.", {status.role: 1}, "role")
-    yield counter("events_total", "Events read.", status.events)
-    yield counter("rejected_total", "Messages that could not be read.", status.rejected)
-    yield counter("skipped_total", "Messages and fields passed over.", status.skipped, "reason")
     yield gauge("model_version", "The version of the model that answers.", status.model_version)
     yield gauge("consumer_lag_messages", "Messages not yet processed.", status.lag, "topic")
     yield histogram("latency_seconds", "From an event's timestamp to its answer.", status.latency)
@@ -44,11 +43,23 @@ def _service(status: Status) -> Iterator[Metric]:
     yield gauge("snapshot_age_seconds", "Age of the latest snapshot.", _age(status.snapshot_at))
 
 
-def _learning(learning: Learning) -> Iterator[Metric]:
-    yield counter("learned_total", "Rows learned.", learning.learned)
+def _messages(counts: Counts) -> Iterator[Metric]:
+    yield counter("events_total", "Events read.", counts.events)
+    yield counter("answered_total", "Events answered.", counts.answered)
+    yield counter("rejected_total", "Unreadable messages.", sum(counts.rejected.values()))
+    yield counter("rejected_by_reason_total", "Unreadable messages.", counts.rejected, "reason")
+    yield counter("skipped_total", "Messages passed over.", counts.skipped, "reason")
+    yield counter("dropped_fields_total", "Unusable fields left out.", counts.dropped_fields)
+
+
+def _learning(learning: Learning, counts: Counts) -> Iterator[Metric]:
+    yield counter("learned_total", "Rows learned.", counts.learned)
+    yield counter("labels_total", "Labels read.", counts.labels)
+    yield counter("drifts_total", "Rebuilds caused by a rise in the error.", counts.drifts)
+    yield counter("schema_merges_total", "Merges caused by a lost attribute.", counts.merges)
     yield gauge("frozen", "1 while learning is frozen.", learning.frozen)
     yield gauge("pending_joins", "Events waiting for a label.", learning.pending)
-    yield counter("joins_total", "What became of events and labels.", learning.joins, "outcome")
+    yield counter("joins_total", "What became of events and labels.", counts.join, "outcome")
     yield histogram("checkpoint_duration_seconds", "Time to checkpoint.", learning.checkpoints)
     yield gauge(
         "checkpoint_age_seconds", "Age of the latest checkpoint.", _age(learning.checkpointed_at)
@@ -68,7 +79,7 @@ def _quality(report: Report, classes: Shown) -> Iterator[Metric]:
     yield gauge("recall", "Recall on the recent labels.", recall, "class")
     yield counter("predictions_total", "Answers.", _pick(classes, report.predictions), "class")
     labelled = _pick(classes, overall, lambda each: each.labelled)
-    yield counter("labels_total", "Labels scored against an answer.", labelled, "class")
+    yield counter("scored_total", "Labels scored against an answer.", labelled, "class")
     right = _pick(classes, overall, lambda each: each.correct)
     yield counter("true_positives_total", "Answers that their label confirmed.", right, "class")
     wrong = _pick(classes, overall, lambda each: each.predicted - each.correct)
@@ -84,17 +95,13 @@ def _drift(report: Report, attributes: Shown) -> Iterator[Metric]:
     yield gauge("attribute_drift_score", "Change in the values, 0 to 1.", scores, "attribute")
     drifting = _pick(attributes, drifts, lambda each: each.drifting)
     yield gauge("attribute_drifting", "1 while that change is unusual.", drifting, "attribute")
-    yield counter(
-        "attribute_drifts_total",
-        "Times that any attribute began to drift.",
-        report.attribute_alarms,
-    )
+    alarms = _pick(attributes, drifts, lambda each: each.alarms)
+    yield counter("attribute_drifts_total", "Times that it became unusual.", alarms, "attribute")
     stuck = _pick(attributes, {name: name in report.stuck for name in drifts})
     yield gauge("attribute_stuck", "1 while stuck at one value.", stuck, "attribute")
 
 
 def _model(model: Description, classes: Shown) -> Iterator[Metric]:
-    yield counter("drifts_total", "Rebuilds caused by a rise in the error.", model.drifts)
     yield gauge("label_delay_rows", "Rows learned while a label is awaited.", model.label_delay)
     thresholds = _pick(classes, model.thresholds)
     yield gauge("threshold", "The cut on the calibrated probability.", thresholds, "class")
@@ -106,7 +113,6 @@ def _model(model: Description, classes: Shown) -> Iterator[Metric]:
 
 def _schema(model: Description, attributes: Shown) -> Iterator[Metric]:
     yield gauge("attributes_active", "Attributes that the model uses.", len(model.importances))
-    yield counter("schema_merges_total", "Merges caused by a lost attribute.", model.merges)
     presence = _pick(attributes, model.presence)
     yield gauge("attribute_presence", "Share of recent rows holding it.", presence, "attribute")
     active = _pick(attributes, dict.fromkeys(model.retired, 0.0) | model.importances)

@@ -1,12 +1,15 @@
 """Keep drift and stuck-sensor detectors for a bounded number of attributes."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from connectors.pipeline.monitors.distance import encode
+from connectors.pipeline.monitors.distance import Sample, encode
 from connectors.pipeline.monitors.drift import DriftDetector
 from connectors.pipeline.monitors.stuck import StuckDetector
+
+log = logging.getLogger(__name__)
 
 # Each attribute holds 12 KB at most, so all of them hold 6 MB.
 MAX_ATTRIBUTES = 512
@@ -22,13 +25,20 @@ class Watch:
     stuck: StuckDetector = field(default_factory=StuckDetector)
     last_row: int = 0
 
+    def update(self, name: str, values: Sample) -> None:
+        alarms, was_stuck = self.drift.alarms, self.stuck.stuck
+        self.drift.update(values)
+        self.stuck.update(values)
+        if self.drift.alarms > alarms:
+            log.info("attribute %r is drifting (score %.2f)", name, self.drift.score)
+        if self.stuck.stuck and not was_stuck:
+            log.info("attribute %r has been stuck at one value for %d rows", name, self.stuck.run)
+
 
 @dataclass
 class AttributeWatches:
     watches: dict[str, Watch] = field(default_factory=dict)
     rows: int = 0
-    alarms: int = 0
-    """Drifts of all attributes, including those that have since lost their place."""
 
     def current(self) -> dict[str, Watch]:
         """The watches of the attributes that are still arriving."""
@@ -45,11 +55,8 @@ class AttributeWatches:
 
         for name, watch in self.watches.items():
             if name in columns and len(values := encode(columns[name])):
-                earlier = watch.drift.alarms
-                watch.drift.update(values)
-                watch.stuck.update(values)
+                watch.update(name, values)
                 watch.last_row = self.rows
-                self.alarms += watch.drift.alarms - earlier
 
     def _admit(self, columns: Mapping[str, Sequence[object]]) -> None:
         """Give the free places to the most frequent of the new names."""

@@ -12,6 +12,10 @@ Sample = NDArray[np.float64]
 # Text is coded above every number, so that one array holds an attribute of either kind or both.
 LARGEST_NUMBER = 1e290
 FIRST_LEVEL = 2 * LARGEST_NUMBER
+# The bulk of a sample leaves out this share at each end, which a change may already have entered.
+TAIL = 0.05
+# Widths of the bulk that count as far: 11 standard deviations from a Gaussian's mean.
+FAR = 3
 
 
 def level(text: str) -> float:
@@ -27,7 +31,7 @@ def encode(values: Sequence[object]) -> Sample:
         codes = {value: _encode_one(value) for value in set(values)}
         coded = np.array([codes[value] for value in values], dtype=np.float64)
         return coded[np.isfinite(coded)]
-    return np.minimum(numbers[np.isfinite(numbers)], LARGEST_NUMBER)
+    return numbers[np.isfinite(numbers)].clip(-LARGEST_NUMBER, LARGEST_NUMBER)
 
 
 def _encode_one(value: object) -> float:
@@ -37,14 +41,21 @@ def _encode_one(value: object) -> float:
         return level(str(value))
     except (TypeError, OverflowError):
         return math.nan
-    return min(number, LARGEST_NUMBER) if math.isfinite(number) else math.nan
+    return max(-LARGEST_NUMBER, min(number, LARGEST_NUMBER)) if math.isfinite(number) else math.nan
 
 
 def distance(recent: Sample, reference: Sample) -> float:
-    """How far apart two samples are, from 0 (alike) to 1 (nothing in common)."""
-    recent, reference = np.sort(recent), np.sort(reference)
+    """How far apart two sorted samples are, from 0 (alike) to 1 (nothing in common)."""
     mostly_text = reference[len(reference) // 2] >= FIRST_LEVEL
     return (_level_distance if mostly_text else _range_distance)(recent, reference)
+
+
+def far_outside(recent: Sample, reference: Sample) -> bool:
+    """Whether a sorted sample's median lies far beyond the bulk of a sorted reference."""
+    tail = int(TAIL * len(reference))
+    low, high = reference[tail], reference[-1 - tail]
+    margin = FAR * (high - low)
+    return not low - margin <= recent[len(recent) // 2] <= high + margin
 
 
 def _range_distance(recent: Sample, reference: Sample) -> float:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from connectors.pipeline.monitors.distance import Sample, distance
+from connectors.pipeline.monitors.distance import Sample, distance, far_outside
 
 # Values in one comparison, and in the reference: chance alone then gives a score near 0.06.
 WINDOW = 500
@@ -13,9 +13,8 @@ REFERENCE = 1000
 # Independent values pass this score in about one comparison in 50,000.
 LEAST_LIMIT = 0.15
 # Real streams wander far more than that, so the limit also follows each one's own past scores:
-# drift starts and ends this many standard deviations above their mean.
-START_DEVIATIONS = 5.0
-END_DEVIATIONS = 2.0
+# it lies this many standard deviations above their mean.
+DEVIATIONS = 5.0
 # Scores needed before their mean and spread say anything.
 WARM_UP = 4
 # Comparisons that the reference and the usual score remember.
@@ -24,10 +23,13 @@ MEMORY = 250
 # lasting change should become the new normal, but only after it has been on show for a while.
 ADOPTION = 0.05
 
+# Places in a window, in the golden ratio's order: a plain stride could follow a stream's period.
+_SCATTERED = np.argsort(np.arange(WINDOW) * (math.sqrt(5) - 1) / 2 % 1)
+
 
 @dataclass
 class DriftDetector:
-    """Compares each window of values with a reservoir of the earlier ones."""
+    """Compares each window of values with a sample of the earlier ones."""
 
     window: Sample = field(default_factory=lambda: np.empty(0))
     reference: Sample = field(default_factory=lambda: np.empty(0))
@@ -42,27 +44,26 @@ class DriftDetector:
     def limit(self) -> float:
         """The score above which a drift starts."""
         if self.comparisons < WARM_UP:
-            return 1.0
-        return min(1.0, max(LEAST_LIMIT, self._above_usual(START_DEVIATIONS)))
+            return math.inf
+        return max(LEAST_LIMIT, self.usual_mean + DEVIATIONS * math.sqrt(self.usual_variance))
 
     def update(self, values: Sample) -> None:
         waiting = np.concatenate([self.window, values])
         whole = len(waiting) - len(waiting) % WINDOW
         for window in waiting[:whole].reshape(-1, WINDOW):
             if len(self.reference):
-                self._judge(distance(window, self.reference))
+                self._judge(window)
             self._absorb(window)
         self.window = waiting[whole:].copy()
 
-    def _above_usual(self, deviations: float) -> float:
-        return self.usual_mean + deviations * math.sqrt(self.usual_variance)
-
-    def _judge(self, score: float) -> None:
-        self.score = score
+    def _judge(self, window: Sample) -> None:
+        recent, reference = np.sort(window), np.sort(self.reference)
+        self.score = score = distance(recent, reference)
         if self.drifting:
-            self.drifting = score > max(LEAST_LIMIT * 2 / 3, self._above_usual(END_DEVIATIONS))
+            self.drifting = score > (self.usual_mean + min(self.limit, 1)) / 2
             return
-        if score > self.limit:
+        # A stream that wanders widely has a limit above 1, which would hide even a change of units.
+        if score > self.limit or (self.comparisons >= WARM_UP and far_outside(recent, reference)):
             self.drifting = True
             self.alarms += 1
         # An alarm counts as far as the limit: enough for a stream that keeps jumping to earn a
@@ -79,7 +80,6 @@ class DriftDetector:
             return
         share = ADOPTION if self.drifting else 1 / min(self.comparisons + 1, MEMORY)
         count = round(share * REFERENCE)
-        # Seeded by the state, so that a restored detector goes on exactly as it would have.
-        rng = np.random.default_rng([self.comparisons, int((self.score or 0) * 1e9)])
-        places = rng.choice(REFERENCE, count, replace=False)
-        self.reference[places] = rng.choice(window, count, replace=False)
+        start = self.comparisons * count
+        picks = _SCATTERED.take(np.arange(start, start + count), mode="wrap")
+        self.reference = np.concatenate([self.reference[count:], window[picks]])

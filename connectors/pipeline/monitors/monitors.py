@@ -1,5 +1,6 @@
 """All the monitors behind one face: feed it as events are served and as their labels join."""
 
+import logging
 from collections import Counter, deque
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,6 +15,8 @@ from connectors.pipeline.monitors.distance import level
 from connectors.pipeline.monitors.drift import WINDOW, DriftDetector
 from connectors.pipeline.monitors.quality import summarize
 from connectors.pipeline.monitors.report import Drift, Report
+
+log = logging.getLogger(__name__)
 
 # Labels behind the rolling figures: accuracy is then known to within about 3 points.
 RECENT_LABELS = 1000
@@ -78,7 +81,6 @@ class Monitors:
             predictions=dict(self._predictions),
             prediction_drift=_reading(self._prediction_drift),
             attribute_drift={name: _reading(watch.drift) for name, watch in watches.items()},
-            attribute_alarms=self._attributes.alarms,
             stuck=frozenset(name for name, watch in watches.items() if watch.stuck.stuck),
         )
 
@@ -105,12 +107,15 @@ class Monitors:
         answers = [answer for answer in self._answers if answer is not None]
         self._predictions.update(answers)
         codes = {answer: level(str(answer)) for answer in set(answers)}
-        self._prediction_drift.update(np.array([codes[answer] for answer in answers]))
+        drift, alarms = self._prediction_drift, self._prediction_drift.alarms
+        drift.update(np.array([codes[answer] for answer in answers]))
+        if drift.alarms > alarms:
+            log.info("the predictions are drifting (score %.2f)", drift.score)
         self._rows, self._answers = [], []
 
 
 def _reading(detector: DriftDetector) -> Drift:
-    return Drift(detector.score, detector.limit, detector.drifting, detector.alarms)
+    return Drift(detector.score, detector.drifting, detector.alarms)
 
 
 def _array(_: type, text: str) -> np.ndarray:

@@ -10,7 +10,6 @@ from connectors.pipeline.monitors.quality import Quality
 class Drift:
     score: float | None
     """From 0 (as before) to 1; None until there are two windows to compare."""
-    limit: float
     drifting: bool
     alarms: int
 
@@ -27,5 +26,4 @@ class Report:
     """Every answer so far by class, whether or not its label came."""
     prediction_drift: Drift
     attribute_drift: Mapping[str, Drift]
-    attribute_alarms: int
     stuck: frozenset[str]

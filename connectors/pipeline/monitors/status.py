@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
+from connectors.pipeline.counts import Counts
 from connectors.pipeline.monitors.report import Report
 
 if TYPE_CHECKING:
@@ -36,29 +37,23 @@ class Durations:
 class Learning:
     """The part of a status that scorers lack."""
 
-    learned: int
     monitors: Report
     model: Description | None = None
     """None for a classifier other than Star-ELM."""
     frozen: bool = False
     pending: int = 0
-    joins: Mapping[str, int] = field(default_factory=dict)
-    """What became of events and labels in the join, by outcome, zeros included."""
     checkpoints: Durations = Durations()
     checkpointed_at: float | None = None
 
 
 @dataclass(frozen=True)
 class Status:
-    """Other threads read this, so its mappings must be copies. Times are from `time.time`."""
+    """Other threads read this, so give it copies of what the loop changes. Times are epoch seconds."""
 
     role: str
     problem: str | None = None
     """Why the service is not ready, in a few words; None when it is."""
-    events: int = 0
-    rejected: int = 0
-    skipped: Mapping[str, int] = field(default_factory=dict)
-    """Messages and fields passed over without a dead letter, by reason, zeros included."""
+    counts: Counts = field(default_factory=Counts)
     model_version: int = 0
     lag: Mapping[str, int] = field(default_factory=dict)
     """Messages not yet processed, by topic."""

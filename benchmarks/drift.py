@@ -1,0 +1,205 @@
+"""Measure the label-free monitors: false alarms, delay to detection, and cost.
+
+    python benchmarks/drift.py [FOLDER]
+
+FOLDER holds real streams as CSV files (plain or gzipped) with the class in the last column.
+Without it, the real streams are some of those that River bundles.
+"""
+
+import argparse
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from river import datasets
+from scipy.signal import lfilter
+
+from connectors.pipeline.monitors.distance import Sample, encode
+from connectors.pipeline.monitors.drift import WINDOW, DriftDetector
+from connectors.pipeline.monitors.monitors import Monitors
+from connectors.pipeline.monitors.stuck import StuckDetector
+
+TRIALS = 50
+STATIONARY_VALUES = 100_000
+VALUES_BEFORE_SHIFT = 20_000
+# A change not flagged within this many values counts as missed.
+PATIENCE = 5000
+# Real streams shorter than this leave no time to warm up and then to detect.
+LEAST_ROWS = 10_000
+STEP = 50
+
+Source = Callable[[np.random.Generator, int], np.ndarray]
+
+
+def normal(mean: float = 0, spread: float = 1, memory: float = 0) -> Source:
+    """Gaussian values, each correlated with the one before it by `memory`."""
+    gain = np.sqrt(1 - memory**2)
+    return lambda rng, n: (
+        mean
+        + spread * lfilter([gain], [1, -memory], rng.normal(size=n), zi=[memory * rng.normal()])[0]
+    )
+
+
+def levels(*shares: float, prefix: str = "level") -> Source:
+    codes = encode([f"{prefix} {number}" for number in range(len(shares))])
+    return lambda rng, n: rng.choice(codes, n, p=np.divide(shares, sum(shares)))
+
+
+def cycle(period: int) -> Source:
+    return lambda rng, n: np.sin(2 * np.pi * np.arange(n) / period) + rng.normal(0, 0.5, n)
+
+
+STATIONARY: dict[str, Source] = {
+    "Gaussian": normal(),
+    "log-normal": lambda rng, n: rng.lognormal(0, 2, n),
+    "small counts": lambda rng, n: rng.poisson(2, n).astype(float),
+    "5 categories": levels(5, 4, 3, 2, 1),
+    "1,000 categories (Zipf)": levels(*1 / np.arange(1, 1001)),
+    "unique ids": lambda rng, n: encode([f"id-{number}" for number in rng.integers(2**62, size=n)]),
+    "predictions, 1% positive": levels(99, 1),
+    "autocorrelated, 0.9": normal(memory=0.9),
+    "autocorrelated, 0.99": normal(memory=0.99),
+    "autocorrelated, 0.999": normal(memory=0.999),
+    "a cycle of 2,000 values": cycle(2000),
+    "a cycle of 50,000 values": cycle(50_000),
+    "a growing counter": lambda rng, n: rng.random(n).cumsum(),
+}
+
+SHIFTS: dict[str, tuple[Source, Source]] = {
+    "mean +0.25 σ": (normal(), normal(0.25)),
+    "mean +0.5 σ": (normal(), normal(0.5)),
+    "mean +1 σ": (normal(), normal(1)),
+    "spread ×1.5": (normal(), normal(spread=1.5)),
+    "a category's share, 50% to 70%": (levels(1, 1), levels(7, 3)),
+    "predictions, 1% to 3% positive": (levels(99, 1), levels(97, 3)),
+    "predictions, 1% to 10% positive": (levels(99, 1), levels(90, 10)),
+    "100 categories renamed": (levels(*[1] * 100), levels(*[1] * 100, prefix="new")),
+    "autocorrelated 0.9, mean +1 σ": (normal(memory=0.9), normal(1, memory=0.9)),
+    "autocorrelated 0.99, mean +1 σ": (normal(memory=0.99), normal(1, memory=0.99)),
+    "autocorrelated 0.99, mean +3 σ": (normal(memory=0.99), normal(3, memory=0.99)),
+}
+
+
+def alarms(values: Sample) -> tuple[int, int]:
+    """The number of drift alarms, and of times that the values were called stuck."""
+    drift, sensor, stuck = DriftDetector(), StuckDetector(), [False]
+    drift.update(values)
+    for start in range(0, len(values), WINDOW):
+        sensor.update(values[start : start + WINDOW])
+        stuck.append(sensor.stuck)
+    return drift.alarms, int((np.diff(np.array(stuck, dtype=int)) == 1).sum())
+
+
+def drift_delay(before: Sample, after: Sample) -> int | None:
+    """Values until a new alarm. A detector that was already raised and stays so has missed."""
+    detector = DriftDetector()
+    detector.update(before)
+    earlier = detector.alarms
+    return _first_step(detector.update, lambda: detector.alarms > earlier, after)
+
+
+def stuck_delay(before: Sample) -> int | None:
+    detector = StuckDetector()
+    detector.update(before)
+    return _first_step(detector.update, lambda: detector.stuck, np.full(PATIENCE, before[-1]))
+
+
+def _first_step(feed: Callable, raised: Callable[[], bool], values: Sample) -> int | None:
+    for end in range(STEP, min(PATIENCE, len(values)) + 1, STEP):
+        feed(values[end - STEP : end])
+        if raised():
+            return end
+    return None
+
+
+def rates(streams: list[Sample]) -> list[str]:
+    """Drift and stuck alarms in a million values."""
+    counts = np.sum([alarms(values) for values in streams], axis=0)
+    return [f"{count * 1e6 / sum(map(len, streams)):.1f}" for count in counts]
+
+
+def detection(delays: list[int | None]) -> list[str]:
+    """The share found, and their median delay."""
+    found = [delay for delay in delays if delay is not None]
+    return [f"{len(found) / len(delays):.0%}", f"{np.median(found):,.0f}" if found else "-"]
+
+
+def stationary_rows(rng: np.random.Generator) -> Iterator[list[str]]:
+    for name, source in STATIONARY.items():
+        yield [name, *rates([source(rng, STATIONARY_VALUES) for _ in range(TRIALS)])]
+
+
+def shifted_rows(rng: np.random.Generator) -> Iterator[list[str]]:
+    for name, (before, after) in SHIFTS.items():
+        starts = VALUES_BEFORE_SHIFT + rng.integers(WINDOW, size=TRIALS)
+        yield [
+            name,
+            *detection([drift_delay(before(rng, n), after(rng, PATIENCE)) for n in starts]),
+        ]
+
+
+def real_rows(folder: Path | None, rng: np.random.Generator) -> Iterator[list[str]]:
+    """Each stream shuffled (so stationary), as it came, and with a fault from half-way."""
+    for name, frame in real_streams(folder):
+        columns = [encode(frame[column].tolist()) for column in frame]
+        numbers = frame.select_dtypes("number").dropna()
+        sensors = [numbers[c].to_numpy(float) for c in numbers if numbers[c].nunique() > 20]
+        if len(frame) < LEAST_ROWS or not sensors:
+            continue
+        halves = [np.split(values, [len(values) // 2]) for values in sensors]
+        yield [
+            name,
+            rates([rng.permutation(values) for values in columns])[0],
+            *rates(columns),
+            *detection([drift_delay(early, late + 2 * early.std()) for early, late in halves]),
+            *detection([drift_delay(early, late * 100) for early, late in halves]),
+            *detection([stuck_delay(early) for early, _ in halves]),
+        ]
+
+
+def real_streams(folder: Path | None) -> Iterator[tuple[str, pd.DataFrame]]:
+    if folder is None:
+        yield "shuttle", pd.DataFrame(x for x, _ in datasets.Shuttle())
+        return
+    for path in sorted(folder.glob("*.csv*")):
+        yield path.name.partition(".")[0], pd.read_csv(path).iloc[:, :-1]
+
+
+def cost_rows(rng: np.random.Generator) -> Iterator[list[str]]:
+    for width in (10, 20, 100):
+        rows = pd.DataFrame(rng.normal(size=(20_000, width))).add_prefix("x").to_dict("records")
+        classes = rng.integers(2, size=WINDOW).tolist()
+        monitors, started = Monitors(), time.process_time()
+        for start in range(0, len(rows), WINDOW):
+            monitors.served(rows[start : start + WINDOW], classes)
+            monitors.scored(classes, classes, classes)
+        seconds = time.process_time() - started
+        yield [
+            str(width),
+            f"{seconds / len(rows) * 1e6:.1f}",
+            f"{len(monitors.dumps()) / 1e3:,.0f}",
+        ]
+
+
+def table(header: list[str], rows: Iterator[list[str]]) -> None:
+    for cells in (header, ["---"] * len(header), *rows):
+        print("|", " | ".join(cells), "|")
+    print(flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("folder", nargs="?", type=Path, help="real streams, as CSV files")
+    folder = parser.parse_args().folder
+    rng = np.random.default_rng(0)
+    table(["Stationary stream", "Drift alarms", "Stuck alarms"], stationary_rows(rng))
+    table(["Change", "Found", "Delay"], shifted_rows(rng))
+    faults = ["+2 σ found", "Delay", "×100 found", "Delay", "Freeze found", "Delay"]
+    table(["Stream", "Drift, shuffled", "Drift", "Stuck", *faults], real_rows(folder, rng))
+    table(["Attributes", "CPU µs an event", "Checkpoint KB"], cost_rows(rng))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""One small interface to Kafka, and the two libraries that implement it."""

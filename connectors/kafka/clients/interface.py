@@ -1,0 +1,134 @@
+"""The few things that the service asks of a Kafka client library."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+from connectors.errors import UserError
+from connectors.pipeline.records import Message
+
+# A merge holds about one fetch of each partition in memory, and decoding one pauses the loop.
+PARTITION_FETCH_BYTES = 512 * 1024
+FETCH_BYTES = 4 * 1024 * 1024
+# A broker answers a fetch as soon as it has data, so this wait costs no latency. It does delay a
+# partition that has just been resumed, and a shorter one costs CPU while idle.
+FETCH_WAIT_MS = 100
+# How long a killed scorer's partitions go unanswered. Brokers refuse less than six seconds.
+SESSION_TIMEOUT_MS = 10_000
+# Scorers hear of a rebalance through their heartbeats, and of added partitions through metadata.
+HEARTBEAT_MS = 1_000
+METADATA_AGE_MS = 10_000
+# The libraries back off for up to 30 s, which is long to wait for a broker that has come back.
+RECONNECT_MAX_MS = 2_000
+# A cluster that takes longer than this to describe a topic counts as unreachable.
+ADMIN_TIMEOUT_SECONDS = 5
+
+
+class KafkaFault(Exception):
+    """Something failed that may work later, with a new connection."""
+
+
+class TooLarge(KafkaFault):
+    """The broker, or the client's own limit, refused a record for its size."""
+
+
+class Denied(UserError):
+    """The cluster refused our credentials or our access. Trying again does not help."""
+
+    def __init__(self, cause: object) -> None:
+        super().__init__(f"Kafka denied access: {cause}")
+
+
+class Partition(NamedTuple):
+    topic: str
+    number: int
+
+    def __str__(self) -> str:
+        return f"{self.topic}[{self.number}]"
+
+
+class Topic(NamedTuple):
+    partitions: int
+    id: str | None  # changes when the topic is recreated; brokers before Kafka 2.8 have none
+
+
+class Record(NamedTuple):
+    """A message to send. Without a partition, the key chooses one, as in the Java client."""
+
+    topic: str
+    key: bytes | None
+    value: bytes | None
+    headers: Sequence[tuple[str, bytes | None]] = ()
+    partition: int | None = None
+    timestamp: int | None = None
+
+
+class Undelivered(NamedTuple):
+    record: Record
+    fault: KafkaFault | Denied | None  # None while it is still on its way
+
+
+class Reader(Protocol):
+    def poll(self, seconds: float) -> dict[Partition, list[Message]]:
+        """What has arrived, as soon as anything has."""
+
+    def pause(self, partitions: Collection[Partition]) -> None:
+        """Fetch from all but these."""
+
+    def partitions(self) -> set[Partition]:
+        """Those that are assigned at the moment."""
+
+    def position(self, partition: Partition) -> int | None:
+        """The next offset to poll, if known. It also passes transaction markers."""
+
+    def commit(self, offsets: Mapping[Partition, int]) -> None:
+        """Commit as a member of the group."""
+
+    def close(self) -> None: ...
+
+
+class Writer(Protocol):
+    def send(self, records: Iterable[Record]) -> None:
+        """Queue records. Failures are reported by `flush`."""
+
+    def flush(self, seconds: float) -> list[Undelivered]:
+        """Wait for the brokers, and return each record that they have not confirmed."""
+
+    def close(self) -> None:
+        """Return at once, abandoning whatever is unconfirmed."""
+
+
+class Admin(Protocol):
+    def topics(self, names: Collection[str]) -> dict[str, Topic]:
+        """Those that exist. Asking creates none."""
+
+    def offsets(self, partitions: Collection[Partition], time: int) -> dict[Partition, int]:
+        """The first offset at or after a time in milliseconds, for partitions that have one."""
+
+    def create(self, topic: str, config: Mapping[str, str], partitions: int = -1) -> None:
+        """Create a topic, with the cluster's defaults for all else (-1 is its partition count)."""
+
+    def auto_create(self, topic: str) -> None:
+        """Ask for a topic as a producer would, which creates it where the cluster allows that."""
+
+    def config(self, topic: str) -> dict[str, str]: ...
+
+    def committed(self, group: str, partitions: Collection[Partition]) -> dict[Partition, int]: ...
+
+    def commit(self, group: str, offsets: Mapping[Partition, int]) -> None:
+        """Commit from outside the group, which brokers allow only while it has no members."""
+
+    def close(self) -> None: ...
+
+
+class Client(Protocol):
+    """Opens connections. These and their methods raise only `KafkaFault` and `UserError`."""
+
+    def reader(self, offsets: Mapping[Partition, int]) -> Reader:
+        """Read from exact offsets. One that the topic does not hold is a fault, not a jump."""
+
+    def member(self, group: str, topic: str) -> Reader:
+        """Read a share of a topic from the group's offsets, or from the start without any."""
+
+    def writer(self) -> Writer: ...
+
+    def admin(self) -> Admin: ...

@@ -58,14 +58,8 @@ class Classes:
         self.limit = limit
         self._spellings: dict[Class, Class] = {class_key(label): label for label in known}
 
-    def __len__(self) -> int:
-        return len(self._spellings)
-
     def find(self, label: Class) -> Class | None:
         return self._spellings.get(class_key(label))
-
-    def has_room_for(self, label: Class) -> bool:
-        return len(self) < self.limit or self.find(label) is not None
 
     def admit(self, label: Class) -> Class | None:
         """The label's class, added if it is new. None if there is no room for it."""

@@ -68,16 +68,27 @@ class Prediction(msgspec.Struct, gc=False):
         )
 
 
-class Joined(msgspec.Struct, gc=False):
-    """An event with its label, and what was answered when the label was still unknown."""
+class Served(msgspec.Struct, gc=False, array_like=True):
+    """What is kept of an event until its label comes. The field order is part of the state."""
 
-    id: str | None
     attributes: Row
     prediction: Class | None
+    baseline: Class | None  # the last label known when the event was answered
     learned_before: int  # rows that the answering model had learned
+
+
+class Joined(msgspec.Struct, gc=False):
+    """An event's label, with what was answered while the label was still unknown."""
+
+    id: str | None
+    served: Served
     label: Class
-    weight: float
-    waited: int  # milliseconds from the event to its label
+    weight: float = 1.0
+    source: Message | None = None  # the label's message, unless the label had to wait
+
+    @property
+    def prediction(self) -> Class | None:
+        return self.served.prediction
 
 
 class Rejected(msgspec.Struct, gc=False):

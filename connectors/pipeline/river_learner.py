@@ -1,0 +1,155 @@
+"""Any River classifier in Star-ELM's place, one row at a time."""
+
+import inspect
+import logging
+import math
+import pickle
+import pkgutil
+from collections.abc import Hashable, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from connectors.config import typed
+from connectors.errors import UserError, printable
+from connectors.pipeline.classes import class_key
+from connectors.pipeline.counts import Counts
+from connectors.pipeline.records import Row
+from connectors.pipeline.settings import Class, ModelSettings
+from stream_elm.serving import Answers, Change
+
+log = logging.getLogger(__name__)
+
+FORMAT_VERSION = 1
+NEEDS_OPT_IN = "a River classifier is stored as a pickle, and loading a pickle can run any code"
+
+
+def is_pickle(data: bytes) -> bool:
+    return data[:1] == pickle.PROTO and data[-1:] == pickle.STOP
+
+
+class RiverLearner:
+    def __init__(
+        self, model: Any, settings: ModelSettings, counts: Counts, classes: dict[Any, Class]
+    ) -> None:
+        if not (hasattr(model, "learn_one") and hasattr(model, "predict_proba_one")):
+            raise UserError(f"{type(model).__name__} is not a River classifier")
+        self.model = model
+        self._settings = settings
+        self._counts = counts
+        self._classes = classes  # by the target that the model knows each as
+        self._binary = not getattr(model, "_multiclass", True)
+        self._weighted = "w" in inspect.signature(model.learn_one).parameters
+        self._warned: set[type] = set()
+
+    @classmethod
+    def build(cls, settings: ModelSettings, counts: Counts) -> Self:
+        """Call the class or function at the import path, with the seed if it takes one."""
+        arguments = {name: typed(text) for name, text in settings.classifier_args.items()}
+        try:
+            make = pkgutil.resolve_name(settings.classifier or "")
+            if settings.seed is not None and "seed" in inspect.signature(make).parameters:
+                arguments.setdefault("seed", settings.seed)
+            model = make(**arguments)
+        except Exception as error:  # the user's own code may raise anything
+            raise UserError(f"cannot make the classifier {settings.classifier}: {error}") from None
+        return cls(model, settings, counts, {})
+
+    @classmethod
+    def loads(cls, data: bytes, origin: str, settings: ModelSettings, counts: Counts) -> Self:
+        if not (settings.allow_pickle and settings.classifier):
+            raise UserError(
+                f"{origin} is not a Star-ELM model: {NEEDS_OPT_IN}. "
+                "If you trust it, give --classifier and --allow-pickle"
+            )
+        try:
+            version, path, classes, model = pickle.loads(data)
+        except Exception as error:
+            raise UserError(f"{origin} is not a model that stream-elm saved: {error}") from None
+        if version != FORMAT_VERSION:
+            raise UserError(f"{origin} has format {printable(version)}, from a newer stream-elm")
+        if path != settings.classifier:
+            raise UserError(f"{origin} holds a {printable(path)}, not a {settings.classifier}")
+        return cls(model, settings, counts, classes)
+
+    def dumps(self) -> bytes:
+        if not self._settings.allow_pickle:
+            raise UserError(f"{NEEDS_OPT_IN}: give --allow-pickle to accept that")
+        try:
+            saved = (FORMAT_VERSION, self._settings.classifier, self._classes, self.model)
+            return pickle.dumps(saved, protocol=5)
+        except (pickle.PicklingError, AttributeError, TypeError, RecursionError) as error:
+            raise UserError(f"cannot pickle {self._settings.classifier}: {error}") from None
+
+    def snapshot(self) -> bytes:
+        raise UserError("a pickle never goes on a topic, so --classifier needs --role all")
+
+    def classes(self) -> list[Hashable]:
+        return list(self._classes.values())
+
+    def answer(self, rows: Sequence[Row]) -> Answers:
+        shares = np.zeros((len(rows), len(self._classes)))
+        for index, row in enumerate(rows if self._classes else ()):
+            try:
+                found = self._probabilities(_present(row))
+                shares[index] = [found.get(target, 0.0) for target in self._classes]
+            except Exception as error:
+                self._failed(error)
+        shares[~np.isfinite(shares)] = 0.0
+        classes = self.classes()
+        decisions = [classes[row.argmax()] if row.any() else None for row in shares]
+        return Answers(classes, decisions, shares)
+
+    def _probabilities(self, row: Row) -> Any:
+        try:
+            return self.model.predict_proba_one(row)
+        except NotImplementedError:
+            return {self.model.predict_one(row): 1.0}
+
+    def learn(self, rows: Sequence[Row], labels: Sequence[Class], weights: Sequence[float]) -> int:
+        learned = 0
+        for row, label, weight in zip(rows, labels, weights, strict=True):
+            try:
+                extra = {"w": weight} if self._weighted else {}
+                self.model.learn_one(_present(row), self._target(label), **extra)
+                learned += 1
+            except Exception as error:
+                self._failed(error)
+        return learned
+
+    def _target(self, label: Class) -> Any:
+        """River's two-class learners know only True and False."""
+        if not self._binary:
+            return self._classes.setdefault(label, label)
+        natural = class_key(label) == 1
+        for target in (natural, not natural):
+            if self._classes.setdefault(target, label) == label:
+                return target
+        raise ValueError(f"it takes two classes, and '{label}' is a third")
+
+    def _failed(self, error: Exception) -> None:
+        self._counts.skipped["classifier_error"] += 1
+        if type(error) not in self._warned:
+            self._warned.add(type(error))
+            log.warning("%s failed on a row: %s", self._settings.classifier, printable(repr(error)))
+
+    def observe(self, rows: Sequence[Row]) -> None:
+        """River's classifiers take nothing from unlabelled rows."""
+
+    def set_label_delay(self, rows: int) -> None:
+        """Nor do they allow for late labels."""
+
+    def new_changes(self) -> list[Change]:
+        return []
+
+    def describe(self) -> None:
+        return None
+
+
+def _present(row: Row) -> Row:
+    """River expects a missing value's key to be absent."""
+    return {
+        name: value
+        for name, value in row.items()
+        if value is not None and (type(value) is not float or math.isfinite(value))
+    }

@@ -1,7 +1,6 @@
 """Moves the decision: from scores taken before their labels, an offset for each class."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +15,8 @@ OWN, REST = 0, 1
 HITS, CALLS = 0, 1
 
 
-class Goal(NamedTuple):
+@dataclass(frozen=True)
+class Goal:
     """The operating point. `positive` is a class's index, or None for the rarest class."""
 
     objective: str
@@ -51,7 +51,7 @@ class Decision:
 
     def focus(self, goal: Goal) -> int:
         """The class that the cut is about."""
-        if goal.positive is not None:
+        if goal.positive is not None and goal.positive < len(self.counts):
             return goal.positive
         return len(self.counts) - 1 - int(self.counts[::-1].argmin())
 
@@ -65,6 +65,8 @@ class Decision:
         offsets = np.zeros((2, len(self.counts)))
         if len(self.counts) < 2:
             return offsets
+        if goal.positive is not None and goal.positive >= len(self.counts):
+            goal = Goal(goal.objective, None, None, None)  # nothing to cut until it has been seen
         focus = self.focus(goal)
         one_against_rest = len(self.counts) == 2 or (
             goal.positive is not None and goal.objective == "f1"

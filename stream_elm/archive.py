@@ -1,0 +1,107 @@
+"""The container of model files and snapshots: a ZIP of one JSON document and NumPy arrays.
+
+Nothing in it is pickled, and only the listed dataclasses are ever constructed from it.
+"""
+
+import dataclasses
+import io
+import json
+import zipfile
+import zlib
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+DOCUMENT = "stream-elm.json"
+COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
+
+
+def pack(kind: str, version: int, content: Any, parts: Mapping[str, type]) -> bytes:
+    arrays: list[NDArray[Any]] = []
+    tree = _flatten(content, arrays, {part: name for name, part in parts.items()})
+    document = {"format": kind, "version": version, "content": tree}
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        # A bare ZipInfo has a fixed date, so that the same model gives the same bytes.
+        archive.writestr(zipfile.ZipInfo(DOCUMENT), json.dumps(document))
+        for number, array in enumerate(arrays):
+            with archive.open(zipfile.ZipInfo(f"{number}.npy"), "w") as member:
+                np.save(member, array, allow_pickle=False)
+    return buffer.getvalue()
+
+
+def unpack(kind: str, version: int, data: bytes, parts: Mapping[str, type]) -> Any:
+    """The content. Raises ValueError, saying whether it is foreign, truncated, corrupt or newer."""
+    if not data:
+        raise ValueError(f"it is empty, so a truncated {kind} or none at all")
+    if DOCUMENT.encode() not in data[:64] and not (len(data) < 64 and data.startswith(b"PK")):
+        raise ValueError(f"it is not a {kind}")
+    try:
+        archive = zipfile.ZipFile(io.BytesIO(data))
+    except (zipfile.BadZipFile, NotImplementedError, ValueError):
+        raise ValueError(f"the {kind} is truncated or corrupt: its end is missing") from None
+    try:
+        document = json.loads(_member(archive, DOCUMENT))
+        found, found_version = document["format"], int(document["version"])
+        if found == kind and found_version <= version:
+            return _restore(document["content"], archive, parts)
+    except (
+        zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError, RuntimeError,
+    ) as error:  # fmt: skip
+        raise ValueError(f"the {kind} is corrupt: {error}") from error
+    if found != kind:
+        raise ValueError(f"it is a {found!r}, not a {kind}")
+    raise ValueError(
+        f"the {kind} has format {found_version}, newer than this release's {version}; "
+        "upgrade stream-elm"
+    )
+
+
+def _member(archive: zipfile.ZipFile, name: str) -> bytes:
+    """Reading whole checks the CRC. Stored members cannot unpack to more than the file's size."""
+    if archive.getinfo(name).compress_type != zipfile.ZIP_STORED:
+        raise ValueError(f"{name} is compressed")
+    return archive.read(name)
+
+
+def _flatten(value: Any, arrays: list[NDArray[Any]], names: Mapping[type, str]) -> Any:
+    if isinstance(value, np.generic):
+        value = value.item()
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    if isinstance(value, list):
+        return [_flatten(item, arrays, names) for item in value]
+    if isinstance(value, np.ndarray):
+        arrays.append(value)
+        return {"array": len(arrays) - 1}
+    if isinstance(value, bytes):
+        return {"bytes": value.hex()}
+    if type(value) in COLLECTIONS.values():
+        return {type(value).__name__: _flatten(list(value), arrays, names)}
+    if type(value) in names:
+        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)} | {
+            "": names[type(value)]
+        }
+    if isinstance(value, dict):
+        return {"fields": {key: _flatten(item, arrays, names) for key, item in value.items()}}
+    raise TypeError(
+        f"cannot save {value!r}: names and labels must be text, numbers, bytes, or tuples of them"
+    )
+
+
+def _restore(tree: Any, archive: zipfile.ZipFile, parts: Mapping[str, type]) -> Any:
+    if isinstance(tree, list):
+        return [_restore(item, archive, parts) for item in tree]
+    if not isinstance(tree, dict):
+        return tree
+    ((tag, body),) = tree.items()
+    if tag == "array":
+        return np.load(io.BytesIO(_member(archive, f"{body}.npy")), allow_pickle=False)
+    if tag == "bytes":
+        return bytes.fromhex(body)
+    if tag != "fields":
+        return COLLECTIONS[tag](_restore(body, archive, parts))
+    fields = {key: _restore(item, archive, parts) for key, item in dict(body).items()}
+    return parts[fields.pop("")](**fields) if "" in fields else fields

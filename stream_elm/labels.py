@@ -1,0 +1,79 @@
+"""Checks what comes with a row (its label and weight), and the operating point."""
+
+import math
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from stream_elm.network.arrays import Floats, Ints
+from stream_elm.network.decision import Goal
+from stream_elm.schema import frames
+
+MAX_CLASSES = 256
+MAX_WEIGHT = 1e12
+OBJECTIVES = ("balanced", "accuracy", "f1")
+
+
+class Classes:
+    """The labels seen so far, numbered in order of first appearance."""
+
+    def __init__(self, labels: Sequence[Hashable] = ()) -> None:
+        self.labels = list(labels)
+        self.index = {label: position for position, label in enumerate(labels)}
+
+    def number(self, labels: Sequence[Any]) -> tuple[Ints, list[Hashable]]:
+        """Each label's number, and the labels that are new. Changes nothing."""
+        distinct, positions = frames.factorise(labels)
+        new = [label for label in distinct if label not in self.index]
+        if any(label is None or type(label).__name__ == "NAType" or label != label for label in new):
+            raise ValueError("a label is missing (None or NaN); leave unlabelled rows out")
+        if len(self.labels) + len(new) > MAX_CLASSES:
+            raise ValueError(
+                f"label {new[MAX_CLASSES - len(self.labels)]!r} would exceed the limit of "
+                f"{MAX_CLASSES} classes; are the labels ids or measurements?"
+            )
+        index = self.index | {label: len(self.labels) + at for at, label in enumerate(new)}
+        return np.array([index[label] for label in distinct], np.int64)[positions], new
+
+    def extend(self, new: list[Hashable]) -> None:
+        for label in new:
+            self.index[label] = len(self.labels)
+            self.labels.append(label.item() if isinstance(label, np.generic) else label)
+
+    def by_label(self, values: Floats) -> dict[Any, float]:
+        return dict(zip(self.labels, values.tolist(), strict=True))
+
+    def decide(self, scores: Floats) -> list[Any]:
+        """The label of each row's largest score; None while there are no classes."""
+        if not self.labels:
+            return [None] * len(scores)
+        return list(map(self.labels.__getitem__, scores.argmax(axis=1).tolist()))
+
+    def thresholds(self, shift: Floats) -> dict[Any, float]:
+        """Dividing probabilities by these is adding `shift` to their logits."""
+        odds = np.exp(shift.min(initial=np.inf) - shift)
+        return self.by_label(odds / odds.sum())
+
+
+def checked_weights(w: Any, n_rows: int) -> Floats:
+    given = np.array(w if np.isscalar(w) else frames.to_list(w), np.float64)
+    if given.ndim and given.shape != (n_rows,):
+        raise ValueError(f"there are {n_rows} rows but {len(given)} weights")
+    weights = np.full(n_rows, given)
+    refused = weights[~((weights >= 0) & (weights <= MAX_WEIGHT))]
+    if len(refused):
+        raise ValueError(f"a weight must be between 0 and {MAX_WEIGHT:g}, not {refused[0]}")
+    return weights
+
+
+def checked_goal(
+    objective: str, positive: Any, cut: float | None, max_alert_rate: float | None, classes: Classes
+) -> Goal:
+    if objective not in OBJECTIVES:
+        raise ValueError(f"objective must be one of {OBJECTIVES}, not {objective!r}")
+    for name, share in (("cut", cut), ("max_alert_rate", max_alert_rate)):
+        if share is not None and not (math.isfinite(share) and 0 < share < 1):
+            raise ValueError(f"{name} must lie strictly between 0 and 1, not {share!r}")
+    index = None if positive is None else classes.index.get(positive, MAX_CLASSES)
+    return Goal(objective, index, cut, max_alert_rate)

@@ -38,11 +38,8 @@ def shown_attributes(learning: Learning) -> dict[str, Hashable]:
     active, retired = (model.importances, model.retired) if model else ({}, {})
     weights = {**retired, **active}
     drifting = {name for name, drift in report.attribute_drift.items() if drift.drifting}
-    names = sorted(
-        {**weights, **dict.fromkeys(report.attribute_drift)},
-        key=lambda name: weights.get(name, 0.0),
-        reverse=True,
-    )
+    weights |= {name: 0.0 for name in report.attribute_drift if name not in weights}
+    names = sorted(weights, key=weights.__getitem__, reverse=True)
     troubled = [n for n in names if n in retired or n in drifting or n in report.stuck]
     return _first([*troubled[: MAX_ATTRIBUTES // 2], *names], MAX_ATTRIBUTES)
 

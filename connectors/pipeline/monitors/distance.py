@@ -7,6 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_elm.schema.values import read
+
 Sample = NDArray[np.float64]
 
 # Text is coded above every number, so that one array holds an attribute of either kind or both.
@@ -24,24 +26,25 @@ def level(text: str) -> float:
 
 
 def encode(values: Sequence[object]) -> Sample:
-    """Code the values that are not missing. Text that spells a number is that number."""
+    """Code the values that are not missing, reading each as the model does."""
     try:
-        numbers = np.array(values, dtype=np.float64)
+        coded = np.array(values, dtype=np.float64)
     except (ValueError, OverflowError):
         codes = {value: _encode_one(value) for value in set(values)}
         coded = np.array([codes[value] for value in values], dtype=np.float64)
         return coded[np.isfinite(coded)]
-    return numbers[np.isfinite(numbers)].clip(-LARGEST_NUMBER, LARGEST_NUMBER)
+    return coded[np.isfinite(coded)].clip(-LARGEST_NUMBER, LARGEST_NUMBER)
 
 
 def _encode_one(value: object) -> float:
-    try:
-        number = float(value)  # type: ignore[arg-type]
-    except ValueError:
-        return level(str(value))
-    except (TypeError, OverflowError):
-        return math.nan
-    return max(-LARGEST_NUMBER, min(number, LARGEST_NUMBER)) if math.isfinite(number) else math.nan
+    meaning = read(None, value)
+    if isinstance(meaning, str):
+        return level(meaning)
+    return (
+        math.copysign(LARGEST_NUMBER, meaning)
+        if LARGEST_NUMBER < abs(meaning) < math.inf
+        else meaning
+    )
 
 
 def distance(recent: Sample, reference: Sample) -> float:

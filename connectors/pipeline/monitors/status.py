@@ -48,7 +48,10 @@ class Learning:
 
 @dataclass(frozen=True)
 class Status:
-    """Other threads read this, so give it copies of what the loop changes. Times are epoch seconds."""
+    """Other threads read this, so give it copies of what the loop changes.
+
+    Times are epoch seconds.
+    """
 
     role: str
     problem: str | None = None

@@ -1,0 +1,24 @@
+# From the repository's root: docker build -f deploy/Dockerfile -t stream-elm:1.0.0 .
+FROM python:3.12-slim AS build
+WORKDIR /source
+COPY pyproject.toml README.md ./
+COPY stream_elm stream_elm
+COPY connectors connectors
+RUN python -m venv --without-pip /opt/stream-elm \
+    && pip --python /opt/stream-elm/bin/python install --no-cache-dir --only-binary :all: ".[librdkafka]"
+
+FROM python:3.12-slim
+RUN useradd --uid 10001 --user-group --create-home --home-dir /var/lib/stream-elm stream-elm
+COPY --from=build /opt/stream-elm /opt/stream-elm
+# Everything is written under /var/lib/stream-elm, so the rest may be read-only. That includes
+# the compiled kernels, which suit one kind of processor and so cannot be built into the image.
+ENV PATH=/opt/stream-elm/bin:$PATH \
+    NUMBA_CACHE_DIR=/var/lib/stream-elm/kernels \
+    STREAM_ELM_STATE_DIR=/var/lib/stream-elm/state \
+    STREAM_ELM_METRICS_HOST=0.0.0.0 \
+    STREAM_ELM_METRICS_PORT=9464
+USER 10001:10001
+WORKDIR /var/lib/stream-elm
+EXPOSE 9464
+ENTRYPOINT ["stream-elm"]
+CMD ["serve"]

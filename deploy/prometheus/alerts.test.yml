@@ -1,0 +1,225 @@
+# promtool test rules deploy/prometheus/alerts.test.yml
+# In each case the "bad" job must fire, and its near misses must not.
+rule_files: [alerts.yml]
+
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'stream_elm_accuracy{job="bad"}', values: 0.9x120 0.7x60}
+      - {series: 'stream_elm_accuracy{job="dip"}', values: 0.9x120 0.85x60}
+      - {series: 'stream_elm_accuracy{job="always-low"}', values: 0.6x180}
+    alert_rule_test:
+      - {alertname: StreamElmAccuracyFell, eval_time: 125m}
+      - alertname: StreamElmAccuracyFell
+        eval_time: 135m
+        exp_alerts:
+          - exp_labels: {job: bad, severity: critical}
+            exp_annotations:
+              summary: Accuracy is 70%, over 10 points below the last day's.
+              runbook: docs/runbook.md#streamelmaccuracyfell
+
+  - interval: 1m
+    input_series:
+      - {series: 'stream_elm_scored_total{job="bad", class="fraud"}', values: 0+10x240}
+      - {series: 'stream_elm_true_positives_total{job="bad", class="fraud"}', values: 0+9x120 1080+2x120}
+      - {series: 'stream_elm_scored_total{job="bad", class="fair"}', values: 0+1000x240}
+      - {series: 'stream_elm_true_positives_total{job="bad", class="fair"}', values: 0+990x240}
+      - {series: 'stream_elm_scored_total{job="too-few", class="fraud"}', values: 0+1x240}
+      - {series: 'stream_elm_true_positives_total{job="too-few", class="fraud"}', values: 0+1x120 120x120}
+    alert_rule_test:
+      - {alertname: StreamElmRecallFell, eval_time: 120m}
+      - alertname: StreamElmRecallFell
+        eval_time: 180m
+        exp_alerts:
+          - exp_labels: {job: bad, class: fraud, severity: warning}
+            exp_annotations:
+              summary: Recall of class fraud is over 20 points below the last day's.
+              runbook: docs/runbook.md#streamelmrecallfell
+
+  - interval: 1m
+    input_series:
+      - {series: 'stream_elm_attribute_lost_importance{job="bad", attribute="amount"}', values: _x10 2.5x120}
+      - {series: 'stream_elm_attribute_lost_importance{job="bad", attribute="colour"}', values: _x10 0.2x120}
+    alert_rule_test:
+      - alertname: StreamElmImportantAttributeVanished
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {job: bad, attribute: amount, severity: warning}
+            exp_annotations:
+              summary: Attribute amount no longer arrives.
+              runbook: docs/runbook.md#streamelmimportantattributevanished
+      - {alertname: StreamElmImportantAttributeVanished, eval_time: 75m}
+
+  - interval: 1m
+    input_series:
+      - {series: 'stream_elm_attribute_drifts_total{job="bad", attribute="amount"}', values: 3x20 4x40}
+      - {series: 'stream_elm_attribute_importance{job="bad", attribute="amount"}', values: 2x60}
+      - {series: 'stream_elm_attribute_drifts_total{job="bad", attribute="colour"}', values: 0x20 1x40}
+      - {series: 'stream_elm_attribute_importance{job="bad", attribute="colour"}', values: 0.2x60}
+      - {series: 'stream_elm_prediction_drifts_total{job="bad"}', values: 0x20 1x40}
+      - {series: 'stream_elm_prediction_drifts_total{job="long-ago"}', values: 5x60}
+    alert_rule_test:
+      - alertname: StreamElmAttributeDrift
+        eval_time: 22m
+        exp_alerts:
+          - exp_labels: {job: bad, attribute: amount, severity: warning}
+            exp_annotations:
+              summary: The values of attribute amount have changed.
+              runbook: docs/runbook.md#streamelmattributedrift
+      - {alertname: StreamElmAttributeDrift, eval_time: 40m}
+      - alertname: StreamElmPredictionDrift
+        eval_time: 22m
+        exp_alerts:
+          - exp_labels: {job: bad, severity: warning}
+            exp_annotations:
+              summary: The mix of classes answered has changed.
+              runbook: docs/runbook.md#streamelmpredictiondrift
+
+  - interval: 1m
+    input_series:
+      - {series: 'stream_elm_attribute_stuck{job="bad", attribute="pressure"}', values: 0x5 1x10}
+      - {series: 'stream_elm_attribute_stuck{job="brief", attribute="pressure"}', values: 0x10 1x5}
+    alert_rule_test:
+      - alertname: StreamElmSensorStuck
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {job: bad, attribute: pressure, severity: warning}
+            exp_annotations:
+              summary: Attribute pressure is stuck at one value.
+              runbook: docs/runbook.md#streamelmsensorstuck
+
+  - interval: 1m
+    input_series:
+      - {series: 'stream_elm_labels_total{job="bad"}', values: 0+10x10 100x100}
+      - {series: 'stream_elm_events_total{job="bad"}', values: 0+10x110}
+      - {series: 'stream_elm_scored_total{job="bad-inline", class="a"}', values: 0+10x10 100x100}
+      - {series: 'stream_elm_events_total{job="bad-inline"}', values: 0+10x110}
+      - {series: 'stream_elm_labels_total{job="none-due-yet"}', values: 0x110}
+      - {series: 'stream_elm_events_total{job="none-due-yet"}', values: 0+10x110}
+      - {series: 'stream_elm_labels_total{job="idle"}', values: 100x110}
+      - {series: 'stream_elm_events_total{job="idle"}', values: 100x110}
+    alert_rule_test:
+      - {alertname: StreamElmLabelsStopped, eval_time: 60m}
+      - alertname: StreamElmLabelsStopped
+        eval_time: 90m
+        exp_alerts:
+          - exp_labels: {job: bad, severity: warning}
+            exp_annotations:
+              summary: Events arrive, but no label has for an hour.
+              runbook: docs/runbook.md#streamelmlabelsstopped
+          - exp_labels: {job: bad-inline, severity: warning}
+            exp_annotations:
+              summary: Events arrive, but no label has for an hour.
+              runbook: docs/runbook.md#streamelmlabelsstopped
+
+  - interval: 1m
+    input_series:
+      - {series: 'stream_elm_labels_total{job="bad"}', values: 0+1000x30}
+      - {series: 'stream_elm_joins_total{job="bad", outcome="late"}', values: 0+50x30}
+      - {series: 'stream_elm_joins_total{job="bad", outcome="orphaned"}', values: 0+1x30}
+      - {series: 'stream_elm_joins_total{job="bad", outcome="expired"}', values: 0+5000x30}
+    alert_rule_test:
+      - alertname: StreamElmJoinsDropped
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {job: bad, outcome: late, severity: warning}
+            exp_annotations:
+              summary: Labels are being lost in the join (late).
+              runbook: docs/runbook.md#streamelmjoinsdropped
+
+  - interval: 1m
+    input_series:
+      - {series: 'stream_elm_consumer_lag_messages{job="bad", topic="events"}', values: 0+1000x30}
+      - {series: 'stream_elm_consumer_lag_messages{job="catching-up", topic="events"}', values: 90000-1000x30}
+      - {series: 'stream_elm_consumer_lag_messages{job="small", topic="events"}', values: 0+10x30}
+    alert_rule_test:
+      - alertname: StreamElmLagGrows
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {job: bad, topic: events, severity: warning}
+            exp_annotations:
+              summary: The service is falling behind on topic events.
+              runbook: docs/runbook.md#streamelmlaggrows
+
+  - interval: 1m
+    input_series:
+      - {series: 'stream_elm_rejected_by_reason_total{job="bad", reason="bad_json"}', values: 0x5 1x30}
+      - {series: 'stream_elm_rejected_by_reason_total{job="bad", reason="too_large"}', values: 7x35}
+    alert_rule_test:
+      - alertname: StreamElmDeadLetters
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {job: bad, reason: bad_json, severity: warning}
+            exp_annotations:
+              summary: Messages cannot be read (bad_json).
+              runbook: docs/runbook.md#streamelmdeadletters
+      - {alertname: StreamElmDeadLetters, eval_time: 25m}
+
+  - interval: 1m
+    input_series:
+      - {series: 'stream_elm_checkpoint_age_seconds{job="bad"}', values: 0+60x20}
+      - {series: 'stream_elm_events_total{job="bad"}', values: 0+10x20}
+      - {series: 'stream_elm_checkpoint_age_seconds{job="idle"}', values: 0+60x20}
+      - {series: 'stream_elm_events_total{job="idle"}', values: 10x20}
+    alert_rule_test:
+      - alertname: StreamElmCheckpointStale
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {job: bad, severity: critical}
+            exp_annotations:
+              summary: Events are being read, but no checkpoint has been written for minutes.
+              runbook: docs/runbook.md#streamelmcheckpointstale
+
+  - interval: 1m
+    input_series:
+      - {series: 'stream_elm_snapshot_age_seconds{job="bad", instance="scorer"}', values: 0+60x20}
+      - {series: 'stream_elm_snapshot_age_seconds{job="no-labels", instance="scorer"}', values: 0+60x20}
+      - {series: 'stream_elm_learned_total{job="no-labels", instance="learner"}', values: 10x20}
+    alert_rule_test:
+      - alertname: StreamElmSnapshotStale
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {job: bad, instance: scorer, severity: warning}
+            exp_annotations:
+              summary: The model snapshot has not been renewed for minutes.
+              runbook: docs/runbook.md#streamelmsnapshotstale
+
+  - interval: 1m
+    input_series:
+      - {series: 'stream_elm_loop_age_seconds{job="bad"}', values: 1 1 61 121}
+      - {series: 'stream_elm_loop_age_seconds{job="slow"}', values: 1 1 20 20}
+    alert_rule_test:
+      - alertname: StreamElmLoopStalled
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {job: bad, severity: critical}
+            exp_annotations:
+              summary: The process is up, but its loop has not turned for a minute.
+              runbook: docs/runbook.md#streamelmloopstalled
+
+  - interval: 1m
+    input_series:
+      - {series: 'stream_elm_ready{job="bad"}', values: 1 0x10}
+      - {series: 'stream_elm_ready{job="restarted"}', values: 1x5 0x3 1}
+    alert_rule_test:
+      - alertname: StreamElmNotReady
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {job: bad, severity: critical}
+            exp_annotations:
+              summary: The service is not ready; its /readyz says why.
+              runbook: docs/runbook.md#streamelmnotready
+
+  - interval: 1m
+    input_series:
+      - {series: 'stream_elm_ready{job="bad"}', values: 1x5 stale}
+      - {series: 'up{job="bad"}', values: 1x5 0x20}
+      - {series: 'up{job="not-ours"}', values: 0x25}
+    alert_rule_test:
+      - alertname: StreamElmDown
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {job: bad, severity: critical}
+            exp_annotations:
+              summary: The service cannot be scraped.
+              runbook: docs/runbook.md#streamelmdown

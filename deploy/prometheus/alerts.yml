@@ -1,0 +1,151 @@
+# Each alert has a section of its name in docs/runbook.md, and a case in alerts.test.yml.
+# Rules about the model group by job, so that a learner may move to another address.
+groups:
+  - name: stream-elm-model
+    rules:
+      - alert: StreamElmAccuracyFell
+        expr: |
+          min by (job) (stream_elm_accuracy)
+            < avg by (job) (avg_over_time(stream_elm_accuracy[1d] offset 15m)) - 0.1
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: Accuracy is {{ $value | humanizePercentage }}, over 10 points below the last day's.
+          runbook: docs/runbook.md#streamelmaccuracyfell
+
+      # A rare class can be lost without moving accuracy. 100 labels know a recall to 10 points.
+      - alert: StreamElmRecallFell
+        expr: |
+          sum by (job, class) (increase(stream_elm_true_positives_total[1h]))
+            / (sum by (job, class) (increase(stream_elm_scored_total[1h])) >= 100)
+          < sum by (job, class) (increase(stream_elm_true_positives_total[1d] offset 1h))
+            / (sum by (job, class) (increase(stream_elm_scored_total[1d] offset 1h)) >= 100) - 0.2
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Recall of class {{ $labels.class }} is over 20 points below the last day's.
+          runbook: docs/runbook.md#streamelmrecallfell
+
+      # It ends after an hour, since an attribute may be gone for good.
+      - alert: StreamElmImportantAttributeVanished
+        expr: |
+          max by (job, attribute) (stream_elm_attribute_lost_importance) >= 1
+            unless on (job, attribute) stream_elm_attribute_lost_importance offset 1h
+        labels: {severity: warning}
+        annotations:
+          summary: Attribute {{ $labels.attribute }} no longer arrives.
+          runbook: docs/runbook.md#streamelmimportantattributevanished
+
+      # A River classifier has no importances, and then every attribute counts.
+      - alert: StreamElmAttributeDrift
+        expr: |
+          sum by (job, attribute) (increase(stream_elm_attribute_drifts_total[15m])) > 0
+            unless on (job, attribute) max_over_time(stream_elm_attribute_importance[15m]) < 1
+        labels: {severity: warning}
+        annotations:
+          summary: The values of attribute {{ $labels.attribute }} have changed.
+          runbook: docs/runbook.md#streamelmattributedrift
+
+      - alert: StreamElmPredictionDrift
+        expr: sum by (job) (increase(stream_elm_prediction_drifts_total[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The mix of classes answered has changed.
+          runbook: docs/runbook.md#streamelmpredictiondrift
+
+      - alert: StreamElmSensorStuck
+        expr: max by (job, attribute) (stream_elm_attribute_stuck) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Attribute {{ $labels.attribute }} is stuck at one value.
+          runbook: docs/runbook.md#streamelmsensorstuck
+
+      # Either the labels topic is silent, or nothing is scored, which covers inline labels.
+      # Lengthen the hour if labels come in daily batches.
+      - alert: StreamElmLabelsStopped
+        expr: |
+          (
+            sum by (job) (increase(stream_elm_labels_total[1h])) == 0
+              and on (job) stream_elm_labels_total > 0
+            or sum by (job) (increase(stream_elm_scored_total[1h])) == 0
+          ) and on (job) increase(stream_elm_events_total[1h]) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Events arrive, but no label has for an hour.
+          runbook: docs/runbook.md#streamelmlabelsstopped
+
+      # Expiry alone is no loss: many events never get a label.
+      - alert: StreamElmJoinsDropped
+        expr: |
+          sum by (job, outcome) (rate(stream_elm_joins_total{outcome=~"late|orphaned|overflow"}[15m]))
+            > on (job) group_left () 0.01 * sum by (job) (rate(stream_elm_labels_total[15m]))
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Labels are being lost in the join ({{ $labels.outcome }}).
+          runbook: docs/runbook.md#streamelmjoinsdropped
+
+  - name: stream-elm-service
+    rules:
+      - alert: StreamElmLagGrows
+        expr: |
+          stream_elm_consumer_lag_messages > 1000
+            and deriv(stream_elm_consumer_lag_messages[10m]) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The service is falling behind on topic {{ $labels.topic }}.
+          runbook: docs/runbook.md#streamelmlaggrows
+
+      - alert: StreamElmDeadLetters
+        expr: sum by (job, reason) (increase(stream_elm_rejected_by_reason_total[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Messages cannot be read ({{ $labels.reason }}).
+          runbook: docs/runbook.md#streamelmdeadletters
+
+      # An idle service has nothing to checkpoint.
+      - alert: StreamElmCheckpointStale
+        expr: stream_elm_checkpoint_age_seconds > 300 and increase(stream_elm_events_total[5m]) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Events are being read, but no checkpoint has been written for minutes.
+          runbook: docs/runbook.md#streamelmcheckpointstale
+
+      # A learner with no labels has nothing to publish. One that is down is no excuse.
+      - alert: StreamElmSnapshotStale
+        expr: |
+          stream_elm_snapshot_age_seconds > 300
+            unless on (job) increase(stream_elm_learned_total[5m]) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The model snapshot has not been renewed for minutes.
+          runbook: docs/runbook.md#streamelmsnapshotstale
+
+      - alert: StreamElmLoopStalled
+        expr: stream_elm_loop_age_seconds > 60
+        labels: {severity: critical}
+        annotations:
+          summary: The process is up, but its loop has not turned for a minute.
+          runbook: docs/runbook.md#streamelmloopstalled
+
+      - alert: StreamElmNotReady
+        expr: stream_elm_ready == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The service is not ready; its /readyz says why.
+          runbook: docs/runbook.md#streamelmnotready
+
+      # Any job that has exported these metrics, so that the rule needs no job's name.
+      - alert: StreamElmDown
+        expr: up == 0 and on (job) last_over_time(stream_elm_ready[1d])
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: The service cannot be scraped.
+          runbook: docs/runbook.md#streamelmdown

@@ -25,8 +25,6 @@ from connectors.pipeline.settings import (
     TopicFormat,
 )
 
-_SHARE = click.FloatRange(0, 1, min_open=True, max_open=True)
-
 model_options = settings_group(
     "model",
     ModelSettings,
@@ -44,8 +42,8 @@ model_options = settings_group(
         help="What the decision threshold maximises.",
     ),
     setting("--positive-class", type=LABEL, help="The class that raises an alert."),
-    setting("--cut", type=_SHARE, help="Answer the positive class from this probability up."),
-    setting("--max-alert-rate", type=_SHARE, help="Ceiling on the share of positive answers."),
+    setting("--cut", type=float, help="Answer the positive class from this probability up."),
+    setting("--max-alert-rate", type=float, help="Ceiling on the share of positive answers."),
     setting("--initial-model", type=FILE, help="Start from this model file, not from nothing."),
     setting(
         "--classifier",

@@ -48,7 +48,8 @@ class AttributeRules:
             self._flatten(payload, "", row)
         else:
             row = payload
-            _check_name(max(row, key=len) if row else "")
+            if len("".join(row)) > MAX_NAME_LENGTH:  # twice as quick as measuring each
+                _check_name(max(row, key=len))
         if len(row) > MAX_ATTRIBUTES:
             raise Unreadable("too_many_attributes", f"more than {MAX_ATTRIBUTES:,} attributes")
         if self._missing and not self._missing.isdisjoint(row.values()):

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime, timedelta
 
 # Producers' clocks run ahead by up to a wrong time zone. A later timestamp tells nothing.
 _MAX_SKEW = 86_400_000
@@ -9,6 +10,12 @@ _MAX_SKEW = 86_400_000
 
 def wall_time() -> int:
     return time.time_ns() // 1_000_000
+
+
+def iso_time(milliseconds: int) -> str:
+    """Exact, so that a printed time can be given back to `rollback --to`."""
+    moment = datetime.fromtimestamp(0, UTC) + timedelta(milliseconds=milliseconds)
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 class Clock:

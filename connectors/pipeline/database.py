@@ -10,7 +10,7 @@ from connectors.errors import UserError
 FILE_NAME = "state.db"
 FORMAT_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"sELM")
-_CACHE_KIB = 65_536  # holds the id index of about two million pending events
+_CACHE_KIB = 65_536  # holds the id index of about a million pending events
 
 _TABLES = f"""
 BEGIN;

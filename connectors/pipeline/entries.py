@@ -3,6 +3,7 @@
 The buffer spares the database an event whose label follows within seconds.
 """
 
+import itertools
 import sqlite3
 from collections.abc import Iterable, Sequence
 from typing import Final
@@ -15,7 +16,8 @@ EARLY: Final = 1  # a label waits for its event
 SETTLED: Final = 2  # only remembered, to tell a repeated or late label from an early one
 
 _FOREVER = 2**63 - 1
-_BUFFER_BYTES = 16 << 20  # writing this much takes a few tenths of a second at most
+_BUFFER_BYTES = 8 << 20  # about ten thousand usual events, which a checkpoint must then write
+_SLICE = 512  # entries written at a time between checkpoints: a pause of a few milliseconds
 _ENTRY_BYTES = 400  # what Python spends on a buffered entry, besides its event
 _IDS_PER_QUERY = 512  # under the 999 parameters that every SQLite allows
 
@@ -37,6 +39,7 @@ class Entries:
         """How many entries are in each state."""
         self._db = db
         self._buffer: dict[Key, Entry] = {}
+        self._settled: list[Key] = []  # buffered, and unlikely to change again
         self._buffered_bytes = 0
         self._buffered_from = _FOREVER  # no buffered entry that can expire is older
         self._sweep_position = 0
@@ -60,27 +63,38 @@ class Entries:
         return found
 
     def put(self, entry: Entry, replaces: Entry | None) -> None:
-        self._buffer[entry.id] = entry
         self.sizes[entry.state] += 1
         if replaces is not None:
             self.sizes[replaces.state] -= 1
-        if entry.state != SETTLED and entry.time < self._buffered_from:
+            if replaces.served and replaces.id in self._buffer:
+                self._buffered_bytes -= len(replaces.served)
+        self._buffer[entry.id] = entry
+        if entry.state == SETTLED:
+            self._settled.append(entry.id)
+            if len(self._settled) >= _SLICE:
+                self._write(self._settled)
+                self._settled.clear()
+            return
+        if entry.time < self._buffered_from:
             self._buffered_from = entry.time
-        self._buffered_bytes += _ENTRY_BYTES + len(entry.served or b"")
-        if self._buffered_bytes > _BUFFER_BYTES:
-            self.flush()
+        self._buffered_bytes += len(entry.served or b"")
+        if self._buffered_bytes + _ENTRY_BYTES * len(self._buffer) > _BUFFER_BYTES:
+            self._write(list(itertools.islice(self._buffer, _SLICE)))
 
     def flush(self) -> None:
-        if not self._buffer:
-            return
+        self._write(list(self._buffer))
+        self._settled.clear()
+        self._buffered_from = _FOREVER
+
+    def _write(self, keys: list[Key]) -> None:
+        entries = [self._buffer.pop(key) for key in keys if key in self._buffer]
+        self._buffered_bytes -= sum(len(entry.served) for entry in entries if entry.served)
         self._db.executemany(
             "INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET "
             "state = excluded.state, time = excluded.time, lot = excluded.lot, "
             "label = excluded.label, served = excluded.served",
-            map(msgspec.structs.astuple, self._buffer.values()),
+            map(msgspec.structs.astuple, entries),
         )
-        self._buffer.clear()
-        self._buffered_bytes, self._buffered_from = 0, _FOREVER
 
     def oldest(self, state: int, limit: int, before: int = _FOREVER) -> list[Entry]:
         """Up to `limit` entries from before a time, oldest first."""

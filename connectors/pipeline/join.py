@@ -75,7 +75,6 @@ class Join:
                 if new is not None:
                     known[key] = new
                     self.entries.put(new, old)
-            self._events += len(events)
             self._keep_within_size()
         self._count["joined"] += len(joined)
         return joined
@@ -83,6 +82,7 @@ class Join:
     def _event(
         self, key: str, event: Event, served: Served, old: Entry | None, joined: list[Joined]
     ) -> Entry:
+        self._events += 1
         label = None if event.label is None else _pack((event.label, 1.0))
         if old is not None:
             if old.state != EARLY:

@@ -37,7 +37,10 @@ def look_up(value: Any, path: str, remove: bool = False) -> Any:
 class Layout:
     def __init__(self, settings: TopicFormat, parse: Callable[[bytes], Any]) -> None:
         self.settings = settings
-        self._parse = parse
+        # Where the key and a record's existence say it all, its value may be anything.
+        said = settings.id_from_key and settings.constant is not None
+        unread = said and not (settings.filter or settings.payload)
+        self._parse = (lambda value: None) if unread else parse
         self._filters = [
             (path, {class_key(value) for value in values.split(",")})
             for path, values in settings.filter.items()

@@ -120,6 +120,14 @@ def load_learner(data: bytes, origin: str, settings: ModelSettings, counts: Coun
         log.warning("--n-hidden is ignored: the model in %s has %d", origin, model.n_hidden)
     if set(settings.nominal_attributes) - set(model.nominal_attributes or ()):
         log.warning("--nominal-attributes is ignored: the model in %s was made without", origin)
+    point = (model.objective, model.cut, model.max_alert_rate)
+    if point != (settings.objective, settings.cut, settings.max_alert_rate):
+        log.warning(
+            "the settings replace the operating point of the model in %s "
+            "(objective %s, cut %s, max alert rate %s)",
+            origin,
+            *point,
+        )
     return StarLearner(model, settings)
 
 

@@ -28,7 +28,10 @@ class ModelSettings:
     def __post_init__(self) -> None:
         if self.cut is not None and self.max_alert_rate is not None:
             raise UserError("--cut and --max-alert-rate each set the operating point: give one")
-        fixed = self.cut is not None or self.max_alert_rate is not None
+        share = self.max_alert_rate if self.cut is None else self.cut
+        fixed = share is not None
+        if share is not None and not 0 < share < 1:
+            raise UserError(f"--cut and --max-alert-rate lie between 0 and 1, unlike {share}")
         if fixed and self.positive_class is None:
             raise UserError("--cut and --max-alert-rate need --positive-class")
         if self.classifier_args and not self.classifier:

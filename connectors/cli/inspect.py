@@ -1,0 +1,121 @@
+"""`stream-elm inspect`."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from connectors.errors import printable
+
+if TYPE_CHECKING:
+    from rich.table import Table
+
+_SHOWN = 20  # rows of a long table: about a screen
+
+
+@click.command("inspect", short_help="Describe a model file or a state folder.")
+@click.argument("path", type=click.Path(exists=True, path_type=Path))
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object, with every row.")
+def command(path: Path, as_json: bool) -> None:
+    """Describe a model file, or a state folder's last checkpoint, even beside a running service."""
+    from rich.console import Console
+
+    from connectors.pipeline.summary import summarize
+
+    summary = summarize(path)
+    if as_json:
+        click.echo(json.dumps(summary, indent=2, default=str))
+        return
+    console = Console(markup=False, emoji=False, highlight=False)
+    tables = [*_model_tables(summary["model"]), *_state_tables(summary["state"])]
+    for title, table in tables:
+        if table.row_count:
+            console.print(title, style="bold")
+            console.print(table, "")
+
+
+def _model_tables(model: dict[str, Any] | None) -> Iterator[tuple[str, "Table"]]:
+    from connectors.pipeline.classes import class_name
+
+    if model is None:
+        yield _table("Model", (), [("A River classifier. It is a pickle, so it is not loaded.",)])
+        return
+    facts = {
+        "rows learned": model["learned"],
+        "hidden nodes": model["nodes"],
+        "label delay (rows)": model["label_delay"],
+        "operating point": _operating_point(model),
+        "merges": model["merges"],
+        "drifts": model["drifts"],
+    }
+    yield _table("Model", (), facts.items())
+    classes = [(class_name(c["class"]), c["learned"], c["threshold"]) for c in model["classes"]]
+    yield _table("Classes", ("class", "rows", "threshold"), classes, _SHOWN)
+    for title, active in (("Attributes", True), ("Retired attributes", False)):
+        rows = [
+            (str(attribute["name"]), attribute["importance"], attribute["presence"])
+            for attribute in model["attributes"]
+            if attribute["active"] is active
+        ]
+        yield _table(title, ("name", "importance", "presence"), rows, _SHOWN)
+    changes = [
+        (change["kind"], change["learned"], ", ".join(map(str, change["attributes"])))
+        for change in reversed(model["changes"])
+    ]
+    yield _table("Changes, newest first", ("kind", "rows learned", "attributes"), changes, _SHOWN)
+
+
+def _operating_point(model: dict[str, Any]) -> str:
+    if model["cut"] is not None:
+        point = f"cut at {model['cut']:g}"
+    elif model["max_alert_rate"] is not None:
+        point = f"alert rate at most {model['max_alert_rate']:g}"
+    else:
+        point = f"objective {model['objective']}"
+    positive = model["positive_class"]
+    return point if positive is None else f"{point}, positive class {json.dumps(positive)}"
+
+
+def _state_tables(state: dict[str, Any] | None) -> Iterator[tuple[str, "Table"]]:
+    if state is None:
+        return
+    counts = state["counts"]
+    facts = {
+        "checkpoint": state["checkpoint_time"],
+        "model version": str(state["model_version"]),
+        "events": counts["events"],
+        "labels": counts["labels"],
+        "events waiting": state["pending"],
+        "labels waiting": state["early_labels"],
+    }
+    for group in ("join", "skipped", "rejected"):
+        facts |= {f"{group}: {name}": count for name, count in counts[group].items() if count}
+    yield _table("State", (), facts.items())
+    offsets = [tuple(place.values()) for place in state["offsets"]]
+    yield _table("Offsets", ("topic", "partition", "next offset"), offsets)
+    kept = [(k["time"], str(k["model_version"]), k["learned"]) for k in state["kept_models"]]
+    yield _table("Kept models, newest first", ("time", "version", "rows learned"), kept[::-1])
+
+
+def _table(
+    title: str, header: Sequence[str], rows: Iterable[Sequence[Any]], limit: int | None = None
+) -> tuple[str, "Table"]:
+    from rich.table import Table
+
+    rows = list(rows)
+    table = Table(box=None, show_header=bool(header), header_style="dim", padding=(0, 0, 0, 2))
+    for name, first in zip(header, rows[0] if rows else (), strict=False):
+        table.add_column(name, justify="left" if isinstance(first, str) else "right")
+    for row in rows[:limit]:
+        table.add_row(*map(_cell, row))
+    if table.row_count < len(rows):
+        title += f" ({table.row_count} of {len(rows):,}; --json has all)"
+    return title, table
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, str):
+        return printable(value)
+    return "" if value is None else f"{value:,}" if isinstance(value, int) else f"{value:.3f}"

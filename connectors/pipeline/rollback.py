@@ -1,0 +1,30 @@
+"""Putting an earlier model back. Offsets, pending joins and counters stay as they are."""
+
+from pathlib import Path
+
+from connectors.errors import UserError
+from connectors.pipeline.clock import iso_time
+from connectors.pipeline.database import require_state
+from connectors.pipeline.store import KeptModel, StateStore
+
+
+def roll_back(folder: Path, time: int) -> tuple[KeptModel, KeptModel]:
+    """Make the newest model kept by `time` the current one. Returns it, and the one it replaces."""
+    require_state(folder)
+    with StateStore(folder) as store:
+        kept = store.kept_models()
+        if not kept:
+            raise UserError(f"{folder} holds no model yet")
+        chosen = next((model for model in reversed(kept) if model.time <= time), None)
+        if chosen is None:
+            raise UserError(
+                f"no model is kept from {iso_time(time)} or before; "
+                f"the oldest is from {iso_time(kept[0].time)}"
+            )
+        if chosen != kept[-1]:
+            data = store.model(chosen)
+            assert data is not None
+            store.start_run()
+            store.keep_model(data, chosen.learned)
+            store.commit()
+        return chosen, kept[-1]

@@ -1,0 +1,83 @@
+"""What `inspect` tells of a model file or a state folder, as JSON-ready values."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+from connectors.errors import UserError
+from connectors.pipeline.clock import iso_time
+from connectors.pipeline.database import FILE_NAME
+from connectors.pipeline.entries import EARLY, PENDING
+from connectors.pipeline.learner import load_model
+from connectors.pipeline.river_learner import is_pickle
+from connectors.pipeline.store import StateStore
+from stream_elm import serving
+
+
+def summarize(path: Path) -> dict[str, Any]:
+    """`model` is None for a pickle, which is never loaded here; `state` is None for a file."""
+    if path.is_file() and path.name != FILE_NAME:
+        model = _model(path.read_bytes(), path)
+        if model is None:
+            raise UserError(f"{path} is a pickle, not a Star-ELM model; loading it could run code")
+        return {"model": model, "state": None}
+    with StateStore(path if path.is_dir() else path.parent, read_only=True) as store:
+        data, state = store.model(), _state(store)
+    if data is None:
+        raise UserError(f"{path} holds no checkpoint yet")
+    return {"model": _model(data, path), "state": state}
+
+
+def _state(store: StateStore) -> dict[str, Any]:
+    progress = store.progress
+    return {
+        "checkpoint_time": iso_time(progress.time),
+        "model_version": progress.model_version,
+        "pending": progress.entries[PENDING],
+        "early_labels": progress.entries[EARLY],
+        "counts": dataclasses.asdict(progress.counts),
+        "offsets": [
+            {"topic": topic, "partition": partition, "offset": offset}
+            for (topic, partition), offset in store.offsets().items()
+        ],
+        "kept_models": [
+            {"time": iso_time(kept.time), "model_version": kept.version, "learned": kept.learned}
+            for kept in store.kept_models()
+        ],
+    }
+
+
+def _model(data: bytes, origin: Path) -> dict[str, Any] | None:
+    if is_pickle(data):
+        return None
+    model = load_model(data, str(origin))
+    about = serving.describe(model)
+    return {
+        "learned": about.learned,
+        "nodes": about.nodes,
+        "label_delay": about.label_delay,
+        "objective": model.objective,
+        "positive_class": model.positive_class,
+        "cut": model.cut,
+        "max_alert_rate": model.max_alert_rate,
+        "merges": about.merges,
+        "drifts": about.drifts,
+        "classes": [
+            {"class": label, "learned": count, "threshold": about.thresholds.get(label)}
+            for label, count in about.class_counts.items()
+        ],
+        "attributes": [
+            {
+                "name": name,
+                "active": importances is about.importances,
+                "importance": importance,
+                "presence": about.presence.get(name),
+            }
+            for importances in (about.importances, about.retired)
+            for name, importance in importances.items()
+        ],
+        "changes": [
+            {"kind": change.kind, "learned": change.learned, "attributes": change.attributes}
+            for change in serving.changes(model)
+        ],
+    }

@@ -1,0 +1,105 @@
+"""`stream-elm evaluate`."""
+
+import json
+import os
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from connectors.cli.file_options import file_options
+from connectors.cli.options import attribute_options, model_options
+from connectors.config import config_option
+from connectors.errors import UserError, import_extra
+from connectors.files.settings import FileSettings
+from connectors.pipeline.settings import AttributeSettings, ModelSettings
+
+if TYPE_CHECKING:
+    from connectors.files.evaluation import Evaluation
+
+_OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
+_PLOT_SUFFIXES = (".png", ".svg", ".pdf")
+
+
+@click.command("evaluate", short_help="Try the model on a file of your own.")
+@file_options
+@click.option("--json", "as_json", is_flag=True, help="Print the report as one JSON object.")
+@click.option("--compare", is_flag=True, help="Run three of River's learners on the same rows.")
+@click.option("--plot", type=_OUTPUT, metavar="PNG", help="Draw the run (PNG, SVG or PDF).")
+@click.option("--save", type=_OUTPUT, metavar="MODEL", help="Write the final model.")
+@click.option("--predictions", type=_OUTPUT, help="Write each row's answer, as CSV.")
+@config_option
+@model_options
+@attribute_options
+def command(
+    file: FileSettings,
+    model: ModelSettings,
+    attributes: AttributeSettings,
+    as_json: bool,
+    compare: bool,
+    plot: Path | None,
+    save: Path | None,
+    predictions: Path | None,
+) -> None:
+    """Answer each row of FILE before learning from it, and report how good the answers were.
+
+    FILE is CSV, TSV, JSON Lines or Parquet, plain or gzipped; - reads standard input.
+    """
+    _check_outputs(Path(file.path), {"--plot": plot, "--save": save, "--predictions": predictions})
+    if plot:
+        if plot.suffix.lower() not in _PLOT_SUFFIXES:
+            raise UserError(f"--plot takes a name that ends in one of {', '.join(_PLOT_SUFFIXES)}")
+        import_extra("matplotlib", "plot")
+    if save and model.classifier and not model.allow_pickle:
+        raise UserError("--save writes a --classifier as a pickle, so it needs --allow-pickle")
+
+    from connectors.cli.evaluate_view import print_report
+    from connectors.cli.terminal import warn
+    from connectors.files.evaluation import Evaluation
+    from connectors.files.examples import open_examples
+    from connectors.files.peers import PEERS
+    from connectors.files.report import build_report
+
+    with open_examples(file, model.nominal_attributes) as examples:
+        evaluation = Evaluation(examples, model, attributes, PEERS if compare else {})
+        _run(evaluation, predictions)
+    report = build_report(evaluation)
+    if as_json:
+        click.echo(json.dumps(report, indent=2))
+    else:
+        print_report(report, file)
+    warn(report["warnings"])
+    if save:
+        from stream_elm.storage import write_privately
+
+        write_privately(save, evaluation.model.pipeline.learner.dumps())
+    if plot:
+        from connectors.files.plot import draw
+
+        draw(evaluation, plot)
+
+
+def _run(evaluation: "Evaluation", predictions: Path | None) -> None:
+    from connectors.cli.terminal import progress_bar
+    from connectors.files.predictions import predictions_file
+
+    with ExitStack() as stack:
+        output = stack.enter_context(predictions_file(predictions)) if predictions else None
+        advance = stack.enter_context(progress_bar(evaluation.examples.progress))
+        for example, answer in evaluation.run():
+            advance()
+            if output:
+                output.add(example, answer)
+
+
+def _check_outputs(source: Path, outputs: dict[str, Path | None]) -> None:
+    """Before a run that may be long, and never at the cost of the data file."""
+    taken = {source.resolve(): "the data file"}
+    for flag, path in outputs.items():
+        if path is None:
+            continue
+        if not (path.exists() or (path.parent.is_dir() and os.access(path.parent, os.W_OK))):
+            raise UserError(f"{flag} cannot write in {path.parent}: no such folder, or no access")
+        if (other := taken.setdefault(path.resolve(), flag)) != flag:
+            raise UserError(f"{flag} {path} would overwrite {other}")

@@ -1,0 +1,71 @@
+"""`stream-elm replay`."""
+
+import time
+from contextlib import closing
+
+import click
+
+from connectors.cli.file_options import file_options
+from connectors.cli.kafka_options import connection_options, topic_option
+from connectors.cli.logs import start_logging
+from connectors.config import config_option, names_setting, setting
+from connectors.errors import UserError
+from connectors.files.settings import FileSettings
+from connectors.kafka.settings import Connection, Topics
+
+
+@click.command("replay", short_help="Send a file to the events and labels topics.")
+@file_options
+@setting(
+    "--rate",
+    type=click.FloatRange(min=0.001),
+    metavar="N",
+    help="Events a second.  [default: as fast as Kafka takes them]",
+)
+@names_setting("--nominal-attributes", metavar="NAMES", help="CSV columns of codes, such as 1.10.")
+@config_option
+@connection_options
+@topic_option("events", "Where the rows go, without their labels.")
+@topic_option("labels", "Where the labels go; empty to send none.")
+def command(
+    file: FileSettings,
+    rate: float | None,
+    nominal_attributes: tuple[str, ...],
+    connection: Connection,
+    events_topic: str,
+    labels_topic: str,
+) -> None:
+    """Send the rows of FILE to the events topic, and their labels to the labels topic.
+
+    FILE is CSV, TSV, JSON Lines or Parquet, plain or gzipped; - reads standard input.
+    """
+    topics = Topics(events=events_topic, labels=labels_topic)
+    start_logging("warning")
+
+    from connectors.cli.feeder import Feeder, Undeliverable
+    from connectors.cli.terminal import progress_bar, warn
+    from connectors.files.examples import open_examples
+    from connectors.files.schedule import schedule
+
+    with (
+        open_examples(file, nominal_attributes) as examples,
+        closing(Feeder(connection, topics, rate, own_ids=not examples.ids_repeat)) as feeder,
+        progress_bar(examples.progress) as advance,
+    ):
+        if examples.ids_repeat:
+            examples.warnings.append("the file's ids repeat, so each event got a new one")
+        started = time.monotonic()
+        try:
+            for step in schedule(examples, file.delay, examples.warnings):
+                feeder.send(step)
+                advance()
+        except Undeliverable:
+            raise
+        except UserError as error:  # A fault further down the file.
+            feeder.confirm()
+            raise UserError(f"{error} ({feeder.events:,} events had been sent)") from None
+        feeder.confirm()
+    warn(examples.warnings)
+    labels = f" and {feeder.labels:,} labels to {topics.labels}" if topics.labels else ""
+    seconds = time.monotonic() - started
+    click.echo(f"Sent {feeder.events:,} events to {topics.events}{labels} in {seconds:.1f} s.")

@@ -1,0 +1,57 @@
+"""What the file commands share on the terminal: a console, a progress bar and warnings."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import click
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+from connectors.errors import printable
+
+_REFRESH_SECONDS = 0.2
+
+
+def plain_console(**options: Any) -> Console:
+    """A console that finds no markup in users' text."""
+    return Console(markup=False, emoji=False, highlight=False, **options)
+
+
+@contextmanager
+def progress_bar(share_read: Callable[[], float | None]) -> Iterator[Callable[[], None]]:
+    """Yields a function to call for each row. The bar shows only on a terminal."""
+    console = plain_console(stderr=True)
+    bar = Progress(
+        BarColumn(),
+        TaskProgressColumn(),
+        TextColumn("{task.fields[rows]:,} rows"),
+        TimeRemainingColumn(),
+        console=console,
+        transient=True,
+        redirect_stdout=False,
+        disable=not console.is_terminal,
+    )
+    task = bar.add_task("", total=None, rows=0)
+    rows, due = 0, 0.0
+
+    def advance() -> None:
+        nonlocal rows, due
+        rows += 1
+        if (now := time.monotonic()) >= due:
+            due = now + _REFRESH_SECONDS
+            share = share_read()
+            bar.update(task, total=None if share is None else 1, completed=share, rows=rows)
+
+    with bar:
+        yield advance
+
+
+def warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        click.echo(f"Warning: {printable(warning, 500)}", err=True)
+
+
+def percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.1%}"

@@ -1,0 +1,1 @@
+"""Data files: reading them, and running the pipeline on their rows."""

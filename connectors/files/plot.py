@@ -1,0 +1,136 @@
+"""Draw an evaluation: accuracy over time, the class densities, and the importances."""
+
+import warnings
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter, StrMethodFormatter
+
+from connectors.errors import printable
+from connectors.files.evaluation import Evaluation, Milestone
+from connectors.pipeline.classes import class_name
+from stream_elm.serving import Densities
+
+# From Okabe and Ito's palette, which survives colour blindness.
+BLUE, VERMILION, GREY = "#0072B2", "#D55E00", "#8a8f98"
+PEER_COLOURS = ("#E69F00", "#009E73", "#CC79A7")
+MARKS = {"merge": (VERMILION, "X"), "growth": ("#009E73", "P"), "drift": ("#444444", "v")}
+WINDOWS = 25  # Across the stream: smooth enough to compare curves, short enough to show a dip.
+NAMED_MERGES = 3
+ATTRIBUTES = 10
+STYLE = {
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": GREY,
+    "axes.titlelocation": "left",
+    "axes.titleweight": "bold",
+    "axes.titlesize": 11,
+    "legend.frameon": False,
+    "text.parse_math": False,  # A $ in a user's name is a dollar.
+    "text.usetex": False,
+}
+
+
+def draw(evaluation: Evaluation, path: Path) -> None:
+    description = evaluation.model.pipeline.learner.describe()
+    with matplotlib.rc_context(STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure = Figure(figsize=(11, 7 if description else 4), layout="constrained")
+        if description is None:
+            _accuracy(figure.add_subplot(), evaluation)
+        else:
+            grid = figure.add_gridspec(2, 2, height_ratios=(3, 2), hspace=0.08, wspace=0.06)
+            _accuracy(figure.add_subplot(grid[0, :]), evaluation)
+            _densities(figure.add_subplot(grid[1, 0]), description.densities)
+            names = {str(name): value for name, value in description.importances.items()}
+            lost = {f"{name} (lost)": value for name, value in description.retired.items()}
+            _importances(figure.add_subplot(grid[1, 1]), names, lost)
+        figure.savefig(path, dpi=140)
+
+
+def _accuracy(axes: Axes, evaluation: Evaluation) -> None:
+    window = max(20, int(float(f"{evaluation.rows / WINDOWS:.1g}")))
+    baselines = evaluation.baselines
+    lines = [
+        (evaluation.model.scores, BLUE, 2.2, "-"),
+        *(
+            (peer.scores, colour, 1.2, "-")
+            for peer, colour in zip(evaluation.peers, PEER_COLOURS, strict=False)
+        ),
+        (baselines.previous, GREY, 1.0, "--"),
+        (baselines.majority, GREY, 1.0, ":"),
+    ]
+    for order, (scores, colour, width, dashes) in enumerate(lines):
+        accuracy = scores.overall().accuracy
+        if accuracy is not None:
+            label = f"{printable(scores.name, 40)}  {accuracy:.1%}"
+            rows, shares = scores.curve.rolling(window)
+            axes.plot(rows, shares, c=colour, lw=width, ls=dashes, label=label, zorder=10 - order)
+    _mark_changes(axes, evaluation.milestones, evaluation.rows)
+
+    name = printable(Path(evaluation.examples.settings.name).name, 40)
+    delay = evaluation.model.pipeline.label_delay
+    late = f", labels {delay:,} rows late" if delay else ""
+    axes.set_title(f"{name}: accuracy over the last {window:,} rows{late}", pad=12)
+    axes.set(xlabel="row", xlim=(0, evaluation.rows))
+    axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.grid(axis="y", alpha=0.25)
+    if axes.get_legend_handles_labels()[0]:
+        axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.14), ncols=4, fontsize=9.5)
+
+
+def _mark_changes(axes: Axes, milestones: list[Milestone], last_row: int) -> None:
+    along_top = axes.get_xaxis_transform()
+    for kind, (colour, marker) in MARKS.items():
+        if rows := [row for row, change in milestones if change.kind == kind]:
+            axes.scatter(
+                rows, [1] * len(rows), s=36, c=colour, marker=marker, label=kind,
+                transform=along_top, clip_on=False, zorder=20,
+            )  # fmt: skip
+    merges = [milestone for milestone in milestones if milestone.change.kind == "merge"]
+    for place, (row, change) in enumerate(merges[:NAMED_MERGES]):
+        axes.axvline(row, c=VERMILION, lw=1)
+        names = printable(", ".join(map(str, change.attributes)), 40)
+        axes.text(
+            row, 0.03 + 0.08 * place, f"  lost {names}  ", c=VERMILION, transform=along_top,
+            ha="left" if row < 0.7 * last_row else "right", zorder=20,
+        )  # fmt: skip
+
+
+def _densities(axes: Axes, densities: Densities | None) -> None:
+    axes.set_title("Class densities and the threshold")
+    axes.set_yticks([])
+    axes.spines["left"].set_visible(False)
+    if densities is None:
+        axes.set_xticks([])
+        axes.text(0.5, 0.5, "fewer than two classes were scored", c=GREY, ha="center")
+        return
+    grid = densities.grid
+    handles = []
+    for label, curve in densities.curves.items():
+        colour = VERMILION if label == densities.positive else BLUE
+        handles.append(axes.fill_between(grid, curve, color=colour, alpha=0.3, lw=0))
+        axes.plot(grid, curve, c=colour, lw=1.5)
+    handles.append(axes.axvline(densities.cut, c="black", ls="--", lw=1.2))  # type: ignore[arg-type]
+    names = [printable(class_name(label), 24) for label in densities.curves]
+    axes.legend(handles, [*names, "threshold"], fontsize=9.5)
+
+    visible = np.any([curve > curve.max() / 200 for curve in densities.curves.values()], axis=0)
+    span = [*grid[visible], densities.cut]
+    axes.set(xlim=(min(span) - 0.05, max(span) + 0.05), ylim=(0, None))
+    axes.set_xlabel(f"score for {printable(class_name(densities.positive), 24)}")
+
+
+def _importances(axes: Axes, active: dict[str, float], lost: dict[str, float]) -> None:
+    axes.set_title("Most important attributes")
+    top = sorted((active | lost).items(), key=lambda item: -item[1])[:ATTRIBUTES]
+    colours = [BLUE if name in active else GREY for name, _ in top]
+    axes.barh(range(len(top)), [value for _, value in top], color=colours, height=0.65)
+    axes.set_yticks(range(len(top)), [printable(name, 28) for name, _ in top])
+    axes.tick_params(axis="y", length=0)
+    axes.invert_yaxis()
+    axes.set_xlabel("importance (the mean is 1)")

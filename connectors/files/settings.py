@@ -1,0 +1,37 @@
+"""How a file becomes a stream, as plain values. Light enough to import for `--help`."""
+
+from dataclasses import dataclass
+
+from connectors.errors import UserError
+
+STANDARD_INPUT = "-"
+
+
+@dataclass(frozen=True)
+class FileSettings:
+    path: str
+    label: str = "label"
+    id: str | None = None
+    encoding: str = "utf-8"
+    decimal: str | None = None
+    delay: int = 0
+    event_time: str | None = None
+    label_time: str | None = None
+    drop: tuple[str, ...] = ()
+    after: int = 0
+
+    def __post_init__(self) -> None:
+        if bool(self.event_time) != bool(self.label_time):
+            raise UserError("--event-time and --label-time go together")
+        if self.label_time and self.delay:
+            raise UserError("--delay and --label-time each say when labels arrive: give one")
+        if self.after and not self.drop:
+            raise UserError("--after needs --drop")
+        try:
+            "a".encode(self.encoding)
+        except (LookupError, UnicodeError):
+            raise UserError(f"--encoding {self.encoding} is not a text encoding") from None
+
+    @property
+    def name(self) -> str:
+        return "standard input" if self.path == STANDARD_INPUT else self.path

@@ -1,0 +1,32 @@
+"""What every reader gives: numbered rows, and warnings about how it read them."""
+
+import unicodedata
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+# Rows read ahead to settle the columns, their number format and whether the label is a class.
+SAMPLE_ROWS = 1_000
+
+
+class Row(NamedTuple):
+    number: int  # The line of a text file, or the row of a Parquet file; from 1.
+    fields: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Table:
+    rows: Iterator[Row]
+    unit: str = "line"  # What `Row.number` counts.
+    warnings: list[str] = field(default_factory=list)  # Grows as the rows are read.
+    progress: Callable[[], float | None] = lambda: None  # The share read, if the size is known.
+
+
+def fold(name: str) -> str:
+    """The form in which two spellings of one name are equal."""
+    return unicodedata.normalize("NFKC", name).strip().casefold()
+
+
+def tidy(text: str) -> str:
+    """Remove the differences that cannot be seen: outer and no-break spaces, split accents."""
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ").strip()

@@ -11,6 +11,7 @@ import pytest
 from connectors.kafka.embedded import EmbeddedBroker
 from connectors.kafka.settings import CLIENTS
 from tests.support.kafka import Cluster
+from tests.support.serve import Services
 
 
 @pytest.fixture
@@ -32,3 +33,10 @@ def cluster(request):
 @pytest.fixture(params=CLIENTS)
 def client_name(request):
     return request.param
+
+
+@pytest.fixture
+def serve(tmp_path):
+    """`serve(cluster, *flags)` starts `stream-elm serve`, which is killed after the test."""
+    with closing(Services(tmp_path)) as services:
+        yield services.start

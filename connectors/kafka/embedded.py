@@ -29,6 +29,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {  # the result's type, then the argum
     "mock_topic_create": (c_int, c_void_p, c_char_p, c_int, c_int),
     "mock_topic_delete": (c_int, c_void_p, c_char_p),
     "mock_partition_delete_records": (c_int, c_void_p, c_char_p, c_int32, c_int64),
+    "mock_broker_set_host_port": (None, c_void_p, c_int32, c_char_p, c_int),
     "mock_broker_set_down": (c_int, c_void_p, c_int32),
     "mock_broker_set_up": (c_int, c_void_p, c_int32),
     "mock_push_request_errors_array": (None, c_void_p, c_int16, c_size_t, c_void_p),
@@ -61,6 +62,10 @@ class EmbeddedBroker:
 
     def delete_records(self, topic: str, partition: int, before: int) -> None:
         self._command("partition_delete_records", topic.encode(), partition, before)
+
+    def advertise(self, port: int) -> None:
+        """Send clients to another loopback port, where a proxy listens."""
+        self._command("broker_set_host_port", _BROKER_ID, b"127.0.0.1", port)
 
     def go_down(self) -> None:
         """Drop every connection and refuse new ones. The topics are kept."""

@@ -66,3 +66,8 @@ class ServiceSettings:
     def __post_init__(self) -> None:
         if not self.group_id:
             raise UserError("--group-id cannot be empty")
+
+    @property
+    def inputs(self) -> list[str]:
+        reads_labels = self.topics.labels and self.role != "scorer"
+        return [self.topics.events, self.topics.labels] if reads_labels else [self.topics.events]

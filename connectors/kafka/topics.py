@@ -2,12 +2,21 @@
 
 import logging
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
+from dataclasses import dataclass
 
-from connectors.kafka.clients.interface import Admin, Denied, KafkaFault, Partition, Topic
+from connectors.kafka.clients.interface import Admin, Client, Denied, KafkaFault, Partition, Topic
 from connectors.kafka.settings import LATEST
 
 log = logging.getLogger(__name__)
+
+# Brokers compact only closed segments, so these keep the open one small and young.
+_COMPACTED = {
+    "cleanup.policy": "compact",
+    "segment.bytes": str(32 * 1024 * 1024),
+    "segment.ms": str(10 * 60 * 1000),
+    "min.cleanable.dirty.ratio": "0.1",
+}
 
 
 def partitions_of(topics: Mapping[str, Topic]) -> list[Partition]:
@@ -37,3 +46,35 @@ def create_topic(admin: Admin, name: str, config: Mapping[str, str], partitions:
             return False
     log.info("the topic %s did not exist, and has been created", name)
     return True
+
+
+@dataclass(frozen=True)
+class OutputTopic:
+    """A topic that the service writes to, and creates if it has to."""
+
+    name: str
+    flag: str
+    compacted: bool = False
+
+    def create(self, admin: Admin) -> bool:
+        if self.compacted:
+            return create_topic(admin, self.name, _COMPACTED, partitions=1)
+        return create_topic(admin, self.name, {})
+
+    def complaint(self) -> str:
+        return (
+            f"the topic {self.name} does not exist, and the cluster would not create it: "
+            f"create it, or name another with {self.flag}"
+        )
+
+    def check(self, client: Client) -> None:
+        if not self.compacted:
+            return
+        # On a connection of its own, since a broker that cannot answer hangs up.
+        with suppress(KafkaFault, Denied), closing(client.admin()) as admin:
+            if "compact" not in admin.config(self.name).get("cleanup.policy", "compact"):
+                log.warning(
+                    "the topic %s is not compacted, so it keeps every snapshot until its "
+                    "retention ends: set cleanup.policy=compact on it",
+                    self.name,
+                )

@@ -3,7 +3,9 @@
 import json
 import time
 import uuid
-from contextlib import closing
+from contextlib import closing, suppress
+
+from kafka import KafkaAdminClient, TopicPartition
 
 from connectors.kafka.clients.choice import open_client
 from connectors.kafka.clients.interface import KafkaFault, Record
@@ -62,6 +64,39 @@ class Cluster:
             wait_until(lambda topic=topic: self.offsets(topic), f"the topic {topic}")
         return self
 
+    def delete(self, topic):
+        if self.broker:
+            self.broker.delete_topic(topic)
+        else:
+            with closing(self._real_admin()) as admin:
+                admin.delete_topics([topic])
+        wait_until(lambda: not self.offsets(topic), f"the end of the topic {topic}")
+        self._outbox.close()  # its producer would carry its sequence numbers over to a new topic
+
+    def delete_records(self, topic, before):
+        """From the first partition, as retention would."""
+        if self.broker:
+            self.broker.delete_records(topic, 0, before)
+        else:
+            with closing(self._real_admin()) as admin:
+                admin.delete_records({TopicPartition(topic, 0): before})
+
+    def grow(self, topic, partitions):
+        """Add partitions. The embedded broker cannot, so there the topic is rebuilt as it was."""
+        if self.broker:
+            old = self.read(topic)
+            self.delete(topic)
+            self.create(topic, partitions=partitions)
+            self.send(Record(topic, m.key, m.value, (), m.partition, m.timestamp) for m in old)
+        else:
+            with closing(self._real_admin()) as admin:
+                admin.create_partitions({topic: partitions})
+            wait_until(lambda: len(self.offsets(topic)) == partitions, "the new partitions")
+            self._outbox.close()  # its producer knows only the old ones
+
+    def _real_admin(self):
+        return KafkaAdminClient(bootstrap_servers=self.address)
+
     def offsets(self, topic, time=LATEST):
         """By partition; empty while the topic is missing or has no leader."""
         try:
@@ -69,6 +104,11 @@ class Cluster:
                 return offsets_at(admin, admin.topics([topic]), time)
         except KafkaFault:
             return {}
+
+    def committed(self, group, partitions):
+        """None while a new cluster sets up its group coordinator."""
+        with suppress(KafkaFault), closing(self.client.admin()) as admin:
+            return admin.committed(group, partitions)
 
     def count(self, topic):
         return sum(self.offsets(topic).values())

@@ -1,5 +1,6 @@
 """The client interface on kafka-python 3."""
 
+import logging
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -29,6 +30,8 @@ _BLOCK_MS = 3_000
 # More than a fetch usually holds. When part of a fetch is left behind, the next one is sent
 # without that partition, and waits on the idle ones.
 _POLL_RECORDS = 50_000
+# The slowest usual rebalance waits for a killed member's session to end.
+_JOIN_MS = interface.SESSION_TIMEOUT_MS + 5_000
 
 _COMMON = {
     "client_id": "stream-elm",
@@ -68,6 +71,10 @@ class KafkaPython:
         settings = _CONSUMER | {"auto_offset_reset": "earliest", "group_id": group}
         consumer = self._open(KafkaConsumer, settings, known_topic=topic)
         consumer.subscribe([topic])
+        # A join that ends between two polls is thrown away and starts another rebalance, for the
+        # whole group. So the poll that starts one also waits for it, whatever its own timeout.
+        join = consumer._coordinator.ensure_active_group
+        consumer._coordinator.ensure_active_group = lambda timeout_ms: join(_JOIN_MS)
         return _Reader(consumer)
 
     def writer(self) -> "_Writer":
@@ -88,7 +95,7 @@ class KafkaPython:
 
         settings = {**_COMMON, **defaults, **self._options, "kafka_client": network}
         try:
-            with _translated():
+            with _explained():
                 opened = kind(**{k: v for k, v in settings.items() if k in kind.DEFAULT_CONFIG})
                 if kind is KafkaConsumer:
                     opened.bootstrap(opened.config["bootstrap_timeout_ms"])
@@ -260,3 +267,24 @@ def _translated() -> Iterator[None]:
         raise UserError(f"--kafka: {error}") from error
     except (kafka_errors.KafkaError, OSError) as error:
         raise _fault(error) from error
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    """A failed bootstrap raises a bare timeout. Why it failed, such as TLS, is only logged."""
+    causes: list[object] = []
+
+    def note(record: logging.LogRecord) -> bool:
+        if str(record.msg).startswith("Bootstrap connection to"):
+            causes.extend(arg for arg in record.args or () if isinstance(arg, Exception))
+        return True
+
+    logger = logging.getLogger("kafka.net.manager")
+    logger.addFilter(note)
+    try:
+        with _translated():
+            yield
+    except KafkaFault as fault:
+        raise KafkaFault(causes[-1] if causes else fault) from fault
+    finally:
+        logger.removeFilter(note)

@@ -1,0 +1,128 @@
+"""`stream-elm serve`: classify a Kafka topic and learn from its labels."""
+
+import gc
+import json
+import logging
+import os
+import signal
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from connectors.cli.kafka_options import connection_options, topic_option
+from connectors.cli.logs import LEVELS, start_logging
+from connectors.cli.options import decoding_options, model_options, pipeline_options
+from connectors.config import DURATION, config_option, parse_time, setting
+from connectors.kafka.settings import EARLIEST, LATEST, ROLES, ServiceSettings, Topics
+from connectors.pipeline.settings import DecodingSettings, ModelSettings, PipelineSettings
+
+log = logging.getLogger(__name__)
+
+
+def _read_start(ctx: click.Context, param: click.Parameter, text: str) -> int:
+    try:
+        return {"earliest": EARLIEST, "latest": LATEST}.get(text) or max(0, parse_time(text))
+    except ValueError as error:
+        raise click.BadParameter(f"{error}, nor earliest or latest") from None
+
+
+@click.command("serve")
+@config_option
+@connection_options
+@topic_option("events", "Events to answer.")
+@topic_option("labels", "Their labels; empty for none.")
+@topic_option("predictions", "The answers.")
+@topic_option("dead_letter", "Messages that cannot be read; empty to only log them.")
+@topic_option("model", "Snapshots, from a learner to its scorers.")
+@setting(
+    "--role",
+    type=click.Choice(ROLES),
+    default=ServiceSettings.role,
+    help="A learner publishes snapshots, and scorers answer with them.",
+)
+@setting("--group-id", default=ServiceSettings.group_id, help="The consumer group.")
+@setting(
+    "--start-from",
+    metavar="WHEN",
+    default="earliest",
+    callback=_read_start,
+    help="Where a first run starts: earliest, latest, an ISO time, or an age such as 2h.",
+)
+@setting(
+    "--state-dir",
+    type=click.Path(file_okay=False, path_type=Path),
+    default=ServiceSettings.state_dir,
+    help="Holds the model, the offsets, and the raw rows that wait for labels.",
+)
+@setting(
+    "--checkpoint-interval",
+    type=DURATION,
+    default=f"{ServiceSettings.checkpoint_interval:g}s",
+    help="Time between checkpoints, and between a learner's snapshots.",
+)
+@setting("--metrics-host", default="127.0.0.1", help="Address of /metrics, /healthz and /readyz.")
+@setting(
+    "--metrics-port", type=click.IntRange(0, 65535), default=9464, help="Their port; 0 for any."
+)
+@setting(
+    "--log-level",
+    type=click.Choice(LEVELS, case_sensitive=False),
+    default="info",
+    help="debug adds the Kafka library's own account.",
+)
+@click.option(
+    "--dry-run",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Print what N messages of each input topic decode to, and write nothing.",
+)
+@model_options
+@pipeline_options
+@decoding_options
+def command(
+    model: ModelSettings,
+    pipeline: PipelineSettings,
+    decoding: DecodingSettings,
+    metrics_host: str,
+    metrics_port: int,
+    log_level: str,
+    dry_run: int | None,
+    **service: Any,
+) -> None:
+    """Classify a Kafka topic and learn from its labels."""
+    topics = Topics(**{purpose: service.pop(f"{purpose}_topic") for purpose in vars(Topics())})
+    settings = ServiceSettings(topics=topics, **service)
+    start_logging(log_level)
+    if dry_run:
+        from connectors.kafka.dry_run import dry_run as describe
+
+        for line in describe(settings, decoding, dry_run):
+            click.echo(json.dumps(line, default=str))
+        return
+
+    stopping = _catch_stop_signals()
+    # Before NumPy loads. The matrices are small, and idle BLAS threads spin.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    from connectors.kafka.service import serve
+    from connectors.prometheus.exporter import Exporter
+
+    gc.freeze()  # or each full collection walks the imported modules, and pauses the answers
+    with Exporter(metrics_host, metrics_port) as exporter:
+        host = f"[{metrics_host}]" if ":" in metrics_host else metrics_host
+        log.info("role %s; metrics at http://%s:%d/metrics", settings.role, host, exporter.port)
+        serve(settings, model, pipeline, decoding, exporter.publish, stopping)
+
+
+def _catch_stop_signals() -> Callable[[], bool]:
+    """A list, since a handler that takes a lock can deadlock. A second Ctrl-C stops at once."""
+    caught: list[int] = []
+
+    def handle(number: int, frame: object) -> None:
+        caught.append(number)
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    signal.signal(signal.SIGTERM, handle)
+    signal.signal(signal.SIGINT, handle)
+    return lambda: bool(caught)

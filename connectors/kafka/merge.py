@@ -1,0 +1,75 @@
+"""Merge partitions by timestamp, so that in a backlog no topic races ahead of the other."""
+
+from collections.abc import Collection, Iterable
+
+import numpy as np
+
+from connectors.kafka.clients.interface import Partition
+from connectors.pipeline.records import Message
+
+# Shared among the partitions. One that has more than its share waiting is paused.
+QUEUED_BYTES = 16 * 1024 * 1024
+_MESSAGE_OVERHEAD = 200  # bytes of Python objects around each value
+
+
+class _Queue:
+    """One partition's fetched messages, each with the time at which it is due."""
+
+    def __init__(self) -> None:
+        self.messages: list[Message] = []
+        self.due = np.empty(0, np.int64)
+        self.bytes = 0
+
+    def add(self, messages: list[Message], now: int) -> None:
+        stamps = np.minimum([message.timestamp for message in messages], now)
+        # A message is due no later than any behind it, or one wrong date would hold them all up.
+        self.due = np.minimum.accumulate(np.concatenate([self.due, stamps])[::-1])[::-1]
+        self.messages += messages
+        self.bytes += _bytes(messages)
+
+    def pop(self, count: int) -> list[Message]:
+        taken = self.messages[:count]
+        del self.messages[:count]
+        self.due = self.due[count:]
+        self.bytes -= _bytes(taken)
+        return taken
+
+
+class Merge:
+    def __init__(self, partitions: Iterable[Partition]) -> None:
+        self._queues = {partition: _Queue() for partition in partitions}
+
+    def add(self, partition: Partition, messages: list[Message], now: int) -> None:
+        self._queues[partition].add(messages, now)
+
+    def take(self, limit: int, unfinished: Collection[Partition]) -> dict[Partition, list[Message]]:
+        """The earliest messages, but none that an `unfinished` partition's next could precede."""
+        if any(not self._queues[partition].messages for partition in unfinished):
+            return {}
+        queues = {partition: queue for partition, queue in self._queues.items() if queue.messages}
+        if not queues:
+            return {}
+        heads = [queue.due[:limit] for queue in queues.values()]
+        due = np.concatenate(heads)
+        places = np.concatenate([np.arange(len(head)) for head in heads])
+        owners = np.repeat(np.arange(len(heads)), [len(head) for head in heads])
+        chosen = np.lexsort((places, due))[:limit]  # equal timestamps take turns
+        if unfinished:
+            chosen = chosen[due[chosen] <= min(self._queues[p].due[-1] for p in unfinished)]
+        counts = np.bincount(owners[chosen], minlength=len(heads)).tolist()
+        return {p: queues[p].pop(count) for p, count in zip(queues, counts, strict=True) if count}
+
+    def next_due(self, partition: Partition) -> int | None:
+        """The timestamp that a partition has reached, if it has anything waiting."""
+        queue = self._queues[partition]
+        return int(queue.due[0]) if queue.messages else None
+
+    def full(self) -> list[Partition]:
+        share = QUEUED_BYTES / len(self._queues)
+        return [partition for partition, queue in self._queues.items() if queue.bytes > share]
+
+
+def _bytes(messages: list[Message]) -> int:
+    return sum(len(message.value or b"") for message in messages) + _MESSAGE_OVERHEAD * len(
+        messages
+    )

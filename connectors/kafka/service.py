@@ -1,0 +1,62 @@
+"""Put a service together from its settings, and run it."""
+
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+
+from connectors.errors import UserError
+from connectors.kafka.clients.choice import open_client
+from connectors.kafka.follower import Follower
+from connectors.kafka.loop import Loop
+from connectors.kafka.outbox import Outbox
+from connectors.kafka.roles import Learner, Role, Scorer
+from connectors.kafka.settings import ServiceSettings
+from connectors.kafka.sources import GroupShare
+from connectors.kafka.topics import OutputTopic
+from connectors.kafka.watcher import Watcher
+from connectors.pipeline.decoder import Decoder
+from connectors.pipeline.monitors.status import Status
+from connectors.pipeline.pipeline import Pipeline
+from connectors.pipeline.settings import DecodingSettings, ModelSettings, PipelineSettings
+from connectors.pipeline.store import StateStore
+
+
+def serve(
+    settings: ServiceSettings,
+    model: ModelSettings,
+    pipeline: PipelineSettings,
+    decoding: DecodingSettings,
+    publish: Callable[[Status], object],
+    stopping: Callable[[], bool],
+) -> None:
+    """Serve until `stopping` says so. It takes no signals or ports, so any thread will do."""
+    if model.classifier and settings.role != "all":
+        raise UserError("--classifier needs --role all: only Star-ELM has snapshots")
+    client = open_client(settings.connection)
+    with ExitStack() as stack:
+        servers = settings.connection.bootstrap_servers
+        watcher = Watcher(client, servers, settings.inputs, _outputs(settings))
+        stack.callback(watcher.close)
+        role: Role
+        if settings.role == "scorer":
+            follower = stack.enter_context(closing(Follower(client, settings.topics.model)))
+            role = Scorer(GroupShare(client, settings, watcher), follower, pipeline)
+        else:
+            store = stack.enter_context(StateStore(settings.state_dir))
+            restored = Pipeline(model, pipeline, store, monitors=True)
+            role = Learner(client, settings, watcher, store, restored)
+        stack.callback(role.source.close)
+        decoder = Decoder(decoding, role.counts)
+        outbox = stack.enter_context(closing(Outbox(client)))
+        watcher.start()  # last, so that a start that is refused creates no topic
+        Loop(settings, role, decoder, watcher, outbox, publish).run(stopping)
+
+
+def _outputs(settings: ServiceSettings) -> list[OutputTopic]:
+    topics = settings.topics
+    if settings.role == "learner":
+        outputs = [OutputTopic(topics.model, "--model-topic", compacted=True)]
+    else:
+        outputs = [OutputTopic(topics.predictions, "--predictions-topic")]
+    if topics.dead_letter:
+        outputs.append(OutputTopic(topics.dead_letter, "--dead-letter-topic"))
+    return outputs

@@ -1,0 +1,134 @@
+"""A thread that keeps asking the cluster about our topics, so that the loop never has to.
+
+A consumer cannot tell an outage from a quiet topic, nor does it notice a topic that appears.
+"""
+
+import logging
+import threading
+import time
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+
+from connectors.kafka.clients.interface import Admin, Client, Denied, KafkaFault, Partition, Topic
+from connectors.kafka.settings import LATEST
+from connectors.kafka.topics import OutputTopic, offsets_at
+
+log = logging.getLogger(__name__)
+
+STARTING = "connecting to Kafka"
+# Three small requests each time. It bounds how late an outage or a new partition is noticed.
+LOOK_SECONDS = 1.0
+# A new cluster refuses commits for some seconds, while it sets up its group coordinator.
+_QUIET_COMMIT_FAILURES = 10
+_CLOSE_SECONDS = 3.0
+
+
+@dataclass(frozen=True)
+class View:
+    """The cluster as last seen. Through an outage, only `problem` and `reachable` change."""
+
+    problem: str | None = STARTING
+    reachable: bool = False
+    writable: bool = False  # every output topic exists
+    inputs: Mapping[str, Topic] = field(default_factory=dict)
+    ends: Mapping[Partition, int] = field(default_factory=dict)
+    seen_at: float = 0.0  # on the monotonic clock
+
+
+class Watcher:
+    def __init__(
+        self, client: Client, servers: str, inputs: Collection[str], outputs: list[OutputTopic]
+    ) -> None:
+        self._client = client
+        self._servers = servers
+        self._inputs = inputs
+        self._outputs = outputs
+        self._view = View()
+        self._failure: Exception | None = None
+        self._admin: Admin | None = None
+        self._checked_outputs = False
+        self._wanted_commit: tuple[str, Mapping[Partition, int]] | None = None
+        self._committed = self._wanted_commit
+        self._commit_failures = 0
+        self._closing = False
+        self._wake = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="watcher", daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def view(self) -> View:
+        if self._failure:
+            raise self._failure
+        return self._view
+
+    def look_now(self) -> None:
+        self._wake.set()
+
+    def commit(self, group: str, offsets: Mapping[Partition, int]) -> None:
+        """Show a group's offsets to lag tools, soon. Nothing else depends on them."""
+        self._wanted_commit = group, dict(offsets)
+        self._wake.set()
+
+    def close(self) -> None:
+        self._closing = True
+        self._wake.set()
+        if self._view.reachable:  # for the last commit
+            self._thread.join(_CLOSE_SECONDS)
+
+    def _run(self) -> None:
+        try:
+            while not self._closing:
+                self._look()
+                self._commit()
+                self._wake.wait(LOOK_SECONDS)
+                self._wake.clear()
+            self._commit()
+        except Exception as error:
+            self._failure = error
+        finally:
+            self._disconnect()
+
+    def _look(self) -> None:
+        try:
+            self._admin = self._admin or self._client.admin()
+            self._view = self._describe(self._admin)
+        except KafkaFault as fault:
+            problem = f"cannot reach Kafka at {self._servers}: {fault}"
+            self._view = replace(self._view, problem=problem, reachable=False)
+            self._disconnect()
+
+    def _describe(self, admin: Admin) -> View:
+        started = time.monotonic()
+        topics = admin.topics([*self._inputs, *(output.name for output in self._outputs)])
+        inputs = {name: topics[name] for name in self._inputs if name in topics}
+        missing = [o for o in self._outputs if o.name not in topics and not o.create(admin)]
+        problem = missing[0].complaint() if missing else None
+        if not missing and not self._checked_outputs:
+            self._checked_outputs = True
+            for output in self._outputs:
+                output.check(self._client)
+        return View(problem, True, not missing, inputs, offsets_at(admin, inputs, LATEST), started)
+
+    def _commit(self) -> None:
+        wanted = self._wanted_commit
+        if self._admin is None or wanted is None or wanted is self._committed:
+            return
+        group, offsets = wanted
+        try:
+            self._admin.commit(group, {p: offsets[p] for p in offsets if p in self._view.ends})
+        except (KafkaFault, Denied) as fault:
+            self._disconnect()  # kafka-python would go on asking a coordinator that has moved
+            self._commit_failures += 1
+            if self._commit_failures == _QUIET_COMMIT_FAILURES:
+                log.warning("lag tools will not see the offsets of the group %s: %s", group, fault)
+            if self._commit_failures < _QUIET_COMMIT_FAILURES:
+                return
+        else:
+            self._commit_failures = 0
+        self._committed = wanted
+
+    def _disconnect(self) -> None:
+        if self._admin:
+            self._admin.close()
+            self._admin = None

@@ -1,0 +1,112 @@
+"""`stream-elm serve` as a real process, seen from the outside."""
+
+import http.client
+import re
+import signal
+import subprocess
+import sys
+from contextlib import closing, contextmanager
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from tests.support.kafka import DEADLINE_SECONDS, wait_until
+
+COMMAND = (sys.executable, "-c", "from connectors.cli.main import main; main()")
+
+
+class Service:
+    def __init__(self, flags, log_path, **popen):
+        self._log_path = log_path
+        with log_path.open("wb") as log:
+            self.process = subprocess.Popen(
+                [*COMMAND, "serve", *map(str, flags)], stdout=log, stderr=log, **popen
+            )
+
+    @property
+    def log(self):
+        return self._log_path.read_text()
+
+    @property
+    def port(self):
+        return int(self.wait_for_log(r"metrics at http://\S+:(\d+)")[1])
+
+    def get(self, path):
+        """The status and the text of a route."""
+        with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)) as connection:
+            connection.request("GET", path)
+            response = connection.getresponse()
+            return response.status, response.read().decode()
+
+    def metric(self, name, **labels):
+        """The sum of `stream_elm_<name>`'s matching samples, or None without any."""
+        values = [
+            sample.value
+            for family in text_string_to_metric_families(self.get("/metrics")[1])
+            for sample in family.samples
+            if sample.name == f"stream_elm_{name}" and labels.items() <= sample.labels.items()
+        ]
+        return sum(values) if values else None
+
+    def wait_until(self, condition, what="the condition"):
+        """As `wait_until`, but fails at once, with the log, if the process has ended."""
+
+        def check():
+            ended = self.process.poll() is not None
+            try:
+                result = condition()
+            except ConnectionError:
+                result = None
+            assert result or not ended, f"serve ended before {what}:\n{self.log}"
+            return result
+
+        return wait_until(check, what)
+
+    def wait_for_log(self, pattern):
+        return self.wait_until(lambda: re.search(pattern, self.log), f"'{pattern}' in the log")
+
+    def wait_for_metric(self, name, at_least, **labels):
+        self.wait_until(lambda: (self.metric(name, **labels) or 0) >= at_least, name)
+        return self.metric(name, **labels)
+
+    def wait_until_ready(self):
+        self.wait_until(lambda: self.get("/readyz")[0] == 200, "readiness")
+        return self
+
+    @contextmanager
+    def suspended(self):
+        """Freeze the process, so that it meets several changes at once."""
+        self.process.send_signal(signal.SIGSTOP)
+        yield
+        self.process.send_signal(signal.SIGCONT)
+
+    def exit_code(self):
+        return self.process.wait(DEADLINE_SECONDS)
+
+    def stop(self):
+        """SIGTERM, which must end it cleanly."""
+        self.process.send_signal(signal.SIGTERM)
+        assert self.exit_code() == 0, self.log
+        assert "Traceback" not in self.log
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+
+class Services:
+    """Starts services that share one state folder, unless a flag names another."""
+
+    def __init__(self, folder):
+        self._folder = folder
+        self._started = []
+
+    def start(self, cluster, *flags, client="kafka-python", **popen):
+        usual = [f"--state-dir={self._folder / 'state'}", "--metrics-port=0", "--seed=1"]
+        log_path = self._folder / f"serve-{len(self._started)}.log"
+        self._started.append(Service([*cluster.flags(client), *usual, *flags], log_path, **popen))
+        return self._started[-1]
+
+    def close(self):
+        for service in self._started:
+            service.kill()
+            print(service.log)  # pytest shows it if the test has failed

@@ -225,7 +225,7 @@ def parse_time(text: str) -> int:
     raise ValueError(f"'{text}' is neither a time such as 2026-03-01T14:00Z nor an age such as 2h")
 
 
-class _Parsed(click.ParamType):
+class _Parsed(click.ParamType):  # type: ignore[type-arg]  # not generic in click 8.2
     def __init__(self, name: str, parse: Callable[[str], Any]) -> None:
         self.name = name
         self._parse = parse

@@ -96,7 +96,7 @@ def _check_bounded(
         return checked.get((schema, depth), schema != "null")
     kind = schema["type"]
     if kind not in ("record", "error", "array", "map"):
-        return kind != "null" and schema.get("size") != 0
+        return bool(kind != "null" and schema.get("size") != 0)
     if depth >= MAX_DEPTH:
         raise Unreadable("too_deep", f"is recursive, or more than {MAX_DEPTH} levels deep")
     if kind in ("array", "map"):

@@ -10,7 +10,7 @@ import msgspec
 
 from connectors.pipeline.classes import class_key
 from connectors.pipeline.clock import wall_time
-from connectors.pipeline.entries import EARLY, PENDING, SETTLED, Entries, Entry, Key
+from connectors.pipeline.entries import EARLY, PENDING, SETTLED, Entries, Entry
 from connectors.pipeline.records import Event, Id, Joined, Label, Served
 from connectors.pipeline.settings import Class, PipelineSettings
 from connectors.pipeline.store import StateStore
@@ -171,18 +171,18 @@ class Join:
         self.entries.settle(over, clock)
         joined = []
         for entry in over:
-            label, weight = _unpack(entry.label) if entry.label else (None, 1.0)
-            outcome = "joined" if entry.label else "defaulted" if self._holds else "expired"
-            self._count[outcome] += 1
-            if outcome != "expired":
-                label = self._settings.default_label if label is None else label
-                served = Served(*_unpack(entry.served or b""))
-                joined.append(Joined(_as_id(entry.id), served, label, weight))
+            if entry.label is not None:
+                self._count["joined"] += 1
+                label, weight = _unpack(entry.label)
+            elif self._settings.default_label is not None:
+                self._count["defaulted"] += 1
+                label, weight = self._settings.default_label, 1.0
+            else:
+                self._count["expired"] += 1
+                continue
+            key = entry.id if isinstance(entry.id, str) else None
+            joined.append(Joined(key, Served(*_unpack(entry.served or b"")), label, weight))
         return joined
-
-
-def _as_id(key: Key) -> str | None:
-    return key if isinstance(key, str) else None
 
 
 def _pack_served(served: Served) -> bytes:

@@ -1,5 +1,6 @@
 """Raw messages for the decoder, and a schema registry on loopback."""
 
+import base64
 import contextlib
 import json
 import threading
@@ -52,6 +53,9 @@ class LocalRegistry(ThreadingHTTPServer):
         self.pages, self.requests = {}, []
         self.authorization = self.failure = None
         self._client = SchemaRegistryClient.new_client({"url": "mock://"})
+
+    def expect_login(self, user, password):
+        self.authorization = "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()
 
     def writer(self, schema):
         """A function from a record to its frame."""

@@ -1,4 +1,3 @@
-import base64
 import datetime
 import decimal
 import ipaddress
@@ -113,7 +112,7 @@ def test_an_unknown_schema_is_a_dead_letter_and_is_asked_for_once(registry):
 def test_authentication(registry, tmp_path):
     framed, secret = registry.writer(PAYMENT)(RECORD), tmp_path / "secret"
     secret.write_text("p@ss\n")
-    registry.authorization = "Basic " + base64.b64encode(b"me:p@ss").decode()
+    registry.expect_login("me", "p@ss")
     assert rows(decoder(registry.url, user="me", password_file=secret), framed) == [ROW]
     assert rows(decoder(registry.url.replace("//", "//me:p%40ss@")), framed) == [ROW]
     registry.authorization = "Bearer p@ss"

@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +27,7 @@ from stream_elm.batch import ELM, StackedELM, StarELM
 BATCH_MODELS = dict(zip(report.BATCH, (ELM, StackedELM, StarELM), strict=True))
 UNLABELLED_ROWS = 256  # shown to the streaming model after the loss, so that it can notice
 RANKING_PENALTY = 0.01  # of the mean pixel's variance: keeps blank pixels from making it singular
+REFIT_BELOW = 24  # among so few pixels a linear model misjudges, and refitting an ELM is cheap
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,19 @@ def by_importance(pixels: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return np.array(dropped[::-1])
 
 
+def thinned(pixels: np.ndarray, labels: np.ndarray, columns: list[int], size: int) -> list[int]:
+    """Go on eliminating down to `size` columns, now by the squared error of a small ELM."""
+    targets = pd.get_dummies(labels).to_numpy(float)
+
+    def error(kept: list[int]) -> float:
+        model = ELM(n_hidden=100, seed=0).fit(pixels[:, kept], labels)
+        return np.square(model.decision_function(pixels[:, kept]) - targets).sum()
+
+    while len(columns) > size:
+        columns = min(map(list, combinations(columns, len(columns) - 1)), key=error)
+    return columns
+
+
 def shrunk(images: Images, seed: int) -> Iterator[tuple[str, Images]]:
     """Each way of removing attributes, at each of the paper's sizes below the full one."""
     pixels, labels = (part.to_numpy() for part in images.early)
@@ -94,7 +109,10 @@ def shrunk(images: Images, seed: int) -> Iterator[tuple[str, Images]]:
     )
     for removal, ranking in zip(report.REMOVALS, rankings, strict=True):
         for size in list(report.PUBLISHED_SHRINKING[images.name])[1:]:
-            yield removal, images.only(ranking[:size])
+            kept = ranking[:size]
+            if removal == report.BY_IMPORTANCE and size < REFIT_BELOW:
+                kept = np.array(thinned(pixels, labels, list(ranking[:REFIT_BELOW]), size))
+            yield removal, images.only(kept)
 
 
 def result(experiment: str, images: Images, model: str, predict: Callable, **more: float) -> dict:

@@ -10,7 +10,8 @@ from matplotlib.figure import Figure
 BATCH = ("ELM", "Stacked", "Star")
 UNNOTICED, MERGED, STREAMING = "Streaming, unnoticed", "Streaming, merged", "Streaming"
 FULL, INTACT = "all rows", "nothing removed"
-REMOVALS = ("at random", "lowest variance first", "least important first")
+BY_IMPORTANCE = "least important first"
+REMOVALS = ("at random", "lowest variance first", BY_IMPORTANCE)
 
 # Wang, Yao, Liu and Tu (2020): test accuracy of the models in BATCH, and Star-ELM's seconds.
 PUBLISHED_FULL = {"MNIST": (80.12, 87.77, 81.29), "USPS": (73.14, 89.88, 92.99)}

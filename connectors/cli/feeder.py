@@ -20,6 +20,7 @@ from connectors.pipeline.join import id_text
 MAX_UNCONFIRMED = 10_000  # Bounds memory when the file is faster than the brokers.
 CONFIRM_SECONDS = 5.0  # At a low rate, an outage would otherwise go unnoticed for long.
 PATIENCE_SECONDS = 60.0  # Outlasts a broker's restart.
+MIN_SLEEP_SECONDS = 0.005  # Waking for each row would cost more than sending it.
 CATCH_UP_SECONDS = 0.25  # After a longer pause the rate resumes, with no burst to make up for it.
 
 
@@ -75,7 +76,7 @@ class Feeder:
 
     def _keep_pace(self) -> None:
         now = time.monotonic()
-        if self._due > now:
+        if self._due > now + MIN_SLEEP_SECONDS:
             time.sleep(self._due - now)
         self._due = max(self._due, now - CATCH_UP_SECONDS) + self._interval
 

@@ -7,6 +7,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.patheffects import withStroke
 from matplotlib.ticker import PercentFormatter, StrMethodFormatter
 
 from connectors.errors import printable
@@ -38,11 +39,12 @@ def draw(evaluation: Evaluation, path: Path) -> None:
     description = evaluation.model.pipeline.learner.describe()
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = Figure(figsize=(11, 7 if description else 4), layout="constrained")
+        figure = Figure(figsize=(11, 7 if description else 4))
+        figure.set_layout_engine("constrained", w_pad=0.12, h_pad=0.1)
         if description is None:
             _accuracy(figure.add_subplot(), evaluation)
         else:
-            grid = figure.add_gridspec(2, 2, height_ratios=(3, 2), hspace=0.08, wspace=0.06)
+            grid = figure.add_gridspec(2, 2, height_ratios=(3, 2), hspace=0.03)
             _accuracy(figure.add_subplot(grid[0, :]), evaluation)
             _densities(figure.add_subplot(grid[1, 0]), description.densities)
             names = {str(name): value for name, value in description.importances.items()}
@@ -77,7 +79,7 @@ def _accuracy(axes: Axes, evaluation: Evaluation) -> None:
     axes.set_title(f"{name}: accuracy over the last {window:,} rows{late}", pad=12)
     axes.set(xlabel="row", xlim=(0, evaluation.rows))
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=None if np.ptp(axes.get_ylim()) < 0.25 else 0))
     axes.grid(axis="y", alpha=0.25)
     if axes.get_legend_handles_labels()[0]:
         axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.14), ncols=4, fontsize=9.5)
@@ -98,6 +100,7 @@ def _mark_changes(axes: Axes, milestones: list[Milestone], last_row: int) -> Non
         axes.text(
             row, 0.03 + 0.08 * place, f"  lost {names}  ", c=VERMILION, transform=along_top,
             ha="left" if row < 0.7 * last_row else "right", zorder=20,
+            path_effects=[withStroke(linewidth=4, foreground="white")],
         )  # fmt: skip
 
 
@@ -116,13 +119,13 @@ def _densities(axes: Axes, densities: Densities | None) -> None:
         handles.append(axes.fill_between(grid, curve, color=colour, alpha=0.3, lw=0))
         axes.plot(grid, curve, c=colour, lw=1.5)
     handles.append(axes.axvline(densities.cut, c="black", ls="--", lw=1.2))  # type: ignore[arg-type]
-    names = [printable(class_name(label), 24) for label in densities.curves]
+    names = [f"labelled {printable(class_name(label), 24)}" for label in densities.curves]
     axes.legend(handles, [*names, "threshold"], fontsize=9.5)
 
     visible = np.any([curve > curve.max() / 200 for curve in densities.curves.values()], axis=0)
     span = [*grid[visible], densities.cut]
     axes.set(xlim=(min(span) - 0.05, max(span) + 0.05), ylim=(0, None))
-    axes.set_xlabel(f"score for {printable(class_name(densities.positive), 24)}")
+    axes.set_xlabel(f"the model's score for class {printable(class_name(densities.positive), 24)}")
 
 
 def _importances(axes: Axes, active: dict[str, float], lost: dict[str, float]) -> None:

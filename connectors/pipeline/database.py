@@ -2,7 +2,6 @@
 
 import contextlib
 import sqlite3
-from collections.abc import Iterator
 from pathlib import Path
 
 from connectors.errors import UserError
@@ -33,22 +32,18 @@ COMMIT;
 """
 
 
-@contextlib.contextmanager
-def explained(folder: Path | None) -> Iterator[None]:
-    """Turn a failure of the disk or the file into a line that says what still stands."""
-    try:
-        yield
-    except sqlite3.DatabaseError as error:
-        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-        place = f"the state in {folder}" if folder else "the temporary state"
-        if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
-            kept = "; the last checkpoint stands" if folder else ""
-            raise UserError(f"cannot write {place}: the disk is full or failing{kept}") from None
-        if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
-            raise UserError(f"{place} is damaged, or is not stream-elm's: {error}") from None
-        if code in (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_BUSY):
-            raise UserError(f"cannot open {place}: {error}") from None
-        raise
+def explain(error: sqlite3.DatabaseError, folder: Path | None) -> UserError | None:
+    """A failure of the disk or the file, as a line that says what still stands. None for a bug."""
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    place = f"the state in {folder}" if folder else "the temporary state"
+    if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
+        kept = "; the last checkpoint stands" if folder else ""
+        return UserError(f"cannot write {place}: the disk is full or failing{kept}")
+    if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+        return UserError(f"{place} is damaged, or is not stream-elm's: {error}")
+    if code in (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_BUSY):
+        return UserError(f"cannot open {place}: {error}")
+    return None
 
 
 def require_state(folder: Path) -> None:

@@ -1,13 +1,16 @@
 """The state store: everything that a checkpoint commits in one transaction."""
 
 import contextlib
-from collections.abc import Mapping
+import sqlite3
+import weakref
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Self
 
 import msgspec
 
+from connectors.errors import UserError
 from connectors.pipeline import database
 from connectors.pipeline.clock import wall_time
 from connectors.pipeline.counts import Counts
@@ -18,8 +21,8 @@ Offsets = Mapping[tuple[str, int], int]
 # No run updates its model a billion times between two checkpoints.
 _VERSIONS_PER_RUN = 1_000_000_000
 
-# (milliseconds, periods): the last model of each of the latest minutes, hours and days is kept.
-_KEPT_PERIODS = ((60_000, 10), (3_600_000, 24), (86_400_000, 30))
+# (milliseconds, periods): keep the last model of the latest seconds, minutes, hours and days.
+_KEPT_PERIODS = ((1000, 10), (60_000, 10), (3_600_000, 24), (86_400_000, 30))
 _KEPT_RUNS = 5  # and of the latest runs, so that a restart or a rollback can be undone
 
 
@@ -49,6 +52,7 @@ class StateStore:
 
     def __init__(self, folder: Path | None = None, read_only: bool = False) -> None:
         self.folder = folder
+        self._failure: UserError | None = None
         with contextlib.ExitStack() as stack, self.explained():
             if folder and read_only:
                 database.require_state(folder)
@@ -58,7 +62,7 @@ class StateStore:
             stack.callback(self.db.close)
             saved = self.get("progress")
             self.progress = msgspec.json.decode(saved, type=Progress) if saved else Progress()
-            self._resources = stack.pop_all()
+            self._release = weakref.finalize(self, stack.pop_all().close)
 
     def __enter__(self) -> Self:
         return self
@@ -68,10 +72,20 @@ class StateStore:
 
     def close(self) -> None:
         """Release the folder. Whatever came after the last commit is forgotten."""
-        self._resources.close()
+        self._release()
 
-    def explained(self) -> contextlib.AbstractContextManager[None]:
-        return database.explained(self.folder)
+    @contextlib.contextmanager
+    def explained(self) -> Iterator[None]:
+        """Wraps each use of `db`. A failed write may have undone others, so nothing follows it."""
+        if self._failure:
+            raise self._failure
+        try:
+            yield
+        except sqlite3.DatabaseError as error:
+            self._failure = database.explain(error, self.folder)
+            if self._failure is None:
+                raise
+            raise self._failure from None
 
     def get(self, key: str) -> bytes | None:
         with self.explained():

@@ -157,17 +157,29 @@ tests:
 
   - interval: 1m
     input_series:
+      - {series: 'stream_elm_skipped_total{job="bad", reason="deleted_unread"}', values: 500x90}
+      - {series: 'stream_elm_skipped_total{job="bad", reason="filtered"}', values: 0+10x90}
+    alert_rule_test:
+      - alertname: StreamElmMessagesLost
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {job: bad, reason: deleted_unread, severity: critical}
+            exp_annotations:
+              summary: Kafka deleted messages before the service had read them.
+              runbook: docs/runbook.md#streamelmmessageslost
+      - {alertname: StreamElmMessagesLost, eval_time: 70m}
+
+  - interval: 1m
+    input_series:
       - {series: 'stream_elm_checkpoint_age_seconds{job="bad"}', values: 0+60x20}
-      - {series: 'stream_elm_events_total{job="bad"}', values: 0+10x20}
-      - {series: 'stream_elm_checkpoint_age_seconds{job="idle"}', values: 0+60x20}
-      - {series: 'stream_elm_events_total{job="idle"}', values: 10x20}
+      - {series: 'stream_elm_checkpoint_age_seconds{job="slow"}', values: 120x20}
     alert_rule_test:
       - alertname: StreamElmCheckpointStale
         eval_time: 12m
         exp_alerts:
           - exp_labels: {job: bad, severity: critical}
             exp_annotations:
-              summary: Events are being read, but no checkpoint has been written for minutes.
+              summary: No checkpoint has been completed for minutes.
               runbook: docs/runbook.md#streamelmcheckpointstale
 
   - interval: 1m

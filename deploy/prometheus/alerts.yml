@@ -106,13 +106,22 @@ groups:
           summary: Messages cannot be read ({{ $labels.reason }}).
           runbook: docs/runbook.md#streamelmdeadletters
 
-      # An idle service has nothing to checkpoint.
-      - alert: StreamElmCheckpointStale
-        expr: stream_elm_checkpoint_age_seconds > 300 and increase(stream_elm_events_total[5m]) > 0
-        for: 5m
+      # Not increase(), which would miss a loss found at start-up, before the first scrape.
+      - alert: StreamElmMessagesLost
+        expr: |
+          stream_elm_skipped_total{reason="deleted_unread"} > 0
+            unless stream_elm_skipped_total == stream_elm_skipped_total offset 1h
         labels: {severity: critical}
         annotations:
-          summary: Events are being read, but no checkpoint has been written for minutes.
+          summary: Kafka deleted messages before the service had read them.
+          runbook: docs/runbook.md#streamelmmessageslost
+
+      - alert: StreamElmCheckpointStale
+        expr: stream_elm_checkpoint_age_seconds > 300
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: No checkpoint has been completed for minutes.
           runbook: docs/runbook.md#streamelmcheckpointstale
 
       # A learner with no labels has nothing to publish. One that is down is no excuse.

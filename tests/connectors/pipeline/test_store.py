@@ -126,6 +126,19 @@ def test_when_the_disk_fills_the_last_checkpoint_stands(tmp_path):
     assert whole_checkpoint(tmp_path) == int(output.split()[-1])
 
 
+def test_nothing_is_committed_after_a_failed_write_even_if_room_returns(tmp_path):
+    with StateStore(tmp_path) as store:
+        store.commit({("events", 0): 1})
+        store.db.execute("PRAGMA max_page_count = 50")
+        with pytest.raises(UserError, match="full"):
+            store.put("part", bytes(1_000_000))
+        store.db.execute("PRAGMA max_page_count = 50000")
+        with pytest.raises(UserError, match="full"):
+            store.commit({("events", 0): 2})
+    with StateStore(tmp_path) as store:
+        assert store.offsets() == {("events", 0): 1}
+
+
 def test_a_checkpoint_writes_what_changed_not_what_is_pending(tmp_path):
     def pages_written(join, ids):
         join.add([(Event(n * 7919 % 100_003, {}), Served({}, None, None, 0)) for n in ids], [])
@@ -159,7 +172,7 @@ def test_hourly_and_daily_models_are_kept(history):
     with StateStore(history) as store:
         hours = [model.time // HOUR for model in store.kept_models()]
     assert set(hours) == {*range(39 * 24, 40 * 24), *range(11 * 24 - 1, 40 * 24, 24)}
-    assert len(hours) < 65
+    assert len(hours) < 70
 
 
 def test_rollback_keeps_the_offsets_takes_a_new_version_and_can_be_undone(history):

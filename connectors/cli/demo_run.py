@@ -1,0 +1,161 @@
+"""The demo's experiment: a producer, the real service, and a River forest on the same rows."""
+
+import logging
+import tempfile
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+import msgspec
+from river import datasets
+
+from connectors.cli.feeder import Feeder
+from connectors.files.evaluation import Entrant
+from connectors.files.examples import Example, open_examples
+from connectors.files.schedule import Step, schedule
+from connectors.files.settings import FileSettings
+from connectors.kafka.clients.choice import open_client
+from connectors.kafka.clients.interface import Partition, Reader
+from connectors.kafka.embedded import EmbeddedBroker
+from connectors.kafka.service import serve
+from connectors.kafka.settings import Connection, ServiceSettings, Topics
+from connectors.pipeline.monitors.quality import Quality, summarize
+from connectors.pipeline.monitors.status import Status
+from connectors.pipeline.settings import Class, DecodingSettings, ModelSettings, PipelineSettings
+
+ROWS = 20_000
+RATE = 1_000  # Events a second: slow enough to watch.
+POSITIVE, NEGATIVE = "anomaly", "normal"
+STREAM = FileSettings(
+    str(datasets.Shuttle().path),
+    label="anomaly",
+    delay=500,
+    drop=("f1", "f7", "f9"),  # The three that correlate most with the label.
+    after=ROWS // 2,
+)
+SERVICE, FOREST = "Star-ELM, on Kafka", "River's random forest"
+FOREST_SETTINGS = ModelSettings(classifier="river.forest.ARFClassifier", seed=1)
+SERVICE_SETTINGS = ModelSettings(seed=1, positive_class=POSITIVE)
+
+_BURST = 50  # Rows sent between two looks at the predictions.
+_MAX_AHEAD = 400  # On a busy machine the producer waits, so that the labels are no later than said.
+_WARM_UP_ROWS = 600  # Enough to run every kernel, through a rebuild and a merge.
+
+
+def warm_up() -> None:
+    """Compile the learner's kernels on a model that is thrown away, so that the run never stalls."""
+    stream = replace(STREAM, delay=10, after=_WARM_UP_ROWS * 3 // 4)
+    entrant = Entrant(SERVICE, SERVICE_SETTINGS, stream)
+    for labels, event in _steps(stream, _WARM_UP_ROWS):
+        entrant.learn(labels)
+        if event:
+            entrant.answer(event)
+    entrant.pipeline.learner.describe()
+
+
+class Demo:
+    """The service's answers are scored as they come back from the predictions topic."""
+
+    def __init__(self) -> None:
+        self.labels: list[Class | None] = []
+        self.answers: dict[str, dict[int, Class | None]] = {SERVICE: {}, FOREST: {}}
+        self.status = Status("all", problem="starting")
+        self.news: list[str] = []
+
+    @property
+    def answered(self) -> int:
+        return len(self.answers[SERVICE])
+
+    def quality(self, learner: str, start: int, end: int) -> Quality:
+        """Over the rows after `start`, up to `end`, that the service has answered."""
+        answers = self.answers[learner]
+        rows = range(max(start, 0), min(end, self.answered))
+        return summarize(Counter((self.labels[row], answers.get(row + 1)) for row in rows))
+
+    def run(self, show: Callable[[], object], stopping: Callable[[], bool]) -> None:
+        topics = Topics()
+        forest = Entrant(FOREST, FOREST_SETTINGS, STREAM)
+        with ExitStack() as stack:
+            broker = stack.enter_context(EmbeddedBroker())
+            for topic in (topics.events, topics.labels, topics.predictions, topics.dead_letter):
+                broker.create_topic(topic)
+            # The service uses its default client. This side takes the one that needs less CPU.
+            connection = broker.connection("librdkafka")
+            stack.enter_context(_pipeline_log(self.news))
+            service = stack.enter_context(self._serving(broker.connection()))
+            feeder = stack.enter_context(closing(Feeder(connection, topics, RATE, own_ids=True)))
+            start = {Partition(topics.predictions, 0): 0}
+            reader = stack.enter_context(closing(open_client(connection).reader(start)))
+            steps = _steps(STREAM, ROWS)
+            while not (stopping() or self._finished()):
+                if service.done():
+                    service.result()  # It ends early only by raising.
+                if not self.status.problem and len(self.labels) - self.answered < _MAX_AHEAD:
+                    for step in islice(steps, _BURST):
+                        feeder.send(step)
+                        self._race(forest, step)
+                self._collect(reader)
+                show()
+
+    def _finished(self) -> bool:
+        return self.answered == ROWS and self.status.counts.learned == ROWS
+
+    def _race(self, forest: Entrant, step: Step) -> None:
+        forest.learn(step.labels)
+        if event := step.event:
+            if event.row == STREAM.after + 1:
+                self.news.append(f"the producer stops sending {', '.join(STREAM.drop)}")
+            self.labels.append(event.label)
+            self.answers[FOREST][event.row] = forest.answer(event).prediction
+
+    def _collect(self, reader: Reader) -> None:
+        for messages in reader.poll(0.01).values():
+            for message in messages:
+                answer = msgspec.json.decode(message.value or b"")
+                self.answers[SERVICE][int(answer["id"])] = answer["prediction"]
+
+    @contextmanager
+    def _serving(self, connection: Connection) -> Iterator[Future[None]]:
+        stop = threading.Event()
+        with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(1) as thread:
+            settings = ServiceSettings(connection, state_dir=Path(folder, "state"))
+            usual = (PipelineSettings(), DecodingSettings())
+            try:
+                yield thread.submit(
+                    serve, settings, SERVICE_SETTINGS, *usual, self._publish, stop.is_set
+                )
+            finally:
+                stop.set()
+
+    def _publish(self, status: Status) -> None:
+        self.status = status
+
+
+def _steps(stream: FileSettings, rows: int) -> Iterator[Step]:
+    def named(example: Example) -> Example:
+        return replace(example, id=example.row, label=POSITIVE if example.label else NEGATIVE)
+
+    with open_examples(stream) as examples:
+        yield from schedule(map(named, islice(examples, rows)), stream.delay, examples.warnings)
+
+
+@contextmanager
+def _pipeline_log(lines: list[str]) -> Iterator[None]:
+    """Collect what the service's pipeline logs about its model."""
+
+    def keep(record: logging.LogRecord) -> bool:
+        lines.append(record.getMessage())
+        return False
+
+    logger = logging.getLogger("connectors.pipeline.pipeline")
+    logger.setLevel(logging.INFO)
+    logger.addFilter(keep)
+    try:
+        yield
+    finally:
+        logger.removeFilter(keep)

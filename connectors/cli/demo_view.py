@@ -1,0 +1,203 @@
+"""What the demo shows: a live view or plain lines, and then a summary."""
+
+import time
+from collections.abc import Iterable
+from typing import Self
+
+from rich import box
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.panel import Panel
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from connectors.cli.demo_run import FOREST, POSITIVE, ROWS, SERVICE, STREAM, Demo
+from connectors.cli.terminal import percent
+from connectors.pipeline.monitors.quality import ClassQuality, Quality
+from stream_elm.serving import Description
+
+INTRODUCTION = (
+    "Nine sensors of a NASA space shuttle. About 7% of the events are anomalies.",
+    f"Each label comes {STREAM.delay} events late. Half-way, three sensors vanish.",
+)
+COLOURS = {SERVICE: "cyan", FOREST: "yellow"}
+HEADINGS = ("Accuracy", "Balanced", "Caught", "False alarms")
+RECENT_ROWS = 1_000
+BLOCKS = " ▁▂▃▄▅▆▇█"
+CHART_COLUMNS, CHART_HEIGHT = 50, 2  # With its names and a frame, the chart fits in 80 columns.
+NAME_WIDTH = 22
+FRAME_SECONDS = 0.25
+NEWS_LINES = 2
+
+
+class PlainView:
+    def __init__(self, demo: Demo, console: Console) -> None:
+        self._demo = demo
+        self._console = console
+        self._rows_shown = self._news_shown = 0
+
+    def __enter__(self) -> Self:
+        self._print(*INTRODUCTION, f"Each line scores the last {RECENT_ROWS:,} events.", "")
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._print("")
+
+    def update(self) -> None:
+        demo = self._demo
+        while demo.answered >= self._rows_shown + RECENT_ROWS:
+            self._rows_shown = end = self._rows_shown + RECENT_ROWS
+            ours, theirs = (demo.quality(name, end - RECENT_ROWS, end) for name in COLOURS)
+            model = _description(demo)
+            self._print(
+                f"{end:>6,}  accuracy {percent(ours.accuracy):>6} "
+                f"(forest {percent(theirs.accuracy):>6})  "
+                f"caught {_anomalies(ours).correct:>2} of {_anomalies(ours).labelled:>2} "
+                f"(forest {_anomalies(theirs).correct:>2})  "
+                f"threshold {_threshold(model)}  attributes {len(model.importances) if model else 0}"
+            )
+        # The producer runs ahead, and news of the loss must not precede the last line before it.
+        if not self._rows_shown < STREAM.after < len(demo.labels):
+            news = demo.news[self._news_shown :]
+            self._news_shown += len(news)
+            self._print(*(f"        >> {line}" for line in news))
+
+    def _print(self, *lines: str) -> None:
+        for line in lines:
+            self._console.print(line, soft_wrap=True)
+
+
+class LiveView:
+    def __init__(self, demo: Demo, console: Console) -> None:
+        self._demo = demo
+        self._live = Live(console=console, auto_refresh=False, vertical_overflow="crop")
+        self._due = 0.0
+
+    def __enter__(self) -> Self:
+        self._live.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._live.update(self._frame())
+        self._live.stop()
+
+    def update(self) -> None:
+        if time.monotonic() >= self._due:
+            self._live.update(self._frame(), refresh=True)
+            self._due = time.monotonic() + FRAME_SECONDS
+
+    def _frame(self) -> Panel:
+        demo = self._demo
+        model = _description(demo)
+        recent = (f"Last {RECENT_ROWS:,} events", demo.answered - RECENT_ROWS, demo.answered)
+        news = [Text(f"» {line}", "magenta", no_wrap=True) for line in demo.news[-NEWS_LINES:]]
+        parts = Group(
+            Text("\n".join(INTRODUCTION), "dim"),
+            _beside(
+                f"{demo.answered:,} of {ROWS:,}",
+                ProgressBar(ROWS, demo.answered, CHART_COLUMNS, complete_style="cyan"),
+            ),
+            "",
+            _scores(demo, [recent]),
+            "",
+            _beside("Anomalies caught", Text("0 to 100%, along the stream", "dim"), "dim"),
+            *(_beside(name, _chart(demo, name), colour) for name, colour in COLOURS.items()),
+            "",
+            _beside("Attributes, by\nimportance", _attributes(model), "dim"),
+            _beside("Threshold", f"alert from a probability of {_threshold(model)}", "dim"),
+            *news,
+            *[""] * (NEWS_LINES - len(news)),
+        )
+        return Panel(parts, box.ROUNDED, title="stream-elm demo", width=80, border_style="dim")
+
+
+def print_summary(demo: Demo, console: Console) -> None:
+    after = STREAM.after
+    spans = [
+        ("Before the loss", 0, after),
+        (f"The next {RECENT_ROWS:,} events", after, after + RECENT_ROWS),
+        ("The rest", after + RECENT_ROWS, ROWS),
+    ]
+    counts = demo.status.counts
+    console.print("Summary", style="bold")
+    console.print(_scores(demo, spans))
+    console.print(
+        f"\nThe service answered {counts.answered:,} events, learned {counts.learned:,} labels "
+        f"and made {counts.merges} merge{'s' * (counts.merges != 1)}.\n"
+        "The forest is ARFClassifier on its defaults, given the same events and labels.\n"
+        "On your own data: stream-elm evaluate FILE --label COLUMN --compare"
+    )
+
+
+def _scores(demo: Demo, spans: Iterable[tuple[str, int, int]]) -> Table:
+    table = Table.grid(padding=(0, 2))
+    table.add_column(width=NAME_WIDTH)
+    for width in (8, 8, 11, 12):
+        table.add_column(justify="right", width=width)
+    for title, start, end in spans:
+        table.add_row(title, *HEADINGS, style="dim")
+        for name, colour in COLOURS.items():
+            quality = demo.quality(name, start, end)
+            anomalies = _anomalies(quality)
+            table.add_row(
+                Text(name, colour),
+                percent(quality.accuracy),
+                percent(quality.balanced_accuracy),
+                f"{anomalies.correct} of {anomalies.labelled}",
+                str(anomalies.predicted - anomalies.correct),
+            )
+    return table
+
+
+def _chart(demo: Demo, learner: str) -> Text:
+    """The share of anomalies caught in each stretch of the stream, as bars."""
+    stretch, steps = ROWS // CHART_COLUMNS, len(BLOCKS) - 1
+    starts = range(0, demo.answered - stretch + 1, stretch)
+    recalls = [_anomalies(demo.quality(learner, row, row + stretch)).recall or 0 for row in starts]
+    heights = [round(recall * CHART_HEIGHT * steps) for recall in recalls]
+    lines = []
+    for level in reversed(range(CHART_HEIGHT)):
+        bars = "".join(BLOCKS[min(max(height - level * steps, 0), steps)] for height in heights)
+        loss = STREAM.after // stretch
+        before, after = bars[:loss].ljust(loss), bars[loss:]
+        colour = COLOURS[learner]
+        lines.append(Text.assemble((before, colour), ("┊", "magenta"), (after, colour)))
+    return Text("\n").join(lines)
+
+
+def _attributes(model: Description | None) -> Table:
+    active, retired = (model.importances, model.retired) if model else ({}, {})
+    top = max(active.values(), default=0) or 1
+    cells = [
+        Text(f"{name} vanished", "magenta")
+        if name in retired
+        else Text.assemble(f"{name} ", ("━" * round(12 * active[name] / top) or "╴", "cyan"))
+        for name in sorted(active | retired, key=str)
+    ]
+    table = Table.grid(padding=(0, 2))
+    for _ in range(3):
+        table.add_column(width=15)
+    for row in range(3):
+        table.add_row(*cells[row::3] or [""])
+    return table
+
+
+def _beside(name: str, content: RenderableType, style: str = "") -> Table:
+    table = Table.grid(padding=(0, 2))
+    table.add_column(width=NAME_WIDTH, style=style)
+    table.add_row(name, content)
+    return table
+
+
+def _anomalies(quality: Quality) -> ClassQuality:
+    return quality.classes.get(POSITIVE, ClassQuality(0, 0, 0))
+
+
+def _description(demo: Demo) -> Description | None:
+    return demo.status.learning.model if demo.status.learning else None
+
+
+def _threshold(model: Description | None) -> str:
+    threshold = model.thresholds.get(POSITIVE) if model else None
+    return "-" if threshold is None else f"{threshold:.3f}"

@@ -1,0 +1,121 @@
+"""A learner and its scorers, as real processes."""
+
+from contextlib import closing
+
+from connectors.kafka.clients.interface import Partition, Record
+from connectors.kafka.snapshots import CHUNK_BYTES, Published, chunk_records
+from stream_elm import StarELMClassifier, serving
+from tests.support.kafka import wait_until
+from tests.support.traffic import NAMES, accuracy, events_only, example, traffic
+
+FAST = "--checkpoint-interval=0.3s"
+
+
+def snapshot_of(label):
+    """A model that answers `label` to everything."""
+    model = StarELMClassifier(seed=0)
+    serving.learn(model, [example(number)[0] for number in range(64)], [label] * 64)
+    return serving.dump_snapshot(model)
+
+
+def ask(cluster, numbers, names=NAMES):
+    """Send events, and return one answer to each."""
+    cluster.send(events_only(cluster.topics, numbers, names))
+
+    def answers():
+        found = {int(answer["id"]): answer for answer in cluster.predictions()}
+        return found.keys() >= set(numbers) and [found[number] for number in numbers]
+
+    return wait_until(answers, "an answer to every event")
+
+
+def test_a_wide_model_reaches_a_scorer_which_outlives_the_learner(cluster, serve):
+    topics = cluster.create(partitions=4).topics
+    wide = (*NAMES, *(f"n{i}" for i in range(494)))
+    cluster.send(traffic(topics, range(1200), names=wide))
+    cluster.send_to(topics.events, [("bad", b"{")])
+    learner = serve(cluster, "--role=learner", FAST)
+    learner.wait_for_metric("learned_total", 1200)
+    assert learner.metric("attributes_active") == 500
+    learner.stop()
+    assert cluster.count(topics.predictions) == 0
+    assert len({chunk.key for chunk in cluster.read(topics.model)}) > 2
+    if not cluster.broker:
+        with closing(cluster.client.admin()) as admin:
+            assert admin.config(topics.model)["cleanup.policy"] == "compact"
+
+    scorer = serve(cluster, "--role=scorer")
+    answers = cluster.predictions(1200)
+    assert len({answer["model_version"] for answer in answers}) == 1
+    assert accuracy(answers) > 0.65
+    assert scorer.wait_for_metric("rejected_total", 1) == 1
+    scorer.stop()
+    assert [letter.key for letter in cluster.read(topics.dead_letter, 1)] == [b"bad"]
+    partitions = [Partition(topics.events, number) for number in range(4)]
+    assert sum(cluster.committed(cluster.group, partitions).values()) == 1201
+
+
+def test_a_scorer_follows_a_learner_through_a_restart_on_few_keys(cluster, serve, client_name):
+    topics = cluster.create().topics
+    scorer = serve(cluster, "--role=scorer", client=client_name)
+    assert ask(cluster, [0])[0]["prediction"] is None
+    for start in (1, 1001):
+        learner = serve(cluster, "--role=learner", FAST, client=client_name)
+        for first in (start, start + 500):
+            cluster.send(traffic(topics, range(first, first + 500)))
+            learner.wait_for_metric("learned_total", first + 499)
+            scorer.wait_for_metric("model_version", learner.metric("model_version"))
+        learner.kill()
+    assert accuracy(ask(cluster, range(3000, 3200))) > 0.9
+    chunks = cluster.read(topics.model)
+    assert len(chunks) >= 4
+    assert {chunk.key for chunk in chunks} == {b"snapshot/0/0", b"snapshot/1/0"}
+
+
+def test_torn_corrupt_and_foreign_snapshots_are_passed_over(cluster, serve):
+    topics = cluster.create().topics
+    cluster.create(topics.model)
+
+    def chunks(version, model):
+        return chunk_records(topics.model, version % 2, Published(version, 0, model))
+
+    [corrupt] = chunks(3, snapshot_of("corrupt"))
+    rubbish = [
+        chunks(2, snapshot_of("torn") + bytes(CHUNK_BYTES))[0],
+        corrupt._replace(value=corrupt.value[:-1] + b"?"),
+        *chunks(4, b"whole, but not a model"),
+        *[Record(topics.model, "theirs", {"some": "JSON"})] * 40,  # past the first look back
+        Record(topics.model, "theirs", None),
+    ]
+    cluster.send([*chunks(1, snapshot_of("first")), *rubbish])
+    scorer = serve(cluster, "--role=scorer")
+    [answer] = ask(cluster, [0])
+    assert (answer["prediction"], answer["model_version"]) == ("first", 1)
+    assert "checksum" in scorer.log
+    assert "not a stream-elm snapshot" in scorer.log
+
+    cluster.send([*rubbish, *chunks(5, snapshot_of("second"))])
+    scorer.wait_for_metric("model_version", 5)
+    assert ask(cluster, [1])[0]["prediction"] == "second"
+
+
+def test_no_event_goes_unanswered_when_a_scorer_dies_in_a_rebalance(cluster, serve, client_name):
+    topics = cluster.create(partitions=4).topics
+    flags = ["--role=scorer", "--kafka=session.timeout.ms=6000"]
+    first = serve(cluster, *flags, "--checkpoint-interval=1h", client=client_name)
+    ask(cluster, range(200))
+    second = serve(cluster, *flags, FAST, client=client_name)
+    second.wait_for_log("joining the group")
+    cluster.send(events_only(topics, range(200, 400)))
+    first.kill()
+    ask(cluster, range(400, 600))
+    second.wait_until(
+        lambda: {int(answer["id"]) for answer in cluster.predictions()} == set(range(600))
+    )
+
+
+def test_scorers_that_start_from_latest_leave_the_backlog(cluster, serve):
+    cluster.create().send(events_only(cluster.topics, range(5)))
+    serve(cluster, "--role=scorer", "--start-from=latest").wait_until_ready()
+    ask(cluster, [5])
+    assert [answer["id"] for answer in cluster.predictions()] == ["5"]

@@ -1,0 +1,28 @@
+import re
+
+import yaml
+
+from tests.support.deploy import DEPLOY, ROOT
+from tests.support.tools import run_tool
+
+FOLDER = DEPLOY / "prometheus"
+GROUPS = yaml.safe_load((FOLDER / "alerts.yml").read_text())["groups"]
+ALERTS = {rule["alert"]: rule for group in GROUPS for rule in group["rules"]}
+
+
+def test_promtool_accepts_the_configuration_and_passes_the_rules_cases():
+    run_tool("promtool", "check", "config", FOLDER / "prometheus.yml")
+    run_tool("promtool", "test", "rules", FOLDER / "alerts.test.yml")
+
+
+def test_every_alert_has_a_case_in_which_it_fires():
+    tests = yaml.safe_load((FOLDER / "alerts.test.yml").read_text())["tests"]
+    cases = [case for test in tests for case in test["alert_rule_test"]]
+    assert {case["alertname"] for case in cases if case.get("exp_alerts")} == ALERTS.keys()
+
+
+def test_every_alert_links_to_its_own_section_of_the_runbook():
+    sections = re.findall(r"^### (\w+)$", (ROOT / "docs/runbook.md").read_text(), re.MULTILINE)
+    assert sections == list(ALERTS)
+    for name, rule in ALERTS.items():
+        assert rule["annotations"]["runbook"] == f"docs/runbook.md#{name.lower()}"

@@ -1,0 +1,132 @@
+import base64
+import json
+import re
+import shutil
+import tomllib
+from pathlib import Path
+
+import pytest
+import yaml
+
+from connectors.kafka.clients.choice import open_client
+from connectors.kafka.clients.options import plain_options
+from connectors.kafka.settings import Connection
+from tests.support.deploy import (
+    DEPLOY,
+    ROOT,
+    container_environment,
+    image_environment,
+    image_instruction,
+    rerooted,
+)
+from tests.support.tools import run_tool
+
+CONFIG = "etc/stream-elm/config/config.toml"
+
+
+@pytest.fixture(scope="module")
+def built():
+    return run_tool("kustomize", "build", DEPLOY / "kubernetes")
+
+
+@pytest.fixture(scope="module")
+def objects(built):
+    return {each["kind"]: each for each in yaml.safe_load_all(built)}
+
+
+def mount(pod, objects, root):
+    """Write under `root` the files that the pod gets from the ConfigMap and the Secret."""
+    config, secret = objects["ConfigMap"], objects["Secret"]
+    contents = {
+        config["metadata"]["name"]: config["data"],
+        secret["metadata"]["name"]: {
+            k: base64.b64decode(v).decode() for k, v in secret["data"].items()
+        },
+    }
+    sources = {
+        volume["name"]: volume.get("configMap", {}).get("name")
+        or volume.get("secret", {}).get("secretName")
+        for volume in pod["volumes"]
+    }
+    for volume in pod["containers"][0]["volumeMounts"]:
+        for name, text in contents.get(sources.get(volume["name"]), {}).items():
+            file = Path(rerooted(volume["mountPath"], root), name)
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_text(rerooted(text, root))
+
+
+def test_the_manifests_are_valid(built, tmp_path):
+    (tmp_path / "all.yaml").write_text(built)
+    report = run_tool("kubernetes-validate", "--strict", tmp_path / "all.yaml")
+    assert report.count("passed for resource") == len(list(yaml.safe_load_all(built)))
+
+
+@pytest.mark.parametrize("kind", ["StatefulSet", "Deployment"])
+def test_the_pods_fit_the_image(objects, kind):
+    spec, image = objects[kind]["spec"], image_environment()
+    pod = spec["template"]["spec"]
+    [container] = pod["containers"]
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+
+    assert container["image"] == f"stream-elm:{version}"
+    assert pod["enableServiceLinks"] is False
+    assert image_instruction("USER").startswith(f"{pod['securityContext']['runAsUser']}:")
+    assert container["ports"][0]["containerPort"] == int(image["STREAM_ELM_METRICS_PORT"])
+
+    claims = [claim["metadata"] for claim in spec.get("volumeClaimTemplates", [])]
+    mounts = container["volumeMounts"]
+    assert {m["name"] for m in mounts} == {volume["name"] for volume in pod["volumes"] + claims}
+    writable = {Path(m["mountPath"]) for m in mounts if not m.get("readOnly")}
+    assert {Path(image[v]).parent for v in ("STREAM_ELM_STATE_DIR", "NUMBA_CACHE_DIR")} <= writable
+
+
+def test_the_overlay_in_the_docs_replaces_the_placeholders(tmp_path):
+    page = (ROOT / "docs/deployment.md").read_text()
+    overlay = re.search(r"# production/kustomization.yaml\n(.*?)```", page, re.DOTALL)[1]
+    shutil.copytree(DEPLOY / "kubernetes", tmp_path / "deploy/kubernetes")
+    (tmp_path / "production").mkdir()
+    files = {"kustomization.yaml": overlay, "config.toml": "", "username": "u", "password": "own"}
+    for name, text in files.items():
+        (tmp_path / "production" / name).write_text(text)
+
+    built = run_tool("kustomize", "build", tmp_path / "production")
+    objects = {each["kind"]: each for each in yaml.safe_load_all(built)}
+    pod = objects["Deployment"]["spec"]["template"]["spec"]
+    mount(pod, objects, tmp_path)
+    assert (tmp_path / "etc/stream-elm/sasl/password").read_text() == "own"
+    assert pod["containers"][0]["image"].startswith("registry.example.com/stream-elm:")
+
+
+def test_the_kafka_settings_pass_the_clients_checks_with_the_secret(objects, tmp_path):
+    mount(objects["StatefulSet"]["spec"]["template"]["spec"], objects, tmp_path)
+    config = tomllib.loads((tmp_path / CONFIG).read_text())
+    open_client(Connection(config["bootstrap_servers"], kafka=config["kafka"]))  # connects nowhere
+    assert plain_options(config["kafka"])["sasl_plain_password"] == "change-me"
+
+
+def test_a_scorer_answers_with_what_the_learner_learned(objects, embedded_cluster, start, tmp_path):
+    embedded_cluster.create("events", "labels", "predictions", "dead-letters", "models")
+
+    def run(kind):
+        root, pod = tmp_path / kind, objects[kind]["spec"]["template"]["spec"]
+        mount(pod, objects, root)
+        # The embedded broker speaks neither SASL nor TLS.
+        (root / CONFIG).write_text((root / CONFIG).read_text().partition("[kafka]")[0])
+        [container] = pod["containers"]
+        variables = {each["name"]: each["value"] for each in container["env"]}
+        command = [*json.loads(image_instruction("ENTRYPOINT")), *container["args"]]
+        process = start(kind, command, container_environment(variables, root, embedded_cluster))
+        return process, [v["httpGet"]["path"] for k, v in container.items() if k.endswith("Probe")]
+
+    pods = [run("StatefulSet"), run("Deployment")]
+    embedded_cluster.send_to("events", [(str(n), {"x": n % 2, "label": n % 2}) for n in range(300)])
+    for pod, probes in pods:
+        pod.wait_for_metric("model_version", 1)
+        pod.wait_until_ready()
+        assert [pod.get(path)[0] for path in probes] == [200, 200, 200]
+
+    embedded_cluster.send_to("events", [("new", {"x": 1})])
+    answers = [json.loads(message.value) for message in embedded_cluster.read("predictions", 301)]
+    assert (answers[-1]["id"], answers[-1]["prediction"]) == ("new", 1)
+    for pod, _ in pods:
+        pod.stop()

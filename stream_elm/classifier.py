@@ -11,7 +11,7 @@ from river import base
 from stream_elm.labels import MAX_WEIGHT, Classes, checked_goal, checked_weights
 from stream_elm.learner import Learner
 from stream_elm.network.arrays import Floats
-from stream_elm.network.decision import Goal
+from stream_elm.network.decision import Decision, Goal
 from stream_elm.schema import frames
 from stream_elm.schema.reader import Reader, Row
 from stream_elm.schema.vocabulary import Rows
@@ -90,7 +90,7 @@ class StarELMClassifier(base.MiniBatchClassifier):
         self._nominal = frozenset(() if nominal_attributes is None else nominal_attributes)
         self._classes = Classes()
         entropy = secrets.randbits(63) if seed is None else int(seed) % 2**63
-        self._learner = Learner(self.n_hidden, entropy, self._goal(), self.label_delay)
+        self._learner = Learner(self.n_hidden, entropy, self.label_delay, Decision(self._goal()))
 
     def __setattr__(self, name: str, value: Any) -> None:
         """The delay and the operating point take effect as soon as they are assigned."""
@@ -98,7 +98,8 @@ class StarELMClassifier(base.MiniBatchClassifier):
             if name == "label_delay":
                 self._learner.delay = value = _whole(name, value, least=0)
             elif name in GOAL:
-                self._learner.aim(self._goal(**{name: value}))
+                self._learner.decision.goal = self._goal(**{name: value})
+                self._learner.aim()
         super().__setattr__(name, value)
 
     @property
@@ -112,7 +113,7 @@ class StarELMClassifier(base.MiniBatchClassifier):
     @property
     def thresholds(self) -> dict[Any, float]:
         """By class, summing to 1. The decision is the largest `calibrated / threshold`."""
-        return self._classes.thresholds(self._learner.shift)
+        return self._classes.thresholds(self._learner.decision.shift)
 
     @property
     def feature_importances(self) -> dict[Any, float]:
@@ -181,7 +182,7 @@ class StarELMClassifier(base.MiniBatchClassifier):
 
     def _probabilities(self, rows: Rows, shifted: bool = True) -> Floats:
         learner = self._learner
-        shift = learner.shift if shifted else np.zeros(len(learner.shift))
+        shift = learner.decision.shift if shifted else np.zeros(len(learner.class_counts))
         return learner.predictor.probabilities(rows, learner.blend.weights, shift)
 
     def _learn(
@@ -201,7 +202,7 @@ class StarELMClassifier(base.MiniBatchClassifier):
             rows, weights = rows.take(kept), weights[kept]
         if new:
             self._classes.extend(new)
-            self._learner.goal = self._goal()
+            self._learner.decision.goal = self._goal()
         self._learner.learn(rows, numbers, weights)
 
 

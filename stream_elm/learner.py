@@ -1,4 +1,4 @@
-"""The streaming learner's schedule: when to score, accumulate, solve and rebuild.
+"""The streaming learner's loop: score, accumulate, solve and rebuild.
 
 Every step is driven by counts of rows, never by call boundaries or the clock, so any split of a
 stream into calls gives the same model. Classes are indices here, in order of first appearance.
@@ -6,85 +6,58 @@ stream into calls gives the same model. Classes are indices here, in order of fi
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import Literal
 
 import numpy as np
 
-from stream_elm import rebuild
-from stream_elm.network.arrays import Floats, Ints, one_blas_thread, with_column
+from stream_elm import schedule
+from stream_elm.journal import Journal
+from stream_elm.network.arrays import Floats, Ints, one_blas_thread
 from stream_elm.network.blend import Blend
 from stream_elm.network.decision import Decision, Goal
 from stream_elm.network.drift import ErrorWatch
+from stream_elm.network.heads import Heads
 from stream_elm.network.ridge import Sums, one_hot
 from stream_elm.predictor import Predictor
-from stream_elm.schema.presence import IMPORTANCE, Presence
-from stream_elm.schema.survey import Survey, survey
+from stream_elm.rebuild import YOUNG_ROWS, Order, rebuild
+from stream_elm.schedule import Backoff, Schedule
+from stream_elm.schema.presence import Presence
+from stream_elm.schema.survey import survey
 from stream_elm.schema.vocabulary import Rows, Vocabulary
 from stream_elm.schema.window import Window
 
-BLOCK = 32  # rows scored together, for one step of the blend
-BATCH = 256  # rows accumulated together, for one solve
-YOUTH = 8  # a young model waits for no more than this share (1/8) of its rows
 WINDOW, WINDOW_PER_NODE = 4096, 16
-LONGEST_REBUILD_GAP = 32_768
 LONG_DELAY = 128  # rows; from here on a frozen past predictor does the scoring
 SUPPORT = 32  # rows of a mini-batch that must hold a new attribute before it gets nodes
-MOST_CHANGES = 100
 OBSERVED_GRACE = 256  # labelled rows that one observed row makes old news
-DRIFT_CUT = True
-DRIFT_GAP = 512
-FOLLOW = 4
-
-Kind = Literal["merge", "growth", "drift"]
-
-
-@dataclass(frozen=True)
-class Change:
-    """A rebuild with a cause: attributes retired (merge), appeared (growth), or the error rose."""
-
-    number: int
-    kind: Kind
-    learned: int
-    attributes: tuple[Hashable, ...]
-    nodes_kept: int
+FEW_ROWS = 32  # of a class: until it has these, each of them moves the threshold
+DRIFT = True
+DROP = True
 
 
 @dataclass
 class Learner:
     n_nodes: int
     entropy: int
-    goal: Goal
     delay: int
+    decision: Decision
     vocabulary: Vocabulary = field(default_factory=Vocabulary)
     window: Window = field(default_factory=Window)
     presence: Presence = field(default_factory=Presence)
     predictor: Predictor = field(default_factory=Predictor.blank)
-    heads: list[Sums] = field(default_factory=list)
     past: list[Predictor] = field(default_factory=list)
+    heads: Heads = field(default_factory=lambda: Heads.empty(1, 0))
     blend: Blend = field(default_factory=Blend)
-    decision: Decision = field(default_factory=Decision)
     watch: ErrorWatch = field(default_factory=ErrorWatch)
-    offsets: Floats = field(default_factory=lambda: np.zeros((2, 0)))
-    shift: Floats = field(default_factory=lambda: np.zeros(0))
+    schedule: Schedule = field(default_factory=Schedule)
+    growths: Backoff = field(default_factory=Backoff)
+    drifts: Backoff = field(default_factory=Backoff)
+    journal: Journal = field(default_factory=Journal)
     class_counts: list[int] = field(default_factory=list)
-    changes: list[Change] = field(default_factory=list)
-    flat: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
-    merges: int = 0
-    drifts: int = 0
+    flat: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # columns with no spread
     rebuilds: int = 0
-    learned: int = 0
-    scored: int = 0
-    accumulated: int = 0
-    concept_start: int = 0
-    next_block: int = 1
-    next_batch: int = 1
-    next_rebuild: int = 1
-    next_freeze: int = 0
-    next_growth: int = 0
-    growth_gap: int = 0
-    next_drift: int = 0
-    rebuild_gap: int = 1
-    observed_ahead: int = 0
+    concept_start: int = 0  # the row at which the last drift began
+    history_start: int = 0  # the first row that the long head may know
+    observed_ahead: int = 0  # labelled rows to come whose attributes have been observed already
     vocabulary_limit: int = 0
 
     def observe(self, rows: Rows) -> None:
@@ -100,16 +73,19 @@ class Learner:
             self.tidy()
 
     def learn(self, rows: Rows, labels: Ints, weights: Floats) -> None:
-        start = 0
+        clock, start = self.schedule, 0
+        if len(labels) > 1 and labels.max() >= len(self.class_counts):
+            # A class's first row is taken alone, as it would be in a stream of single rows.
+            firsts = np.unique(labels, return_index=True)[1][np.unique(labels) >= len(self.class_counts)]
+            edges = sorted({0, len(labels), *firsts.tolist(), *(firsts + 1).tolist()})
+            for a, b in zip(edges, edges[1:]):
+                self.learn(rows.part(a, b), labels[a:b], weights[a:b])
+            return
+        novel = labels[0] == len(self.class_counts)
+        if novel:
+            self._add_class()
         while start < len(labels):
-            stop = min(len(labels), start + self.next_block - self.learned)
-            novel = labels[start] == len(self.shift)
-            if novel:
-                self._add_class()
-                stop = start + 1
-            elif stop - start > 1 and (unknown := labels[start:stop] >= len(self.shift)).any():
-                stop = start + int(unknown.argmax())
-            changed = False
+            stop, changed = min(len(labels), start + clock.next_block - clock.learned), False
             if self.observed_ahead:
                 stop = min(stop, start + self.observed_ahead)
                 self.observed_ahead -= stop - start
@@ -117,21 +93,19 @@ class Learner:
                 taken, changed = self.presence.track(rows.part(start, stop), self.vocabulary.owners)
                 stop = start + taken
             part = rows.part(start, stop), labels[start:stop], weights[start:stop]
-            self.window.add(*part, self.learned)
+            self.window.add(*part, clock.learned)
             self.predictor.memory.add(self.predictor.encoder.encode(part[0]), *part[1:])
-            self.learned += stop - start
+            clock.learned += stop - start
             if novel:
-                self.scored = self.learned  # no model could have got a class's first row right
-            if changed or self.learned == self.next_block:
+                clock.take_block()  # no model could have got a class's first row right
+            if changed or clock.learned == clock.next_block:
                 self._step(changed)
             start = stop
         if len(self.vocabulary.keys) > self.vocabulary_limit:
             self.tidy()
 
-    def aim(self, goal: Goal) -> None:
-        self.goal = goal
-        self.offsets = self.decision.offsets(goal, self.blend.scale())
-        self._reshift()
+    def aim(self) -> None:
+        self.decision.aim(self.blend.scale())
 
     def tidy(self) -> None:
         """Drop the tokens that nothing refers to. No result depends on when this happens."""
@@ -145,89 +119,102 @@ class Learner:
         self.vocabulary_limit = len(self.vocabulary.keys) * 3 // 2 + WINDOW
 
     def importances(self) -> dict[Hashable, float]:
-        importance = self.attribute_importance()
+        importance = self._attribute_importance()
         active = np.flatnonzero(~np.isin(self.presence.attributes, self.presence.retired()))
         active = active[np.argsort(-importance[active], kind="stable")]
         names = self.vocabulary.names(self.presence.attributes[active])
         return dict(zip(names, importance[active].tolist(), strict=True))
 
-    def attribute_importance(self) -> Floats:
-        """For each line of `presence`; 0 for the retired."""
+    def _attribute_importance(self) -> Floats:
+        """For each line of `presence`; 0 for those with no column."""
         with one_blas_thread():
-            squares = self.predictor.importance(rebuild.IMPORTANCE_ROWS) ** 2
+            squares = self.predictor.importance() ** 2
         owners = self.vocabulary.owners[self.predictor.encoder.tokens]
         totals = np.bincount(owners, squares, len(self.vocabulary.keys))
         importance = np.sqrt(totals[self.presence.attributes])
         return np.asarray(importance * len(np.unique(owners)) / max(importance.sum(), 1e-300))
 
-    def _reshift(self) -> None:
-        self.shift = self.offsets[0] * self.blend.scale() + self.offsets[1]
-
     def _add_class(self) -> None:
         self._score()
         self.class_counts.append(1)
         self.decision.add_class()
-        for head in self.heads:
-            head.cross = with_column(head.cross)
-        self.aim(self.goal)
+        self.heads.add_class()
+        self.aim()
 
     def _step(self, schema_changed: bool) -> None:
-        drifted = self._score()
-        if drifted and self.learned >= self.next_drift:
-            self._rebuild(drifted)
-        elif schema_changed or self.learned >= self.next_rebuild:
+        clock = self.schedule
+        if since := self._score():
+            self._drift(since)
+        if schema_changed or clock.learned >= clock.next_rebuild:
             self._rebuild()
-        elif self.learned >= self.next_batch:
-            if self._sprouting():
-                self._rebuild(sprouted=self.learned - self.accumulated)
-            else:
-                with one_blas_thread():
-                    self._accumulate()
-                    self.predictor.betas = rebuild.solve_heads(self.heads)
-            self.aim(self.goal)
-        elif min(self.class_counts) < BLOCK and len(self.shift) == 2:
-            self.aim(self.goal)
-        lag = min(self.delay, self.learned // 2)
+        elif clock.learned >= clock.next_batch and self._sprouting():
+            self.growths.spend(clock.learned, schedule.BATCH)
+            self._rebuild(fitted_rows=clock.learned - clock.accumulated)
+            clock.restart_rebuilds(3 * schedule.BATCH, 8 * schedule.BATCH)
+        elif clock.learned >= clock.next_batch:
+            with one_blas_thread():
+                self._accumulate()
+                self.predictor.betas = self.heads.solve(self.predictor.betas, clock.learned)
+            self.aim()
+        elif len(self.class_counts) == 2 and min(self.class_counts) < FEW_ROWS:
+            self.aim()
+        lag = min(self.delay, clock.learned // 2)
         if lag < LONG_DELAY:
             self.past = []
-        elif self.learned >= self.next_freeze:
+        elif clock.learned >= clock.next_freeze:
             self.past = [*self.past[-1:], self.predictor.frozen()]
-            self.next_freeze = self.learned + lag * 2 // 3
-        self.next_block = self.learned + min(BLOCK, max(1, self.learned // YOUTH))
-        self.next_block = min(self.next_block, self.next_batch)
+            clock.next_freeze = clock.learned + lag * 2 // 3
+        clock.plan_block()
 
     def _score(self) -> int:
-        """Fit the blend and the densities to the rows since the last block."""
-        count, self.scored = self.learned - self.scored, self.learned
+        """Fit the blend and the densities to the rows since the last block.
+
+        Return the number of rows since the error rose, or 0 if it has not.
+        """
+        count, n_classes = self.schedule.take_block(), len(self.class_counts)
         if not count:
             return 0
         rows, labels, weights, _ = self.window.latest(count)
-        n_classes = len(self.shift)
         self.class_counts = (self.class_counts + np.bincount(labels, None, n_classes)).tolist()
         if n_classes < 2:
             return 0
-        lag = min(self.delay, self.learned // 2, LONG_DELAY)
-        hidden = np.arange(count + lag, lag, -1)
-        experts = self.predictor.experts(rows, n_classes, hidden)
-        errors = np.count_nonzero((experts[:, 0] + experts[:, 1]).argmax(axis=1) != labels)
         if self.past:
+            own = self.predictor.experts(rows, n_classes, votes=False)
             experts = self.past[0].experts(rows, n_classes)
+        else:
+            lag = min(self.delay, self.schedule.learned // 2, LONG_DELAY)
+            own = experts = self.predictor.experts(rows, n_classes, np.arange(count + lag, lag, -1))
+        errors = np.count_nonzero((own[:, 0] + own[:, 1]).argmax(axis=1) != labels)
         scale = self.blend.scale()
-        self.decision.update((self.blend.weights / scale) @ experts, scale, labels, weights)
+        self.decision.update((self.blend.weights / scale) @ experts, scale, labels)
         self.blend.step(experts, labels, weights)
-        self._reshift()
-        return self.watch.update(count, errors)
+        self.decision.rescale(self.blend.scale())
+        return self.watch.update(count, errors) if DRIFT else 0
+
+    def _drift(self, since: int) -> None:
+        """The short head starts again from the new concept. The long head and the memory keep
+        the old one, which may well come back; the blend sorts them out."""
+        clock = self.schedule
+        self.watch = ErrorWatch()
+        self.concept_start = max(self.concept_start, clock.learned - since)
+        self.journal.record("drift", clock.learned, (), self.n_nodes - 1)
+        with one_blas_thread():
+            self._accumulate()
+            self.heads.flush()
+            self.heads.short.add(self._latest_sums(min(since, len(self.predictor.memory.labels))))
+            self.predictor.betas = self.heads.solve(self.predictor.betas, clock.learned)
+        if clock.learned >= self.drifts.allowed_at:
+            self.drifts.spend(clock.learned, schedule.DRIFT_GAP)
+            clock.restart_rebuilds(max(0, schedule.DRIFT_WAIT - since), schedule.FOLLOW * max(since, schedule.DRIFT_WAIT))
+
+    def _latest_sums(self, count: int) -> Sums:
+        codes, labels, weights = self.predictor.memory.latest(count)
+        targets = one_hot(labels, len(self.class_counts))
+        return Sums.of(self.predictor.layer.outputs(codes), targets, weights)
 
     def _accumulate(self) -> None:
-        count, self.accumulated = self.learned - self.accumulated, self.learned
-        self.next_batch = self.learned + min(BATCH, max(1, self.learned // YOUTH))
-        if not count or not self.heads:
-            return
-        codes, labels, weights = self.predictor.memory.latest(count)
-        outputs = self.predictor.layer.outputs(codes)
-        batch = Sums.of(outputs, one_hot(labels, len(self.shift)), weights)
-        for head, half_life in zip(self.heads, rebuild.HALF_LIVES, strict=True):
-            head.add(batch, 0.5 ** (count / half_life))
+        if count := self.schedule.take_batch():
+            self.heads.add(self._latest_sums(count), count)
         if self.window.size > 2 * self._capacity():
             self.window.trim(self._capacity())
 
@@ -236,80 +223,50 @@ class Learner:
 
     def _sprouting(self) -> bool:
         """Whether the mini-batch holds something common that no node can see."""
-        if self.learned < self.next_growth:
+        count = self.schedule.learned - self.schedule.accumulated
+        if count < SUPPORT or self.schedule.learned < self.growths.allowed_at:
             return False
-        count = self.learned - self.accumulated
         rows = self.window.latest(count).rows
-        counts = np.bincount(rows.tokens[rows.starts[0] : rows.starts[-1]])
-        common = np.flatnonzero(counts >= SUPPORT)
-        strangers = common[~np.isin(common, self.predictor.encoder.tokens, kind="table")]
-        if len(strangers) and not np.isin(self.vocabulary.owners[strangers], self.presence.retired()).all():
+        counts = np.bincount(rows.tokens[rows.starts[0] : rows.starts[-1]], None, len(self.vocabulary.keys))
+        counts[self.predictor.encoder.tokens] = 0
+        strangers = self.vocabulary.owners[np.flatnonzero(counts >= SUPPORT)]
+        if len(strangers) and not np.isin(strangers, self.presence.retired()).all():
             return True
         if not len(self.flat):
             return False
         codes = self.predictor.memory.latest(count)[0][:, self.flat]
         return bool(np.count_nonzero(codes, axis=0).max() >= SUPPORT)
 
-    def _rebuild(self, drifted: int = 0, sprouted: int = 0) -> None:
-        if drifted:
-            self.watch = ErrorWatch()
-            self.next_drift = self.learned + DRIFT_GAP
-            if DRIFT_CUT:
-                self.concept_start = max(self.concept_start, self.learned - drifted)
-        age = self.learned - self.concept_start
-        retired = self.presence.retired()
+    def _rebuild(self, fitted_rows: int = 0) -> None:
+        learned, capacity = self.schedule.learned, self._capacity()
+        age = learned - self.concept_start
         before = self.vocabulary.owners[self.predictor.encoder.tokens]
-        lost = self.presence.attributes[np.isin(self.presence.attributes, np.intersect1d(before, retired))]
+        retired = self.presence.retired()
+        lost = retired[np.isin(retired, before)]
         if len(lost):
-            lines = np.isin(self.presence.attributes, lost)
-            self.presence.table[lines, IMPORTANCE] = self.attribute_importance()[lines]
+            self.presence.note_importance(lost, self._attribute_importance())
+        # The history goes once a new concept has filled the window.
+        carried = learned > capacity and not (DROP and age >= capacity and self.history_start < self.concept_start)
+        if not carried:
+            self.history_start = max(0, learned - capacity)
         with one_blas_thread():
             self._accumulate()
-            replay = self.window.replay(min(age, self._capacity()))
+            replay = self.window.replay(min(learned, capacity))
             found = survey(replay.rows, self.vocabulary, retired)
+            history = self.heads.long if carried else None
+            order = Order(self.n_nodes, len(self.class_counts), fitted_rows or age, age, history)
             self.rebuilds += 1
-            self.predictor, self.heads, kept = rebuild.rebuild(
-                self.predictor,
-                self.heads[0] if age > self._capacity() else None,
-                found.encoder,
-                replay,
-                drifted or sprouted or age,
-                (self.n_nodes, len(self.shift)),
-                np.random.default_rng([self.entropy, self.rebuilds]),
-            )
+            rng = np.random.default_rng([self.entropy, self.rebuilds])
+            self.predictor, self.heads, kept = rebuild(self.predictor, found.encoder, replay, order, rng)
         self.flat = np.flatnonzero(~self.predictor.memory.codes.any(axis=1))
-        gained = self._follow(found, replay.rows.size, before)
+        self.presence.follow(*found.attributes)
+        dense = found.attributes.tokens[~found.attributes.sparse]
+        gained = dense[~np.isin(dense, before)]
         if len(lost):
-            self.merges += 1
-            self.past, self.next_freeze, self.watch = [], 0, ErrorWatch()
-            self._record("merge", lost, kept)
-        if len(gained) and self.learned > rebuild.YOUNG_ROWS:
-            self._record("growth", gained, kept)
-        if drifted:
-            self.drifts += 1
-            self._record("drift", lost[:0], kept)
-        if sprouted:
-            self.growth_gap = min(2 * self.growth_gap + BATCH, LONGEST_REBUILD_GAP) if self.learned < self.next_growth + 4 * self.growth_gap + BATCH else BATCH
-            self.next_growth = self.learned + self.growth_gap
-        if drifted or sprouted:
-            self.rebuild_gap = (drifted or sprouted) * (FOLLOW - 1)
-        elif self.learned >= self.next_rebuild:
-            self.rebuild_gap = min(max(2 * self.rebuild_gap, 1) if self.learned > 1 else 1, LONGEST_REBUILD_GAP)
-        self.next_rebuild = self.learned + self.rebuild_gap
-        self.aim(self.goal)
-
-    def _follow(self, found: Survey, n_rows: int, before: Ints) -> Ints:
-        """Point `presence` at the new columns' attributes. Return those that are new."""
-        owners = self.vocabulary.owners[found.encoder.tokens]
-        firsts = np.flatnonzero(np.diff(owners, prepend=-1))
-        attributes = owners[firsts]
-        hits = np.add.reduceat(found.hits, firsts) if len(firsts) else firsts
-        spans = n_rows - np.minimum.reduceat(found.first, firsts) if len(firsts) else firsts
-        self.presence.follow(attributes, hits, spans, found.sparse[firsts])
-        return attributes[~np.isin(attributes, before) & ~found.sparse[firsts]]
-
-    def _record(self, kind: Kind, attributes: Ints, kept: int) -> None:
-        number = self.changes[-1].number + 1 if self.changes else 1
-        names = tuple(self.vocabulary.names(attributes))
-        change = Change(number, kind, self.learned, names, kept)
-        self.changes = [*self.changes[1 - MOST_CHANGES :], change]
+            self.past, self.schedule.next_freeze, self.watch = [], 0, ErrorWatch()
+            self.journal.record("merge", learned, self.vocabulary.names(lost), kept)
+        if len(gained) and learned > YOUNG_ROWS:
+            self.journal.record("growth", learned, self.vocabulary.names(gained), kept)
+        self.schedule.plan_rebuild()
+        self.schedule.plan_block()
+        self.aim()

@@ -12,6 +12,7 @@ from stream_elm.schema.encoder import Encoder
 from stream_elm.schema.vocabulary import Rows
 
 SCORING_ROWS = 4096  # scored at once, which bounds the memory that a large frame takes
+IMPORTANCE_ROWS = 256  # the latest, over which gradients are averaged
 N_EXPERTS = 4  # the two heads, then the memory's two votes
 
 
@@ -31,12 +32,16 @@ class Predictor:
         )  # fmt: skip
         return cls(encoder, Layer.constant(0), np.zeros((2, 0, 1), np.float32), Memory.empty(none))
 
-    def experts(self, rows: Rows, n_classes: int, hidden: Ints | None = None) -> Floats:
+    def experts(
+        self, rows: Rows, n_classes: int, hidden: Ints | None = None, votes: bool = True
+    ) -> Floats:
         """Scores, as rows × experts × classes. Row `r` does not see the `hidden[r]` latest."""
         codes = self.encoder.encode(rows)
         scores = np.zeros((len(codes), N_EXPERTS, n_classes))
         score_heads(codes, self.layer.weights, self.layer.bias, self.betas, scores)
-        self.memory.vote(codes, np.zeros(len(codes), np.int64) if hidden is None else hidden, scores)
+        if votes and n_classes:
+            unseen = np.zeros(len(codes), np.int64) if hidden is None else hidden
+            self.memory.vote(codes, unseen, scores)
         return scores
 
     def probabilities(self, rows: Rows, blend: Floats, shift: Floats) -> Floats:
@@ -53,9 +58,10 @@ class Predictor:
             return calibrated, np.zeros(0, np.int64)
         return calibrated, probabilities(experts, blend, shift).argmax(axis=1)
 
-    def importance(self, rows: int) -> Floats:
+    def importance(self) -> Floats:
         """Each column's importance to the two heads, over the latest rows."""
-        return self.layer.importance(self.memory.latest(rows)[0], self.betas.sum(axis=0).T)
+        codes = self.memory.latest(IMPORTANCE_ROWS)[0]
+        return self.layer.importance(codes, self.betas.sum(axis=0).T)
 
     def frozen(self) -> "Predictor":
         """A copy that further learning leaves alone. Only the memory is changed in place."""

@@ -1,88 +1,84 @@
 """A rebuild: move the layer and the accumulators onto new columns, through the Star merge."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from stream_elm.network import merge
 from stream_elm.network.arrays import Floats, Ints
+from stream_elm.network.heads import PENALTY, Heads
 from stream_elm.network.layer import Layer, draw, mean_one
 from stream_elm.network.memory import Memory
 from stream_elm.network.ridge import Sums, one_hot
-from stream_elm.predictor import Predictor
+from stream_elm.predictor import IMPORTANCE_ROWS, Predictor
 from stream_elm.schema.encoder import Encoder
 from stream_elm.schema.window import Replay
 
-PENALTY = 3.0
-HALF_LIVES = (50_000.0, 1_000.0)  # rows, for the long and the short head
 YOUNG_ROWS = 256  # up to here a fresh layer beats merging nodes drawn from even fewer rows
 CANDIDATES = 4  # drawn for each free place
 JUDGING_ROWS = 1024  # a sample on which to compare nodes
-IMPORTANCE_ROWS = 256
+REPLAY_BATCH = 512
+CARRY_STEP = 1
 NEW_IMPORTANCE = 1.0
-IMP_SD = 0.0
+
+
+class Order(NamedTuple):
+    """What to build. Counts are of the replay's newest rows."""
+
+    n_nodes: int
+    n_classes: int
+    fitted_rows: int  # those that new nodes are drawn from and judged on
+    concept_rows: int  # those since the last drift
+    history: Sums | None  # the long head, if it knows more than the replay and is to be trusted
 
 
 class Rebuilt(NamedTuple):
     predictor: Predictor
-    heads: list[Sums]
+    heads: Heads
     nodes_kept: int
 
 
-def solve_heads(heads: list[Sums]) -> Floats:
-    return np.array([head.solve(PENALTY).T for head in heads], np.float32, order="C")
+class Sample(NamedTuple):
+    codes: Floats
+    targets: Floats
+    weights: Floats
+
+    def take(self, rows: Ints | slice) -> "Sample":
+        return Sample(self.codes[rows], self.targets[rows], self.weights[rows])
+
+    def fit(self, outputs: Floats) -> Floats:
+        return Sums.of(outputs, self.targets, self.weights).solve(PENALTY).astype(np.float32)
 
 
 def rebuild(
-    old: Predictor,
-    history: Sums | None,
-    encoder: Encoder,
-    replay: Replay,
-    newest: int,
-    shape: tuple[int, int],
-    rng: np.random.Generator,
+    old: Predictor, encoder: Encoder, replay: Replay, order: Order, rng: np.random.Generator
 ) -> Rebuilt:
-    """`shape` is (nodes, classes). New nodes are fitted to the `newest` rows of the replay.
-
-    `history` is the long head, if it knows more than the replay and is still to be trusted.
-    """
-    n_nodes, n_classes = shape
-    codes, targets = encoder.encode(replay.rows), one_hot(replay.labels, n_classes)
-    old_codes = old.encoder.encode(replay.rows)
-    sample = _sample(replay, newest, rng)
-    judged = codes[sample], targets[sample], replay.weights[sample]
+    codes, old_codes = encoder.encode(replay.rows), old.encoder.encode(replay.rows)
+    everything = Sample(codes, one_hot(replay.labels, order.n_classes), replay.weights)
+    chosen = _judging_rows(replay, order.fitted_rows, rng)
+    judged = everything.take(chosen)
 
     layer, importance = Layer.constant(codes.shape[1]), np.ones(codes.shape[1])
     if old.memory.count > YOUNG_ROWS and len(old.layer.bias) > 1:
         layer, importance = _merged(old, encoder, old_codes, codes, judged, rng)
-    kept = len(layer.bias)
-    if places := n_nodes - kept:
-        count = places * (CANDIDATES if kept > 1 else 1)
-        fresh = draw(count, codes[sample], replay.labels[sample], importance, rng)
-        if kept > 1:
-            outputs = layer.outputs(judged[0]).astype(np.float64)
-            residual = judged[1] - outputs @ Sums.of(outputs, *judged[1:]).solve(PENALTY)
-            residual *= judged[2][:, None] / judged[2].max()
-            fresh = fresh.take(merge.best_candidates(fresh.outputs(judged[0]), residual, places))
-        layer = layer.joined(fresh)
+    kept = len(layer.bias) - 1
+    layer = _refilled(layer, order.n_nodes, judged, importance, rng)
 
-    outputs = layer.outputs(codes).astype(np.float64)
-    ages = np.arange(len(codes) - 1, -1, -1)
-    long, short = (replay.weights * 0.5 ** (ages / life) for life in HALF_LIVES)
-    if history is None:
-        history = Sums.of(outputs, targets, long)
-    else:
-        old_outputs = old.layer.outputs(old_codes).astype(np.float64)
-        history = merge.carry_over(history, old_outputs, outputs, targets, replay.weights)
-    heads = [history, Sums.of(outputs, targets, short)]
-    betas = solve_heads(heads)
-    importance = layer.importance(codes[sample[-IMPORTANCE_ROWS:]], betas.sum(axis=0).T)
-    memory = Memory.empty(importance)
+    outputs = layer.outputs(codes)
+    heads = _replayed(outputs, everything, max(0, len(codes) - order.concept_rows))
+    if order.history is not None:
+        part = slice(None, None, CARRY_STEP)
+        heads.long = merge.carry_over(
+            order.history, old.layer.outputs(old_codes[part]), outputs[part], everything.targets[part], replay.weights[part]
+        )
+    betas = heads.solve()
+    memory = Memory.empty(layer.importance(judged.codes[-IMPORTANCE_ROWS:], betas.sum(axis=0).T))
     memory.add(codes, replay.labels, replay.weights)
-    return Rebuilt(Predictor(encoder, layer, betas, memory), heads, kept - 1)
+    return Rebuilt(Predictor(encoder, layer, betas, memory), heads, kept)
 
 
-def _sample(replay: Replay, newest: int, rng: np.random.Generator) -> Ints:
+def _judging_rows(replay: Replay, newest: int, rng: np.random.Generator) -> Ints:
     """Some of the newest rows, and the reserve."""
     size = replay.rows.size
     start = max(replay.reserved, size - newest)
@@ -95,7 +91,7 @@ def _merged(
     encoder: Encoder,
     old_codes: Floats,
     codes: Floats,
-    judged: tuple[Floats, Floats, Floats],
+    judged: Sample,
     rng: np.random.Generator,
 ) -> tuple[Layer, Floats]:
     """The nodes that survive, on the new columns, and those columns' importance."""
@@ -107,11 +103,39 @@ def _merged(
     bias = old.layer.bias + old_codes.mean(axis=0) @ old.layer.weights
     layer = Layer(weights, bias - codes.mean(axis=0) @ weights)
 
-    outputs = layer.outputs(judged[0])
-    if len(before) < len(old.encoder.tokens):
-        beta = Sums.of(outputs.astype(np.float64), *judged[1:]).solve(PENALTY)
-    else:
-        beta = old.betas.sum(axis=0).T
+    outputs = layer.outputs(judged.codes)
+    lost_columns = len(before) < len(old.encoder.tokens)
+    beta = judged.fit(outputs) if lost_columns else old.betas.sum(axis=0).T
     importance = np.full(codes.shape[1], NEW_IMPORTANCE)
-    importance[after] = layer.importance(judged[0][-IMPORTANCE_ROWS:], beta)[after]
-    return layer.take(merge.survivors(layer, outputs, beta, rng)), mean_one(importance)
+    importance[after] = layer.importance(judged.codes[-IMPORTANCE_ROWS:], beta)[after]
+    survivors = layer.take(merge.survivors(layer, outputs, beta, rng))
+    return survivors.levelled(codes[:: max(1, len(codes) // JUDGING_ROWS)]), mean_one(importance)
+
+
+def _refilled(
+    layer: Layer, n_nodes: int, judged: Sample, importance: Floats, rng: np.random.Generator
+) -> Layer:
+    """Fill each free place with the candidate that best explains what the survivors do not."""
+    places, labels = n_nodes - len(layer.bias), judged.targets.argmax(axis=1)
+    if not places:
+        return layer
+    if len(layer.bias) == 1:
+        return layer.joined(draw(places, judged.codes, labels, importance, rng))
+    fresh = draw(places * CANDIDATES, judged.codes, labels, importance, rng)
+    outputs = layer.outputs(judged.codes)
+    residual = judged.targets - outputs @ judged.fit(outputs)
+    residual *= judged.weights[:, None] / judged.weights.max()
+    best = merge.best_candidates(fresh.outputs(judged.codes), residual, places)
+    return layer.joined(fresh.take(best))
+
+
+def _replayed(outputs: Floats, sample: Sample, concept_start: int) -> Heads:
+    """Heads that have learned the replay, in mini-batches, with a drift where there was one."""
+    heads = Heads.empty(outputs.shape[1], sample.targets.shape[1])
+    edges = sorted({0, concept_start, *range(len(outputs), 0, -REPLAY_BATCH)})
+    for start, stop in pairwise(edges):
+        if start and start == concept_start:
+            heads.flush()
+        part = sample.take(slice(start, stop))
+        heads.add(Sums.of(outputs[start:stop], part.targets, part.weights), stop - start)
+    return heads

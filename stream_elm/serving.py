@@ -11,8 +11,8 @@ import numpy as np
 
 from stream_elm import archive
 from stream_elm.classifier import StarELMClassifier
+from stream_elm.journal import Change
 from stream_elm.labels import MAX_CLASSES, MAX_WEIGHT
-from stream_elm.learner import Change
 from stream_elm.network.arrays import Floats
 from stream_elm.network.density import GRID
 from stream_elm.predictor import Predictor
@@ -115,19 +115,16 @@ def load_snapshot(data: bytes) -> Snapshot:
 
 def changes(model: StarELMClassifier, after: int = 0) -> list[Change]:
     """The latest merges, growths and drifts whose number is above `after`."""
-    latest = model._learner.changes
-    if not latest or latest[-1].number <= after:
-        return []
-    return [change for change in latest if change.number > after]
+    return model._learner.journal.after(after)
 
 
 def describe(model: StarELMClassifier) -> Description:
     learner, labels = model._learner, model._classes.labels
     names, table = learner.vocabulary.names(learner.presence.attributes), learner.presence.table
-    pending = learner.window.latest(learner.learned - learner.scored).labels
+    pending = learner.window.latest(learner.schedule.learned - learner.schedule.scored).labels
     counts = learner.class_counts + np.bincount(pending, minlength=len(labels))
     return Description(
-        learned=learner.learned,
+        learned=learner.schedule.learned,
         nodes=model.n_hidden,
         class_counts=dict(zip(labels, counts.tolist(), strict=True)),
         thresholds=model.thresholds,
@@ -138,8 +135,8 @@ def describe(model: StarELMClassifier) -> Description:
             if line[RETIRED]
         },
         presence=dict(zip(names, learner.presence.shares().tolist(), strict=True)),
-        merges=learner.merges,
-        drifts=learner.drifts,
+        merges=learner.journal.merges,
+        drifts=learner.journal.drifts,
         label_delay=model.label_delay,
         densities=_densities(model) if len(labels) > 1 else None,
     )
@@ -147,13 +144,13 @@ def describe(model: StarELMClassifier) -> Description:
 
 def _densities(model: StarELMClassifier) -> Densities | None:
     learner, labels = model._learner, model._classes.labels
-    focus = learner.decision.focus(learner.goal)
+    focus = learner.decision.focus()
     curves = learner.decision.curves(focus)
     if curves is None:
         return None
     rest = labels[1 - focus] if len(labels) == 2 else "others"
     own, others = (masses / (GRID[1] - GRID[0]) for masses in curves)
-    lead = learner.shift[focus] - np.delete(learner.shift, focus).mean()
+    lead = learner.decision.shift[focus] - np.delete(learner.decision.shift, focus).mean()
     cut = float(-lead / learner.blend.scale())
     return Densities(GRID, {labels[focus]: own, rest: others}, cut, labels[focus])
 
@@ -162,5 +159,5 @@ def _view(model: StarELMClassifier) -> Snapshot:
     learner = model._learner
     return Snapshot(
         list(model._classes.labels), model._nominal, learner.vocabulary, learner.predictor,
-        learner.blend.weights, learner.shift,
+        learner.blend.weights, learner.decision.shift,
     )  # fmt: skip

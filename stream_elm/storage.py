@@ -6,8 +6,11 @@ from pathlib import Path
 
 from stream_elm import archive
 from stream_elm.classifier import StarELMClassifier
+from stream_elm.journal import Change, Journal
 from stream_elm.labels import Classes
-from stream_elm.learner import Change, Learner
+from stream_elm.learner import Learner
+from stream_elm.network.heads import Heads
+from stream_elm.schedule import Backoff, Schedule
 from stream_elm.network.blend import Blend
 from stream_elm.network.decision import Decision, Goal
 from stream_elm.network.drift import ErrorWatch
@@ -25,8 +28,8 @@ KIND, VERSION = "stream-elm model", 1
 PARTS = {
     part.__name__: part
     for part in (
-        Blend, Change, Decision, Encoder, ErrorWatch, Goal, Layer, Learner, Memory, Predictor,
-        Presence, Sums, Vocabulary, Window,
+        Backoff, Blend, Change, Decision, Encoder, ErrorWatch, Goal, Heads, Journal, Layer, Learner,
+        Memory, Predictor, Presence, Schedule, Sums, Vocabulary, Window,
     )
 }  # fmt: skip
 

@@ -29,18 +29,22 @@ class Goal:
 class Decision:
     """The evidence about each class's scores, and the offsets that it supports."""
 
+    goal: Goal
     # classes × (own rows, the rest) × bins, of the class's margin over the best other class
     histograms: Floats = field(default_factory=lambda: np.zeros((0, 2, BINS)))
     counts: Floats = field(default_factory=lambda: np.zeros(0))
     # (hits, calls) × strengths × classes, had the shift been applied at that strength
     trials: Floats = field(default_factory=lambda: np.zeros((2, len(STRENGTHS), 0)))
+    # what to add to the scores, and what to add to the logits
+    offsets: Floats = field(default_factory=lambda: np.zeros((2, 0)))
+    shift: Floats = field(default_factory=lambda: np.zeros(0))  # both, in logits
 
     def add_class(self) -> None:
         self.histograms = np.concatenate([self.histograms, np.zeros((1, 2, BINS))])
         self.counts = np.append(self.counts, 1.0)
         self.trials = with_column(self.trials)
 
-    def update(self, scores: Floats, scale: float, labels: Ints, weights: Floats) -> None:
+    def update(self, scores: Floats, scale: float, labels: Ints) -> None:
         """Take in scores (rows × classes), which are logits over `scale`."""
         _add_margins(scores, labels, self.histograms, 0.5 ** (1 / HALF_LIFE))
         keep = 0.5 ** (len(labels) / SHARE_HALF_LIFE)
@@ -49,10 +53,19 @@ class Decision:
             _try_strengths(scores, labels, self._evening() / scale, STRENGTHS, self.trials)
         self.counts = keep * self.counts + np.bincount(labels, minlength=len(self.counts))
 
-    def focus(self, goal: Goal) -> int:
+    def aim(self, scale: float) -> None:
+        """Choose the offsets that the evidence supports now."""
+        self.offsets = self._offsets(self.goal, scale)
+        self.rescale(scale)
+
+    def rescale(self, scale: float) -> None:
+        """Follow a change in the ratio of logits to scores."""
+        self.shift = self.offsets[0] * scale + self.offsets[1]
+
+    def focus(self) -> int:
         """The class that the cut is about."""
-        if goal.positive is not None and goal.positive < len(self.counts):
-            return goal.positive
+        if self.goal.positive is not None and self.goal.positive < len(self.counts):
+            return self.goal.positive
         return len(self.counts) - 1 - int(self.counts[::-1].argmin())
 
     def curves(self, label: int) -> list[Floats] | None:
@@ -60,14 +73,13 @@ class Decision:
         pair = self.histograms[label]
         return density.densities(pair) if pair.sum(axis=1).min() > 0 else None
 
-    def offsets(self, goal: Goal, scale: float) -> Floats:
-        """Two rows: what to add to the scores, and what to add to the logits."""
+    def _offsets(self, goal: Goal, scale: float) -> Floats:
         offsets = np.zeros((2, len(self.counts)))
         if len(self.counts) < 2:
             return offsets
         if goal.positive is not None and goal.positive >= len(self.counts):
             goal = Goal(goal.objective, None, None, None)  # nothing to cut until it has been seen
-        focus = self.focus(goal)
+        focus = self.focus()
         one_against_rest = len(self.counts) == 2 or (
             goal.positive is not None and goal.objective == "f1"
         )

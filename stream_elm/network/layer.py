@@ -35,6 +35,12 @@ class Layer:
     def joined(self, other: "Layer") -> "Layer":
         return Layer(np.hstack([self.weights, other.weights]), np.hstack([self.bias, other.bias]))
 
+    def levelled(self, codes: Floats) -> "Layer":
+        """The same kinks, with each node's input brought back to unit spread."""
+        spread = _spread(codes, self.weights)
+        spread[spread == 0] = 1
+        return Layer(self.weights / spread, self.bias / spread)
+
     def importance(self, codes: Floats, beta: Floats) -> Floats:
         """For each column, the root mean square of the output's gradient, scaled to mean 1."""
         firing = (self.outputs(codes) > 0).astype(np.float32)
@@ -71,15 +77,20 @@ def draw(
         difference[race > last[:, None]] = 0
 
     sample = codes[:: max(1, n_rows // SPREAD_ROWS)]
-    gap = (difference * difference).sum(axis=1)
-    # The pair's own gap bounds the scale when the sample misses a rare column.
-    spread = np.maximum((sample @ difference.T).std(axis=0), gap / 16)
+    spread = _spread(sample, difference.T)
     weights = difference / np.maximum(spread, 1e-12)[:, None]
     bias = -(weights * (codes[first] + codes[second])).sum(axis=1) / 2
     return Layer(np.ascontiguousarray(weights.T), bias)
 
 
+def _spread(codes: Floats, weights: Floats) -> Floats:
+    """Of each node's input. The floor keeps a node on a quiet column from being a cliff."""
+    floor = LEAST_SPREAD * np.linalg.norm(weights, axis=0)
+    return np.asarray(np.maximum((codes @ weights).std(axis=0), floor))
+
+
 CLASS_EVENING = 0.0
+LEAST_SPREAD = 0.3
 
 
 @kernel

@@ -11,6 +11,8 @@ FEWEST_ROWS = 512  # at least a mini-batch, which is read back from here
 MOST_ROWS = 4096
 RECENT_ROWS = 512
 LANES = 64  # the nearest row of each lane votes: a top-64 that costs one SIMD pass
+PLACE_BITS = MOST_ROWS // LANES - 1
+INFINITY_BITS = 0x7F800000
 IMPORTANCE_FLOOR = 0.05  # no column is ignored altogether
 METRIC_POWER = 2.0
 NEAR_POWER = 3
@@ -35,8 +37,8 @@ class Memory:
         return cls(
             np.zeros((len(importance), size), np.float32),
             np.zeros(size, np.float32),
-            np.zeros(size, np.int64),
-            np.zeros(size),
+            np.zeros(size, np.int32),
+            np.zeros(size, np.float32),
             ((importance + IMPORTANCE_FLOOR) ** METRIC_POWER).astype(np.float32),
         )
 
@@ -87,57 +89,81 @@ def _vote(
 ) -> None:  # fmt: skip
     size = len(labels)
     distances = np.empty(min(size, (count + LANES - 1) // LANES * LANES), np.float32)
+    columns, factors = np.zeros(len(metric) + 4, np.int64), np.zeros(len(metric) + 4, np.float32)
+    shares, nearest = np.empty(RECENT_ROWS, np.float32), np.empty(LANES, np.int32)
+    tallies = np.empty((4, out.shape[2]))
     for row in range(len(queries)):
         seen = max(0, count - hidden[row])
-        _measure(queries[row], codes, norms, metric, distances)
+        _measure(queries[row], codes, norms, metric, columns, factors, distances)
         for number in range(max(seen, count - size), max(count, len(distances))):
             distances[number % size] = np.inf
         ages = min(RECENT_ROWS, seen - max(0, count - size))
-        _recent_vote(distances, labels, weights, (seen - 1) % size, ages, out[row, -2])
-        _nearest_vote(distances, labels, weights, out[row, -1], power)
+        _recent_vote(distances, labels, weights, seen, ages, shares, tallies, out[row, -2])
+        _nearest_vote(distances, labels, weights, nearest, out[row, -1], power)
 
 
 @kernel
-def _measure(query: Floats, codes: Floats, norms: Floats, metric: Floats, out: Floats) -> None:
+def _measure(
+    query: Floats, codes: Floats, norms: Floats, metric: Floats,
+    columns: Ints, factors: Floats, out: Floats,
+) -> None:  # fmt: skip
     """Softened squared distances as |m|² - 2·q·m + |q|², in which the query's zeros are free."""
-    own = np.float32(0)
+    own, used = np.float32(0), 0
     for column in range(len(query)):
-        own += metric[column] * query[column] * query[column]
+        if query[column] != 0:
+            own += metric[column] * query[column] * query[column]
+            columns[used], factors[used] = column, np.float32(-2) * metric[column] * query[column]
+            used += 1
+    factors[used : used + 4] = 0
     for slot in range(len(out)):
         out[slot] = norms[slot] + own
-    for column in range(len(query)):
-        factor = np.float32(-2) * metric[column] * query[column]
-        if factor != 0:
-            for slot in range(len(out)):
-                out[slot] += factor * codes[column, slot]
+    for at in range(0, used, 4):  # four columns a pass, to spare loads and stores of `out`
+        a, b = codes[columns[at]], codes[columns[at + 1]]
+        c, d = codes[columns[at + 2]], codes[columns[at + 3]]
+        fa, fb, fc, fd = factors[at], factors[at + 1], factors[at + 2], factors[at + 3]
+        for slot in range(len(out)):
+            out[slot] += fa * a[slot] + fb * b[slot] + fc * c[slot] + fd * d[slot]
     for slot in range(len(out)):
         out[slot] = abs(out[slot]) + np.float32(SOFTENING)
 
 
 @kernel
 def _recent_vote(
-    distances: Floats, labels: Ints, weights: Floats, slot: int, ages: int, out: Floats
-) -> None:
-    for age in range(1, ages + 1):
-        out[labels[slot]] += weights[slot] / (distances[slot] * distances[slot] * np.float32(age))
-        slot = slot - 1 if slot else len(labels) - 1
+    distances: Floats, labels: Ints, weights: Floats, seen: int, ages: int,
+    shares: Floats, tallies: Floats, out: Floats,
+) -> None:  # fmt: skip
+    tallies[:] = 0  # four of them, so that a run of one class does not wait on its own sum
+    while ages > 0:  # twice if the rows wrap round the ring
+        start = (seen - ages) % len(labels)
+        stop = min(len(labels), start + ages)
+        near, weight, label = distances[start:stop], weights[start:stop], labels[start:stop]
+        for at in range(len(near)):
+            shares[at] = weight[at] / (near[at] * near[at] * np.float32(np.int32(ages - at)))
+        for at in range(len(near)):
+            tallies[at & 3, np.uint32(label[at])] += shares[at]
+        ages -= len(near)
+    for at in range(len(out)):
+        out[at] = tallies[0, at] + tallies[1, at] + tallies[2, at] + tallies[3, at]
     _normalise(out)
 
 
 @kernel
-def _nearest_vote(distances: Floats, labels: Ints, weights: Floats, out: Floats, power: int) -> None:
-    nearest = np.full(LANES, np.inf, np.float32)
-    starts = np.zeros(LANES, np.int32)
-    for start in range(0, len(distances), LANES):
-        part = distances[start : start + LANES]
+def _nearest_vote(
+    distances: Floats, labels: Ints, weights: Floats, nearest: Ints, out: Floats, power: int
+) -> None:
+    """Positive floats sort as their bits do. With a row's place in its lane in the last six bits,
+    one integer minimum finds both the distance and the row."""
+    bits = distances.view(np.int32)
+    nearest[:] = INFINITY_BITS
+    for place in range(len(distances) // LANES):
+        part = bits[place * LANES : (place + 1) * LANES]
         for lane in range(len(part)):
-            closer = part[lane] < nearest[lane]
-            starts[lane] = np.int32(start) if closer else starts[lane]
-            nearest[lane] = part[lane] if closer else nearest[lane]
+            nearest[lane] = min(nearest[lane], np.int32(part[lane] & ~PLACE_BITS | place))
     for lane in range(LANES):
-        if nearest[lane] < np.inf:
-            slot = starts[lane] + lane
-            out[labels[slot]] += weights[slot] / np.float64(nearest[lane]) ** power
+        if nearest[lane] < INFINITY_BITS:
+            slot = (nearest[lane] & PLACE_BITS) * LANES + lane
+            d = np.float64(distances[slot])
+            out[labels[slot]] += weights[slot] / (d * d * (d if power > 2 else 1.0) * (d if power > 3 else 1.0))
     _normalise(out)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from stream_elm.network.arrays import Floats, Ints
 from stream_elm.network.layer import Layer
-from stream_elm.network.ridge import Sums, gram, solve
+from stream_elm.network.ridge import Sums
 
 CARRY_PENALTY = 0.01  # only to make the map between layers unique
 
@@ -47,13 +47,17 @@ def carry_over(history: Sums, old: Floats, new: Floats, targets: Floats, weights
     With `new ≈ old·A + R`, the part that A explains comes from the history itself, and the
     residual R is taken from these rows, scaled up to the history's weight.
     """
-    root = np.sqrt(weights)[:, None]
+    root = np.sqrt(weights).astype(np.float32)[:, None]
     old, new = old * root, new * root
-    mapping = solve(gram(old), old.T @ new, CARRY_PENALTY * weights.mean())
-    residual = new - old @ mapping
-    scale = history.weight / weights.sum()
-    return Sums(
-        mapping.T @ history.gram @ mapping + scale * gram(residual),
-        mapping.T @ history.cross + scale * residual.T @ (targets * root),
-        history.weight,
+    seen = Sums.of(old, new, np.ones(len(old)))
+    mapping = seen.solve(CARRY_PENALTY * weights.mean())
+    residual = new - old @ mapping.astype(np.float32)
+    carried = Sums(
+        np.triu(mapping.T @ history.whole_gram() @ mapping),
+        mapping.T @ history.cross,
+        0.0,
     )
+    unexplained = Sums.of(residual, targets * root, np.ones(len(old)))
+    carried.add(unexplained, share=history.weight / weights.sum())
+    carried.weight = history.weight
+    return carried

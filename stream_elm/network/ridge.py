@@ -3,11 +3,14 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
-from stream_elm.network.arrays import Floats, Ints
+from stream_elm.network.arrays import Floats, Ints, kernel
 
-ROUNDING = 1e-13  # of the trace: keeps the solve defined when huge weights swamp the penalty
+# Shares of the trace that join the penalty, each tried in turn until the system is definite.
+# They only matter when huge weights, or a million identical rows, swamp the penalty.
+EXACT_MARGINS = (1e-13, 1e-10)
+SINGLE_MARGINS = (3e-8, 1e-6, 1e-4, 1e-2)  # for products taken in float32
 
 
 def gram(outputs: Floats) -> Floats:
@@ -15,26 +18,30 @@ def gram(outputs: Floats) -> Floats:
     return outputs.T @ outputs
 
 
-def solve(gram: Floats, cross: Floats, penalty: float) -> Floats:
-    """The β of `(gram + penalty·I) β = cross`, by Cholesky."""
-    system = gram.astype(np.float64)
-    system.flat[:: len(system) + 1] += penalty + ROUNDING * system.trace()
-    _, beta, failed = lapack.dposv(system.T, cross, lower=True, overwrite_a=True)
-    if failed:
-        raise np.linalg.LinAlgError("the accumulated HᵀH is not positive definite")
-    return np.asarray(beta)
+def solve(
+    gram: Floats, cross: Floats, penalty: float, margins: tuple[float, ...] = EXACT_MARGINS
+) -> Floats:
+    """The β of `(gram + penalty·I) β = cross`, by Cholesky. Reads the upper triangle."""
+    for margin in margins:
+        system = gram.astype(np.float64, order="C")
+        system.flat[:: len(system) + 1] += penalty + margin * system.trace()
+        _, beta, failed = lapack.dposv(system.T, cross, lower=True, overwrite_a=True)
+        if not failed:
+            return np.asarray(beta)
+    raise np.linalg.LinAlgError("the accumulated HᵀH is not positive definite")
 
 
 def one_hot(labels: Ints, n_classes: int) -> Floats:
-    return (labels[:, None] == np.arange(n_classes)).astype(np.float64)
+    return (labels[:, None] == np.arange(n_classes)).astype(np.float32)
 
 
 @dataclass
 class Sums:
-    """HᵀH and HᵀT over some rows, and their total weight.
+    """HᵀH (its upper triangle) and HᵀT over some rows, and their total weight.
 
-    Only these data terms are ever decayed, and the penalty is added when solving. Recursive
-    least squares with forgetting blows up on quiet input; this cannot.
+    Products are taken in float32 and summed in float64. Only these data terms are ever decayed,
+    and the penalty is added when solving. Recursive least squares with forgetting blows up on
+    quiet input; this cannot.
     """
 
     gram: Floats
@@ -42,17 +49,33 @@ class Sums:
     weight: float
 
     @classmethod
-    def of(cls, outputs: Floats, targets: Floats, weights: Floats) -> "Sums":
-        root = np.sqrt(weights)[:, None]
-        scaled = outputs * root
-        return cls(gram(scaled), scaled.T @ (targets * root), float(weights.sum()))
+    def zero(cls, n_nodes: int, n_classes: int) -> "Sums":
+        return cls(np.zeros((n_nodes, n_nodes)), np.zeros((n_nodes, n_classes)), 0.0)
 
-    def add(self, other: "Sums", keep: float) -> None:
-        """Decay to the share `keep`, then take in `other`."""
-        self.gram *= keep
-        self.gram += other.gram
-        self.cross = keep * self.cross + other.cross
-        self.weight = keep * self.weight + other.weight
+    @classmethod
+    def of(cls, outputs: Floats, targets: Floats, weights: Floats) -> "Sums":
+        if (weights != 1).any():
+            root = np.sqrt(weights).astype(np.float32)[:, None]
+            outputs, targets = outputs * root, targets * root
+        upper = blas.ssyrk(1.0, outputs.T, lower=True).T
+        return cls(upper, outputs.T @ targets, float(weights.sum()))
+
+    def add(self, other: "Sums", keep: float = 1.0, share: float = 1.0) -> None:
+        """Decay to `keep`, then take in a `share` of `other`."""
+        _blend(self.gram, other.gram, keep, share)
+        self.cross = keep * self.cross + share * other.cross
+        self.weight = keep * self.weight + share * other.weight
+
+    def whole_gram(self) -> Floats:
+        return np.asarray(self.gram + np.triu(self.gram, 1).T)
 
     def solve(self, penalty: float) -> Floats:
-        return solve(self.gram, self.cross, penalty)
+        return solve(self.gram, self.cross, penalty, SINGLE_MARGINS)
+
+
+@kernel
+def _blend(upper: Floats, other: Floats, keep: float, share: float) -> None:
+    for i in range(len(upper)):
+        row, added = upper[i, i:], other[i, i:]
+        for j in range(len(row)):
+            row[j] = keep * row[j] + share * added[j]

@@ -49,7 +49,12 @@ class Presence:
         absences = self.clock - self.table[:, LAST_SEEN]
         return np.asarray(np.minimum(self.table[:, RECENT] * RECENT_KEEP**absences, 1))
 
-    def follow(self, attributes: Ints, hits: Floats, spans: Floats, sparse: Mask) -> None:
+    def note_importance(self, attributes: Ints, importance: Floats) -> None:
+        """Keep, from the importance of every line, that of these attributes as they go."""
+        lines = self._line_of[attributes]
+        self.table[lines, IMPORTANCE] = importance[lines]
+
+    def follow(self, attributes: Ints, hits: Ints, spans: Ints, sparse: Mask) -> None:
         """Watch these attributes, and the retired. New ones start from the evidence given."""
         table = np.zeros((len(attributes), 8))
         table[:, LAST_SEEN], table[:, RECENT] = self.clock, hits / spans

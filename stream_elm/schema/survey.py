@@ -18,13 +18,18 @@ LINK_ROWS = 1024  # enough to estimate correlations
 LINK_SHRINKAGE = 0.05  # the least variance, as a share, that the other columns cannot explain
 
 
-class Survey(NamedTuple):
-    """An encoder, and for each of its columns what the window showed."""
+class Attributes(NamedTuple):
+    """What the window showed of each attribute that has columns."""
 
-    encoder: Encoder
-    sparse: Mask  # absent means zero
+    tokens: Ints
     hits: Ints  # rows that hold it
-    first: Ints  # the first of them
+    spans: Ints  # rows since the first of those
+    sparse: Mask  # absent means zero
+
+
+class Survey(NamedTuple):
+    encoder: Encoder
+    attributes: Attributes
 
 
 def survey(rows: Rows, vocabulary: Vocabulary, retired: Ints) -> Survey:
@@ -42,7 +47,17 @@ def survey(rows: Rows, vocabulary: Vocabulary, retired: Ints) -> Survey:
     unfilled = Encoder(tokens, centre, scale, usual, np.zeros(0, np.int64), np.zeros((0, 0)))
     sample = rows.take(np.arange(rows.size - 1, -1, -max(1, rows.size // LINK_ROWS)))
     encoder = _with_filling(unfilled, unfilled.encode(sample))
-    return Survey(encoder, sparse, present.sum(axis=1), present.argmax(axis=1))
+    return Survey(encoder, _by_attribute(vocabulary.owners[tokens], present, sparse))
+
+
+def _by_attribute(owners: Ints, present: Mask, sparse: Mask) -> Attributes:
+    """An attribute's columns are neighbours."""
+    firsts = np.flatnonzero(np.diff(owners, prepend=-1))
+    if not len(firsts):
+        return Attributes(owners, firsts, firsts, sparse)
+    hits = np.add.reduceat(present.sum(axis=1), firsts)
+    spans = present.shape[1] - np.minimum.reduceat(present.argmax(axis=1), firsts)
+    return Attributes(owners[firsts], hits, spans, sparse[firsts])
 
 
 def _choose(rows: Rows, vocabulary: Vocabulary, retired: Ints) -> Ints:

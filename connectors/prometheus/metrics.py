@@ -59,6 +59,7 @@ def _learning(learning: Learning, counts: Counts) -> Iterator[Metric]:
     yield counter("schema_merges_total", "Merges caused by a lost attribute.", counts.merges)
     yield gauge("frozen", "1 while learning is frozen.", learning.frozen)
     yield gauge("pending_joins", "Events waiting for a label.", learning.pending)
+    yield gauge("pending_labels", "Labels waiting for their event.", learning.early_labels)
     yield counter("joins_total", "What became of events and labels.", counts.join, "outcome")
     yield histogram("checkpoint_duration_seconds", "Time to checkpoint.", learning.checkpoints)
     yield gauge(

@@ -107,11 +107,15 @@ def flow() -> list:
             {"{{outcome}}": "rate(@joins_total[]) > 0"},
         ),
         graph(
-            "Waiting for labels",
-            "Events held for their label, and the median number of rows learned between an "
-            "answer and its label.",
+            "Waiting in the join",
+            "Events held for their label, labels held for their event, and the median number of "
+            "rows learned between an answer and its label. Labels pile up when ids do not match.",
             "short",
-            {"pending events": "@pending_joins", "label delay in rows": "@label_delay_rows"},
+            {
+                "events": "@pending_joins",
+                "labels": "@pending_labels",
+                "label delay in rows": "@label_delay_rows",
+            },
         ),
         graph(
             "Dead letters",

@@ -114,6 +114,23 @@ tests:
 
   - interval: 1m
     input_series:
+      - {series: 'stream_elm_labels_total{job="bad"}', values: 0+10x30}
+      - {series: 'stream_elm_pending_labels{job="bad"}', values: 0+10x30}
+      - {series: 'stream_elm_labels_total{job="labels-come-first"}', values: 0+10x30}
+      - {series: 'stream_elm_pending_labels{job="labels-come-first"}', values: 0 10x30}
+      - {series: 'stream_elm_labels_total{job="one-stray"}', values: 0 1x30}
+      - {series: 'stream_elm_pending_labels{job="one-stray"}', values: 0 1x30}
+    alert_rule_test:
+      - alertname: StreamElmLabelsUnmatched
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {job: bad, severity: warning}
+            exp_annotations:
+              summary: Most labels find no event with their id.
+              runbook: docs/runbook.md#streamelmlabelsunmatched
+
+  - interval: 1m
+    input_series:
       - {series: 'stream_elm_labels_total{job="bad"}', values: 0+1000x30}
       - {series: 'stream_elm_joins_total{job="bad", outcome="late"}', values: 0+50x30}
       - {series: 'stream_elm_joins_total{job="bad", outcome="orphaned"}', values: 0+1x30}
@@ -226,12 +243,20 @@ tests:
     input_series:
       - {series: 'stream_elm_ready{job="bad"}', values: 1x5 stale}
       - {series: 'up{job="bad"}', values: 1x5 0x20}
+      - {series: 'stream_elm_ready{job="gone", instance="a"}', values: 1x5 stale}
+      - {series: 'up{job="gone", instance="a"}', values: 1x5 stale}
+      - {series: 'stream_elm_ready{job="moved", instance="a"}', values: 1x5 stale}
+      - {series: 'up{job="moved", instance="b"}', values: _x5 1x20}
       - {series: 'up{job="not-ours"}', values: 0x25}
     alert_rule_test:
       - alertname: StreamElmDown
         eval_time: 20m
         exp_alerts:
           - exp_labels: {job: bad, severity: critical}
+            exp_annotations:
+              summary: The service cannot be scraped.
+              runbook: docs/runbook.md#streamelmdown
+          - exp_labels: {job: gone, severity: critical}
             exp_annotations:
               summary: The service cannot be scraped.
               runbook: docs/runbook.md#streamelmdown

@@ -76,6 +76,17 @@ groups:
           summary: Events arrive, but no label has for an hour.
           runbook: docs/runbook.md#streamelmlabelsstopped
 
+      # Such labels count as orphaned only when their wait ends, which may be weeks away.
+      - alert: StreamElmLabelsUnmatched
+        expr: |
+          sum by (job) (delta(stream_elm_pending_labels[1h]))
+            > 0.5 * (sum by (job) (increase(stream_elm_labels_total[1h])) >= 10)
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Most labels find no event with their id.
+          runbook: docs/runbook.md#streamelmlabelsunmatched
+
       # Expiry alone is no loss: many events never get a label.
       - alert: StreamElmJoinsDropped
         expr: |
@@ -151,8 +162,11 @@ groups:
           runbook: docs/runbook.md#streamelmnotready
 
       # Any job that has exported these metrics, so that the rule needs no job's name.
+      # Service discovery drops a pod that is gone, which leaves no `up` to be 0.
       - alert: StreamElmDown
-        expr: up == 0 and on (job) last_over_time(stream_elm_ready[1d])
+        expr: |
+          up == 0 and on (job) last_over_time(stream_elm_ready[1d])
+          or max by (job) (last_over_time(stream_elm_ready[1h])) unless on (job) up
         for: 2m
         labels: {severity: critical}
         annotations:

@@ -1,13 +1,17 @@
+import json
 import re
 
 import yaml
 
+from connectors.cli import rollback, serve
+from deploy.grafana.build import DASHBOARD
 from tests.support.deploy import DEPLOY, ROOT
 from tests.support.tools import run_tool
 
 FOLDER = DEPLOY / "prometheus"
 GROUPS = yaml.safe_load((FOLDER / "alerts.yml").read_text())["groups"]
 ALERTS = {rule["alert"]: rule for group in GROUPS for rule in group["rules"]}
+RUNBOOK = (ROOT / "docs/runbook.md").read_text()
 
 
 def test_promtool_accepts_the_configuration_and_passes_the_rules_cases():
@@ -22,7 +26,15 @@ def test_every_alert_has_a_case_in_which_it_fires():
 
 
 def test_every_alert_links_to_its_own_section_of_the_runbook():
-    sections = re.findall(r"^### (\w+)$", (ROOT / "docs/runbook.md").read_text(), re.MULTILINE)
+    sections = re.findall(r"^### (\w+)$", RUNBOOK, re.MULTILINE)
     assert sections == list(ALERTS)
     for name, rule in ALERTS.items():
         assert rule["annotations"]["runbook"] == f"docs/runbook.md#{name.lower()}"
+
+
+def test_the_runbook_names_only_flags_and_panels_that_exist():
+    options = [*serve.command.params, *rollback.command.params]
+    flags = {flag for option in options for flag in option.opts}
+    assert set() < set(re.findall(r"--\w[\w-]*", RUNBOOK)) <= flags
+    titles = {panel["title"] for panel in json.loads(DASHBOARD.read_text())["panels"]}
+    assert set() < set(re.findall(r"(?<!\*)\*(\w[\w ]*)\*", RUNBOOK)) <= titles

@@ -70,6 +70,8 @@ def test_the_pods_fit_the_image(objects, kind):
 
     assert container["image"] == f"stream-elm:{version}"
     assert pod["enableServiceLinks"] is False
+    assert container["resources"]["requests"].keys() == {"cpu", "memory"}
+    assert "memory" in container["resources"]["limits"]
     assert image_instruction("USER").startswith(f"{pod['securityContext']['runAsUser']}:")
     assert container["ports"][0]["containerPort"] == int(image["STREAM_ELM_METRICS_PORT"])
 

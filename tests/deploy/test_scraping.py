@@ -114,12 +114,14 @@ def test_the_signals_move_when_they_should_and_every_panel_has_data(
     assert not troubled("drifts_total")
 
     cluster.send_to(cluster.topics.events, [("poison", b"{not json")])
+    cluster.send_to(cluster.topics.labels, [("stray", "fine")])
     send(1500, drifted)
     assert troubled("drifts_total") == {"load", "gauge"}
     assert troubled("stuck") == {"gauge"}
     scores = prometheus.values("stream_elm_attribute_drift_score", by="attribute")
     assert scores["load"] > 0.4 > 0.15 > scores["hum"]
     assert prometheus.values("stream_elm_drifts_total > 0")
+    prometheus.wait_for("stream_elm_pending_labels == 1")
 
     for alert in ("ImportantAttributeVanished", "AttributeDrift", "PredictionDrift", "DeadLetters"):
         prometheus.wait_for(f"ALERTS{{alertname='StreamElm{alert}', alertstate='firing'}}")

@@ -42,6 +42,7 @@ class Learning:
     """None for a classifier other than Star-ELM."""
     frozen: bool = False
     pending: int = 0
+    early_labels: int = 0
     checkpoints: Durations = Durations()
     checkpointed_at: float | None = None
 

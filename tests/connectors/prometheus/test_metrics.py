@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from connectors.pipeline.counts import JOIN_OUTCOMES, SKIPS
 from connectors.pipeline.monitors.status import Durations, Learning, Status
 from connectors.pipeline.pipeline import Pipeline
 from connectors.pipeline.records import Event
@@ -130,6 +131,9 @@ def test_the_docs_list_exactly_the_metrics_that_exist(exporter):
     page = (Path(__file__).parents[3] / "docs/monitoring.md").read_text()
     listed = re.findall(r"^\| `(stream_elm_\w+)[`{]", page, re.MULTILINE)
     assert sorted(listed) == sorted(name for name in exported if "_process_" not in name)
+    for name, values in ("skipped_total", SKIPS), ("joins_total", JOIN_OUTCOMES):
+        meaning = re.search(rf"`stream_elm_{name}.*?\|(.*)", page)[1]
+        assert set(values) <= set(re.findall(r"`(\w+)`", meaning))
 
 
 def test_the_density_bins_split_at_the_cut():

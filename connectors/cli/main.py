@@ -36,10 +36,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        try:
-            command: click.Command = importlib.import_module(f"connectors.cli.{cmd_name}").command
-        except ModuleNotFoundError:  # TEMPORARY until every command exists
-            return None
+        command: click.Command = importlib.import_module(f"connectors.cli.{cmd_name}").command
         return command
 
     def make_context(self, *args: Any, **kwargs: Any) -> click.Context:

@@ -125,6 +125,7 @@ class Learner:
                 pipeline.learner.describe(),
                 pipeline.settings.freeze,
                 pipeline.pending,
+                pipeline.early_labels,
             )
             self._learning = copy.deepcopy(self.counts), learning
         return Status(

@@ -97,6 +97,10 @@ class Watcher:
             problem = f"cannot reach Kafka at {self._servers}: {fault}"
             self._view = replace(self._view, problem=problem, reachable=False)
             self._disconnect()
+        if self._view.writable and not self._checked_outputs:
+            self._checked_outputs = True
+            for output in self._outputs:
+                output.check(self._client)
 
     def _describe(self, admin: Admin) -> View:
         started = time.monotonic()
@@ -104,10 +108,6 @@ class Watcher:
         inputs = {name: topics[name] for name in self._inputs if name in topics}
         missing = [o for o in self._outputs if o.name not in topics and not o.create(admin)]
         problem = missing[0].complaint() if missing else None
-        if not missing and not self._checked_outputs:
-            self._checked_outputs = True
-            for output in self._outputs:
-                output.check(self._client)
         return View(problem, True, not missing, inputs, offsets_at(admin, inputs, LATEST), started)
 
     def _commit(self) -> None:
@@ -116,7 +116,8 @@ class Watcher:
             return
         group, offsets = wanted
         try:
-            self._admin.commit(group, {p: offsets[p] for p in offsets if p in self._view.ends})
+            if existing := {p: offsets[p] for p in offsets if p in self._view.ends}:
+                self._admin.commit(group, existing)
         except (KafkaFault, Denied) as fault:
             self._disconnect()  # kafka-python would go on asking a coordinator that has moved
             self._commit_failures += 1

@@ -6,7 +6,7 @@ import signal
 import click
 
 from connectors.cli.logs import start_logging
-from connectors.cli.serve import _catch_stop_signals as catch_stop_signals
+from connectors.cli.serve import catch_stop_signals
 from connectors.errors import import_extra
 
 INTERRUPTED = 130  # What a shell reports for Ctrl-C.
@@ -17,8 +17,8 @@ INTERRUPTED = 130  # What a shell reports for Ctrl-C.
 def command(no_live: bool) -> None:
     """Run the service on an embedded Kafka broker and real data, beside a River forest.
 
-    Labels come late, and half-way three attributes vanish. It takes about half a minute, uses
-    no network beyond this machine, and leaves no files.
+    Labels come late, and half-way three attributes vanish. A second Star-ELM, which never merges,
+    shows what the merge gains. It takes about half a minute, and listens only on loopback.
     """
     # Nothing needs tidying yet, and the compiler can swallow a KeyboardInterrupt.
     signal.signal(signal.SIGINT, signal.SIG_DFL)

@@ -1,8 +1,9 @@
-"""The demo's experiment: a producer, the real service, and a River forest on the same rows."""
+"""The demo's experiment: a producer, the real service, and two rivals on the same rows."""
 
 import logging
 import tempfile
 import threading
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -12,9 +13,10 @@ from itertools import islice
 from pathlib import Path
 
 import msgspec
-from river import datasets
+from river import datasets, stats
 
 from connectors.cli.feeder import Feeder
+from connectors.cli.terminal import collect_log
 from connectors.files.evaluation import Entrant
 from connectors.files.examples import Example, open_examples
 from connectors.files.schedule import Step, schedule
@@ -24,12 +26,12 @@ from connectors.kafka.clients.interface import Partition, Reader
 from connectors.kafka.embedded import EmbeddedBroker
 from connectors.kafka.service import serve
 from connectors.kafka.settings import Connection, ServiceSettings, Topics
+from connectors.pipeline import pipeline
 from connectors.pipeline.monitors.quality import Quality, summarize
 from connectors.pipeline.monitors.status import Status
 from connectors.pipeline.settings import Class, DecodingSettings, ModelSettings, PipelineSettings
 
-ROWS = 20_000
-RATE = 1_000  # Events a second: slow enough to watch.
+ROWS = 10_000
 POSITIVE, NEGATIVE = "anomaly", "normal"
 STREAM = FileSettings(
     str(datasets.Shuttle().path),
@@ -38,17 +40,18 @@ STREAM = FileSettings(
     drop=("f1", "f7", "f9"),  # The three that correlate most with the label.
     after=ROWS // 2,
 )
-SERVICE, FOREST = "Star-ELM, on Kafka", "River's random forest"
+SERVICE, UNMERGED, FOREST = "Star-ELM, on Kafka", "Star-ELM, no merge", "River's random forest"
 FOREST_SETTINGS = ModelSettings(classifier="river.forest.ARFClassifier", seed=1)
 SERVICE_SETTINGS = ModelSettings(seed=1, positive_class=POSITIVE)
 
-_BURST = 50  # Rows sent between two looks at the predictions.
+# Slow enough to watch. A steady trickle would cost several times the CPU of these bursts.
+_BURST_ROWS, _BURST_SECONDS = 50, 0.09
 _MAX_AHEAD = 400  # On a busy machine the producer waits, so that the labels are no later than said.
 _WARM_UP_ROWS = 600  # Enough to run every kernel, through a rebuild and a merge.
 
 
 def warm_up() -> None:
-    """Compile the learner's kernels on a model that is thrown away, so that the run never stalls."""
+    """Compile the learner's kernels on a model that is thrown away, so the run never stalls."""
     stream = replace(STREAM, delay=10, after=_WARM_UP_ROWS * 3 // 4)
     entrant = Entrant(SERVICE, SERVICE_SETTINGS, stream)
     for labels, event in _steps(stream, _WARM_UP_ROWS):
@@ -63,9 +66,12 @@ class Demo:
 
     def __init__(self) -> None:
         self.labels: list[Class | None] = []
-        self.answers: dict[str, dict[int, Class | None]] = {SERVICE: {}, FOREST: {}}
+        self.answers: dict[str, dict[int, Class | None]] = {SERVICE: {}, UNMERGED: {}, FOREST: {}}
         self.status = Status("all", problem="starting")
         self.news: list[str] = []
+        self._unmerged = Entrant(UNMERGED, SERVICE_SETTINGS, STREAM)
+        self._forest = Entrant(FOREST, FOREST_SETTINGS, STREAM)
+        self._means = {name: stats.Mean() for name in STREAM.drop}
 
     @property
     def answered(self) -> int:
@@ -79,42 +85,59 @@ class Demo:
 
     def run(self, show: Callable[[], object], stopping: Callable[[], bool]) -> None:
         topics = Topics()
-        forest = Entrant(FOREST, FOREST_SETTINGS, STREAM)
         with ExitStack() as stack:
             broker = stack.enter_context(EmbeddedBroker())
             for topic in (topics.events, topics.labels, topics.predictions, topics.dead_letter):
                 broker.create_topic(topic)
             # The service uses its default client. This side takes the one that needs less CPU.
             connection = broker.connection("librdkafka")
-            stack.enter_context(_pipeline_log(self.news))
+            self.news = stack.enter_context(collect_log(pipeline.log.name, logging.INFO))
             service = stack.enter_context(self._serving(broker.connection()))
-            feeder = stack.enter_context(closing(Feeder(connection, topics, RATE, own_ids=True)))
+            feeder = stack.enter_context(closing(Feeder(connection, topics, None, own_ids=True)))
             start = {Partition(topics.predictions, 0): 0}
             reader = stack.enter_context(closing(open_client(connection).reader(start)))
             steps = _steps(STREAM, ROWS)
             while not (stopping() or self._finished()):
+                next_burst = time.monotonic() + _BURST_SECONDS
                 if service.done():
                     service.result()  # It ends early only by raising.
                 if not self.status.problem and len(self.labels) - self.answered < _MAX_AHEAD:
-                    for step in islice(steps, _BURST):
-                        feeder.send(step)
-                        self._race(forest, step)
+                    self._send(list(islice(steps, _BURST_ROWS)), feeder)
                 self._collect(reader)
                 show()
+                time.sleep(max(0, next_burst - time.monotonic()))
 
     def _finished(self) -> bool:
         return self.answered == ROWS and self.status.counts.learned == ROWS
 
-    def _race(self, forest: Entrant, step: Step) -> None:
-        forest.learn(step.labels)
-        if event := step.event:
-            if event.row == STREAM.after + 1:
-                self.news.append(f"the producer stops sending {', '.join(STREAM.drop)}")
-            self.labels.append(event.label)
-            self.answers[FOREST][event.row] = forest.answer(event).prediction
+    def _send(self, burst: list[Step], feeder: Feeder) -> None:
+        for step in burst:
+            feeder.send(step)
+        for labels, event in burst:
+            self._unmerged.learn(labels)
+            self._forest.learn(labels)
+            if event:
+                self._ask_rivals(event)
+
+    def _ask_rivals(self, event: Example) -> None:
+        if event.row == STREAM.after + 1:
+            self.news.append(f"the producer stops sending {', '.join(STREAM.drop)}")
+        self.labels.append(event.label)
+        self.answers[FOREST][event.row] = self._forest.answer(event).prediction
+        self.answers[UNMERGED][event.row] = self._unmerged.answer(self._filled(event)).prediction
+
+    def _filled(self, event: Example) -> Example:
+        """The usual remedy for a lost attribute: its mean. The model sees no loss, so no merge."""
+        attributes = dict(event.attributes)
+        for name, mean in self._means.items():
+            if name in attributes:
+                mean.update(attributes[name])
+            else:
+                attributes[name] = mean.get()
+        return replace(event, attributes=attributes)
 
     def _collect(self, reader: Reader) -> None:
-        for messages in reader.poll(0.01).values():
+        for messages in reader.poll(0).values():
             for message in messages:
                 answer = msgspec.json.decode(message.value or b"")
                 self.answers[SERVICE][int(answer["id"])] = answer["prediction"]
@@ -142,20 +165,3 @@ def _steps(stream: FileSettings, rows: int) -> Iterator[Step]:
 
     with open_examples(stream) as examples:
         yield from schedule(map(named, islice(examples, rows)), stream.delay, examples.warnings)
-
-
-@contextmanager
-def _pipeline_log(lines: list[str]) -> Iterator[None]:
-    """Collect what the service's pipeline logs about its model."""
-
-    def keep(record: logging.LogRecord) -> bool:
-        lines.append(record.getMessage())
-        return False
-
-    logger = logging.getLogger("connectors.pipeline.pipeline")
-    logger.setLevel(logging.INFO)
-    logger.addFilter(keep)
-    try:
-        yield
-    finally:
-        logger.removeFilter(keep)

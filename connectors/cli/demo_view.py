@@ -12,7 +12,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from connectors.cli.demo_run import FOREST, POSITIVE, ROWS, SERVICE, STREAM, Demo
+from connectors.cli.demo_run import FOREST, POSITIVE, ROWS, SERVICE, STREAM, UNMERGED, Demo
 from connectors.cli.terminal import percent
 from connectors.pipeline.monitors.quality import ClassQuality, Quality
 from stream_elm.serving import Description
@@ -21,14 +21,17 @@ INTRODUCTION = (
     "Nine sensors of a NASA space shuttle. About 7% of the events are anomalies.",
     f"Each label comes {STREAM.delay} events late. Half-way, three sensors vanish.",
 )
-COLOURS = {SERVICE: "cyan", FOREST: "yellow"}
+COLOURS = {SERVICE: "cyan", UNMERGED: "red", FOREST: "yellow"}
 HEADINGS = ("Accuracy", "Balanced", "Caught", "False alarms")
 RECENT_ROWS = 1_000
+LINE_ROWS = 500
+WORST_ERROR = 0.5  # The balanced error of guessing, and the top of the chart.
 BLOCKS = " ▁▂▃▄▅▆▇█"
 CHART_COLUMNS, CHART_HEIGHT = 50, 2  # With its names and a frame, the chart fits in 80 columns.
 NAME_WIDTH = 22
 FRAME_SECONDS = 0.25
 NEWS_LINES = 2
+ATTRIBUTES_A_LINE = 5
 
 
 class PlainView:
@@ -38,7 +41,14 @@ class PlainView:
         self._rows_shown = self._news_shown = 0
 
     def __enter__(self) -> Self:
-        self._print(*INTRODUCTION, f"Each line scores the last {RECENT_ROWS:,} events.", "")
+        self._print(
+            *INTRODUCTION,
+            f"Each line gives the accuracy, and the anomalies caught, in {LINE_ROWS} events.",
+            "",
+            self._line(
+                "Event", ("Star-ELM", "No merge", "River forest"), "Threshold", "Attributes"
+            ),
+        )
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -46,22 +56,26 @@ class PlainView:
 
     def update(self) -> None:
         demo = self._demo
-        while demo.answered >= self._rows_shown + RECENT_ROWS:
-            self._rows_shown = end = self._rows_shown + RECENT_ROWS
-            ours, theirs = (demo.quality(name, end - RECENT_ROWS, end) for name in COLOURS)
+        while demo.answered >= self._rows_shown + LINE_ROWS:
+            self._rows_shown = end = self._rows_shown + LINE_ROWS
+            scores = [demo.quality(name, end - LINE_ROWS, end) for name in COLOURS]
+            if end <= STREAM.delay:
+                self._print(f"{end:>6,}  waiting for the first labels")
+                continue
+            cells = [f"{percent(each.accuracy)} {_caught(each, '/'):>5}" for each in scores]
             model = _description(demo)
-            self._print(
-                f"{end:>6,}  accuracy {percent(ours.accuracy):>6} "
-                f"(forest {percent(theirs.accuracy):>6})  "
-                f"caught {_anomalies(ours).correct:>2} of {_anomalies(ours).labelled:>2} "
-                f"(forest {_anomalies(theirs).correct:>2})  "
-                f"threshold {_threshold(model)}  attributes {len(model.importances) if model else 0}"
-            )
+            active = len(model.importances) if model else 0
+            self._print(self._line(f"{end:,}", cells, _threshold(model), str(active)))
         # The producer runs ahead, and news of the loss must not precede the last line before it.
         if not self._rows_shown < STREAM.after < len(demo.labels):
             news = demo.news[self._news_shown :]
             self._news_shown += len(news)
             self._print(*(f"        >> {line}" for line in news))
+
+    @staticmethod
+    def _line(event: str, scores: Iterable[str], threshold: str, attributes: str) -> str:
+        cells = "".join(f"{cell:>15}" for cell in scores)
+        return f"{event:>6}{cells}{threshold:>12}{attributes:>12}"
 
     def _print(self, *lines: str) -> None:
         for line in lines:
@@ -101,9 +115,8 @@ class LiveView:
             "",
             _scores(demo, [recent]),
             "",
-            _beside("Anomalies caught", Text("0 to 100%, along the stream", "dim"), "dim"),
+            _beside("Balanced error", Text(f"0 to {WORST_ERROR:.0%}, over time", "dim"), "dim"),
             *(_beside(name, _chart(demo, name), colour) for name, colour in COLOURS.items()),
-            "",
             _beside("Attributes, by\nimportance", _attributes(model), "dim"),
             _beside("Threshold", f"alert from a probability of {_threshold(model)}", "dim"),
             *news,
@@ -115,17 +128,22 @@ class LiveView:
 def print_summary(demo: Demo, console: Console) -> None:
     after = STREAM.after
     spans = [
-        ("Before the loss", 0, after),
+        ("Before the loss", RECENT_ROWS, after),  # Until then, some had no model.
         (f"The next {RECENT_ROWS:,} events", after, after + RECENT_ROWS),
         ("The rest", after + RECENT_ROWS, ROWS),
     ]
     counts = demo.status.counts
     console.print("Summary", style="bold")
     console.print(_scores(demo, spans))
+    ours, unmerged, forest = (_mistakes(demo.quality(name, *spans[1][1:])) for name in COLOURS)
     console.print(
         f"\nThe service answered {counts.answered:,} events, learned {counts.learned:,} labels "
         f"and made {counts.merges} merge{'s' * (counts.merges != 1)}.\n"
-        "The forest is ARFClassifier on its defaults, given the same events and labels.\n"
+        f"Mistakes in the {RECENT_ROWS:,} events after the loss: {ours} with the merge, "
+        f"{unmerged} without it,\nand {forest} for the forest.\n\n"
+        "All three had the same events and labels. With no merge, each lost sensor is\n"
+        "filled in with its mean. The forest is ARFClassifier on its defaults, which aim\n"
+        "at plain accuracy; Star-ELM's aim at balanced accuracy.\n\n"
         "On your own data: stream-elm evaluate FILE --label COLUMN --compare"
     )
 
@@ -144,18 +162,20 @@ def _scores(demo: Demo, spans: Iterable[tuple[str, int, int]]) -> Table:
                 Text(name, colour),
                 percent(quality.accuracy),
                 percent(quality.balanced_accuracy),
-                f"{anomalies.correct} of {anomalies.labelled}",
+                _caught(quality),
                 str(anomalies.predicted - anomalies.correct),
             )
     return table
 
 
 def _chart(demo: Demo, learner: str) -> Text:
-    """The share of anomalies caught in each stretch of the stream, as bars."""
+    """The balanced error in each stretch of the stream, as bars."""
     stretch, steps = ROWS // CHART_COLUMNS, len(BLOCKS) - 1
     starts = range(0, demo.answered - stretch + 1, stretch)
-    recalls = [_anomalies(demo.quality(learner, row, row + stretch)).recall or 0 for row in starts]
-    heights = [round(recall * CHART_HEIGHT * steps) for recall in recalls]
+    scores = [demo.quality(learner, row, row + stretch).balanced_accuracy for row in starts]
+    # The lowest block is the floor: it marks a stretch that was scored and had no mistake.
+    scale = (CHART_HEIGHT * steps - 1) / WORST_ERROR
+    heights = [0 if score is None else 1 + round((1 - score) * scale) for score in scores]
     lines = []
     for level in reversed(range(CHART_HEIGHT)):
         bars = "".join(BLOCKS[min(max(height - level * steps, 0), steps)] for height in heights)
@@ -170,16 +190,16 @@ def _attributes(model: Description | None) -> Table:
     active, retired = (model.importances, model.retired) if model else ({}, {})
     top = max(active.values(), default=0) or 1
     cells = [
-        Text(f"{name} vanished", "magenta")
+        Text(f"{name} lost", "magenta")
         if name in retired
-        else Text.assemble(f"{name} ", ("━" * round(12 * active[name] / top) or "╴", "cyan"))
+        else Text.assemble(f"{name} ", ("━" * round(6 * active[name] / top) or "╴", "cyan"))
         for name in sorted(active | retired, key=str)
     ]
-    table = Table.grid(padding=(0, 2))
-    for _ in range(3):
-        table.add_column(width=15)
-    for row in range(3):
-        table.add_row(*cells[row::3] or [""])
+    table = Table.grid(padding=(0, 1))
+    for _ in range(ATTRIBUTES_A_LINE):
+        table.add_column(width=9)
+    for line in (cells[:ATTRIBUTES_A_LINE], cells[ATTRIBUTES_A_LINE:]):
+        table.add_row(*line or [""])
     return table
 
 
@@ -192,6 +212,15 @@ def _beside(name: str, content: RenderableType, style: str = "") -> Table:
 
 def _anomalies(quality: Quality) -> ClassQuality:
     return quality.classes.get(POSITIVE, ClassQuality(0, 0, 0))
+
+
+def _caught(quality: Quality, of: str = " of ") -> str:
+    anomalies = _anomalies(quality)
+    return f"{anomalies.correct}{of}{anomalies.labelled}"
+
+
+def _mistakes(quality: Quality) -> int:
+    return quality.rows - sum(each.correct for each in quality.classes.values())
 
 
 def _description(demo: Demo) -> Description | None:

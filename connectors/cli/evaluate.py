@@ -1,8 +1,10 @@
 """`stream-elm evaluate`."""
 
 import json
+import logging
 import os
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
 
 _OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
 _PLOT_SUFFIXES = (".png", ".svg", ".pdf")
+_SEED = 1  # Two runs on one file give the same report, so that what-ifs can be compared.
 
 
 @click.command("evaluate", short_help="Try the model on a file of your own.")
@@ -51,33 +54,40 @@ def command(
         if plot.suffix.lower() not in _PLOT_SUFFIXES:
             raise UserError(f"--plot takes a name that ends in one of {', '.join(_PLOT_SUFFIXES)}")
         import_extra("matplotlib", "plot")
+    if save and save.exists() and not save.is_file():
+        raise UserError(f"--save replaces a file, and {save} is not a regular one")
     if save and model.classifier and not model.allow_pickle:
         raise UserError("--save writes a --classifier as a pickle, so it needs --allow-pickle")
+    if model.seed is None:
+        model = replace(model, seed=_SEED)
 
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Before NumPy loads. Idle threads spin.
     from connectors.cli.evaluate_view import print_report
-    from connectors.cli.terminal import warn
+    from connectors.cli.terminal import collect_log, warn
     from connectors.files.evaluation import Evaluation
     from connectors.files.examples import open_examples
     from connectors.files.peers import PEERS
     from connectors.files.report import build_report
 
-    with open_examples(file, model.nominal_attributes) as examples:
+    with (
+        collect_log("connectors", logging.WARNING) as logged,
+        open_examples(file, (*model.nominal_attributes, *attributes.ignore)) as examples,
+    ):
         evaluation = Evaluation(examples, model, attributes, PEERS if compare else {})
         _run(evaluation, predictions)
+    examples.warnings += logged
+    if save:
+        _save(evaluation, save)
+    if plot:
+        from connectors.files.plot import draw
+
+        draw(evaluation, plot)
     report = build_report(evaluation)
     if as_json:
         click.echo(json.dumps(report, indent=2))
     else:
         print_report(report, file)
     warn(report["warnings"])
-    if save:
-        from stream_elm.storage import write_privately
-
-        write_privately(save, evaluation.model.pipeline.learner.dumps())
-    if plot:
-        from connectors.files.plot import draw
-
-        draw(evaluation, plot)
 
 
 def _run(evaluation: "Evaluation", predictions: Path | None) -> None:
@@ -91,6 +101,18 @@ def _run(evaluation: "Evaluation", predictions: Path | None) -> None:
             advance()
             if output:
                 output.add(example, answer)
+
+
+def _save(evaluation: "Evaluation", path: Path) -> None:
+    import stream_elm
+
+    learner = evaluation.model.pipeline.learner
+    if evaluation.settings.classifier:
+        data = learner.dumps()
+        path.touch(mode=0o600)  # A model may hold raw rows.
+        path.write_bytes(data)
+    else:
+        stream_elm.save(learner.model, path)
 
 
 def _check_outputs(source: Path, outputs: dict[str, Path | None]) -> None:

@@ -27,17 +27,15 @@ file_options = settings_group(
         metavar="COLUMN",
         help="The rows' ids, which are no attribute.  [default: id]",
     ),
-    click.option(
-        "--encoding", default=FileSettings.encoding, show_default=True, help="Of a text file."
-    ),
-    click.option(
+    setting("--encoding", default=FileSettings.encoding, help="The encoding of a text file."),
+    setting(
         "--decimal",
         type=click.Choice([".", ","]),
         help="The decimal mark of a CSV file.  [default: as its numbers show]",
     ),
-    click.option("--delay", type=_ROWS, metavar="ROWS", default=0, help="Labels come this late."),
-    click.option("--event-time", metavar="COLUMN", help="When each row happened."),
-    click.option("--label-time", metavar="COLUMN", help="When its label became known."),
+    setting("--delay", type=_ROWS, metavar="ROWS", default=0, help="Labels come this late."),
+    setting("--event-time", metavar="COLUMN", help="When each row happened."),
+    setting("--label-time", metavar="COLUMN", help="When its label became known."),
     names_setting("--drop", metavar="NAMES", help="Attributes that vanish after row --after."),
     setting("--after", type=_ROWS, metavar="ROW", default=0, help="The last row that has them."),
 )

@@ -1,5 +1,8 @@
-"""What the file commands share on the terminal: a console, a progress bar and warnings."""
+"""What the file commands share on the terminal: a console, a progress bar, and warnings."""
 
+import io
+import logging
+import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -16,6 +19,8 @@ _REFRESH_SECONDS = 0.2
 
 def plain_console(**options: Any) -> Console:
     """A console that finds no markup in users' text."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name may not fit the locale's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
     return Console(markup=False, emoji=False, highlight=False, **options)
 
 
@@ -46,6 +51,33 @@ def progress_bar(share_read: Callable[[], float | None]) -> Iterator[Callable[[]
 
     with bar:
         yield advance
+
+
+@contextmanager
+def collect_log(name: str, level: int) -> Iterator[list[str]]:
+    """Yields a list that grows by what this logger is told, in place of its usual output."""
+    lines: list[str] = []
+    handler = _Collector(lines)
+    logger = logging.getLogger(name)
+    usual = logger.level, logger.propagate
+    logger.setLevel(level)
+    logger.propagate = False
+    logger.addHandler(handler)
+    try:
+        yield lines
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(usual[0])
+        logger.propagate = usual[1]
+
+
+class _Collector(logging.Handler):
+    def __init__(self, lines: list[str]) -> None:
+        super().__init__()
+        self._lines = lines
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._lines.append(record.getMessage())
 
 
 def warn(warnings: Iterable[str]) -> None:

@@ -32,6 +32,10 @@ class Record(NamedTuple):
     line: int
     cells: list[str]
 
+    def width(self) -> int:
+        """Up to the last cell that is not empty."""
+        return max(place for place, cell in enumerate(self.cells, 1) if cell)
+
 
 def read_delimited(lines: Iterator[str], settings: FileSettings, codes: Collection[str]) -> Table:
     top = list(islice(lines, LAYOUT_LINES))
@@ -110,19 +114,18 @@ def _find_layout(top: list[str], label: str) -> tuple[str, Record]:
 
 def _find_header(records: list[Record], label: str) -> Record:
     """The first row that names most columns. Titles and rows of group names leave gaps."""
-    width = median_high(
-        max(place for place, cell in enumerate(record.cells, 1) if cell) for record in records
-    )
+    width = median_high(record.width() for record in records)
     for record in records:
         names = {fold(cell) for cell in record.cells if cell}
-        if len(names) >= max(2, width - 1) or (label in names and 2 * len(names) > width):
+        full = len(names) >= max(2, width - 1) and record.width() >= width
+        if full or (label in names and 2 * len(names) > width):
             return record
     return records[0]
 
 
 def _aligned(records: Iterator[Record], header: Record) -> Iterator[Record]:
     """Rows of data, each as wide as the header. A shifted row would be misread, so it stops."""
-    width = max(place for place, name in enumerate(header.cells, 1) if name)
+    width = header.width()
     for record in records:
         line, cells = record
         if cells == header.cells:  # Also where files were joined with cat.

@@ -108,6 +108,8 @@ class Evaluation:
             raise UserError(f"no row of {file.name} has a label in the column {file.label!r}")
         if len(self.baselines.known) == 1:
             warnings.append(f"every label is {next(iter(self.baselines.known))!r}")
+        if not self.model.scores.overall().rows:
+            warnings.append("no answer could be scored: the file ends before a label is learned")
 
     def _take(self, step: Step) -> tuple[Example, Prediction] | None:
         others: list[Entrant | Baselines] = [*self.peers, self.baselines]
@@ -137,6 +139,12 @@ class Evaluation:
         for name in (*attributes.include, *attributes.ignore, *attributes.rename, *sorted(nominal)):
             if not examples.matches(name):
                 examples.warnings.append(f"the settings name {name!r}, which matches no attribute")
+        for name, text in examples.free_text.items():
+            if self._rules.apply({name: None}):
+                examples.warnings.append(
+                    f"column {name!r} is text that hardly repeats, such as {text[:40]!r}, so it "
+                    "teaches the model nothing; turn it into plain numbers, or --ignore it"
+                )
 
 
 def _split(file: FileSettings) -> int | None:

@@ -9,15 +9,17 @@ from itertools import chain, islice
 from typing import Any
 
 from connectors.errors import UserError, printable
-from connectors.files.labels import LabelColumn
+from connectors.files.labels import ID_SHARE, LabelColumn
 from connectors.files.settings import FileSettings
 from connectors.files.source import open_table
-from connectors.files.table import SAMPLE_ROWS, Row, Table, fold
+from connectors.files.table import SAMPLE_ROWS, Row, Table, fold, tidy
 from connectors.pipeline.attributes import AttributeRules
+from connectors.pipeline.classes import class_key
 from connectors.pipeline.records import Unreadable
 from connectors.pipeline.settings import AttributeSettings, Class
 
 LISTED_COLUMNS = 40  # About what can be read in one line of an error.
+MIN_TEXTS = 50  # Fewer values than this say little about whether a column's values repeat.
 # The service takes fields of these names out of every event, so no model may depend on them.
 RESERVED = ("id", "label")
 
@@ -70,6 +72,7 @@ class Examples:
         known_ids = [value for value in ids if value not in (None, "")]
         self.ids_repeat = len(set(known_ids)) < len(known_ids)
         self._settle_attributes()
+        self.free_text = _free_text(sample, self.columns)
         labels = [(row.fields.get(label), f"{self._unit} {row.number}") for row in sample]
         self._label = LabelColumn(label, labels, self.warnings)
 
@@ -96,9 +99,13 @@ class Examples:
 
     def _flat(self, row: Row) -> Row:
         try:
-            return Row(row.number, self._flatten.apply(row.fields))
+            fields = self._flatten.apply(row.fields)
         except Unreadable as error:
             raise UserError(f"{self._unit} {row.number}: {error}") from None
+        for name, value in fields.items():
+            if type(value) is str and not value.isascii():
+                fields[name] = tidy(value)
+        return Row(row.number, fields)
 
     def _find(self, name: str) -> str | None:
         """The column of that name, or else of that name in another letter case."""
@@ -142,6 +149,20 @@ class Examples:
         if labelled < happened:
             raise UserError(f"{place}: the label's time, {written}, is before its event's")
         return happened, labelled
+
+
+def _free_text(sample: list[Row], columns: list[str]) -> dict[str, str]:
+    """Columns of text that hardly repeats, such as dates, each with its first value."""
+    texts: dict[str, list[str]] = {name: [] for name in columns}
+    for row in sample:
+        for name, value in row.fields.items():
+            if type(value) is str and name in texts and isinstance(class_key(value), str):
+                texts[name].append(value)
+    return {
+        name: values[0]
+        for name, values in texts.items()
+        if len(values) >= MIN_TEXTS and len(set(values)) > ID_SHARE * len(values)
+    }
 
 
 def _seconds(value: Any, column: str, place: str) -> float:

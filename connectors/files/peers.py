@@ -2,17 +2,18 @@
 
 from typing import Any
 
-from river import compose, linear_model, preprocessing
+from river import compose, linear_model, multiclass, preprocessing
 
 PEERS = {
     "Adaptive random forest": "river.forest.ARFClassifier",
     "Hoeffding tree": "river.tree.HoeffdingTreeClassifier",
-    "Softmax regression": f"{__name__}.softmax_regression",
+    "Logistic regression": f"{__name__}.logistic_regression",
 }
 
 
-def softmax_regression() -> Any:
+def logistic_regression() -> Any:
     """A linear model needs its numbers scaled and its text one-hot."""
     numbers = compose.SelectType(int, float) | preprocessing.StandardScaler()
     text = compose.SelectType(str) | preprocessing.OneHotEncoder(drop_zeros=True)
-    return (numbers + text) | linear_model.SoftmaxRegression()
+    # River's SoftmaxRegression has no intercept, which ruins it on uneven classes.
+    return (numbers + text) | multiclass.OneVsRestClassifier(linear_model.LogisticRegression())

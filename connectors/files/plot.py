@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
-from matplotlib.ticker import PercentFormatter, StrMethodFormatter
+from matplotlib.ticker import FuncFormatter, MaxNLocator, StrMethodFormatter
 
 from connectors.errors import printable
 from connectors.files.evaluation import Evaluation, Milestone
@@ -79,7 +79,8 @@ def _accuracy(axes: Axes, evaluation: Evaluation) -> None:
     axes.set_title(f"{name}: accuracy over the last {window:,} rows{late}", pad=12)
     axes.set(xlabel="row", xlim=(0, evaluation.rows))
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
-    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=None if np.ptp(axes.get_ylim()) < 0.25 else 0))
+    axes.yaxis.set_major_locator(MaxNLocator(8, steps=[1, 2, 5, 10]))
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:g}%"))
     axes.grid(axis="y", alpha=0.25)
     if axes.get_legend_handles_labels()[0]:
         axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.14), ncols=4, fontsize=9.5)

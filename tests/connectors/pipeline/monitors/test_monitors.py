@@ -62,6 +62,12 @@ def test_batch_size_does_not_change_the_report():
     assert others == [one, one]
 
 
+def test_key_order_does_not_change_the_report():
+    events, rng = rows(1500), random.Random(0)
+    shuffled = [dict(rng.sample(list(row.items()), len(row))) for row in events]
+    assert serve(Monitors(), shuffled).report() == serve(Monitors(), events).report()
+
+
 def test_restored_monitors_go_on_exactly_and_classes_keep_their_type():
     original = serve(Monitors(), rows(3333))
     original.scored([True, "x", 2.5], [True, 7, 2.5], [None, True, "x"])

@@ -20,10 +20,10 @@ def command(no_live: bool) -> None:
     Labels come late, and half-way three attributes vanish. A second Star-ELM, which never merges,
     shows what the merge gains. It takes about half a minute, and listens only on loopback.
     """
+    import_extra("confluent_kafka", "demo")
     # Nothing needs tidying yet, and the compiler can swallow a KeyboardInterrupt.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    import_extra("confluent_kafka", "demo")
     click.echo("Starting. The first run also compiles the learner, which takes some seconds.")
     start_logging("warning")
 

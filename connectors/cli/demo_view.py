@@ -199,7 +199,7 @@ def _attributes(model: Description | None) -> Table:
     for _ in range(ATTRIBUTES_A_LINE):
         table.add_column(width=9)
     for line in (cells[:ATTRIBUTES_A_LINE], cells[ATTRIBUTES_A_LINE:]):
-        table.add_row(*line or [""])
+        table.add_row(*line or [Text()])
     return table
 
 

@@ -66,14 +66,13 @@ def command(
     from connectors.cli.terminal import collect_log, warn
     from connectors.files.evaluation import Evaluation
     from connectors.files.examples import open_examples
-    from connectors.files.peers import PEERS
     from connectors.files.report import build_report
 
     with (
         collect_log("connectors", logging.WARNING) as logged,
         open_examples(file, (*model.nominal_attributes, *attributes.ignore)) as examples,
     ):
-        evaluation = Evaluation(examples, model, attributes, PEERS if compare else {})
+        evaluation = Evaluation(examples, model, attributes, compare)
         _run(evaluation, predictions)
     examples.warnings += logged
     if save:

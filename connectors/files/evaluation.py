@@ -1,7 +1,7 @@
 """Test-then-train on a file: every learner answers each row before it may learn from it."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from connectors.errors import UserError
@@ -72,30 +72,27 @@ class Baselines:
 
 
 class Evaluation:
-    """`peers` gives the import paths of River classifiers to run beside the model, by name."""
+    """`compare` runs some of River's learners beside the model."""
 
     def __init__(
         self,
         examples: Examples,
         model: ModelSettings,
         attributes: AttributeSettings,
-        peers: Mapping[str, str],
+        compare: bool,
     ) -> None:
         self.examples = examples
         self.settings = model
         file = examples.settings
         self.model = Entrant(model.classifier or "Star-ELM", model, file)
-        self.peers = [
-            Entrant(name, ModelSettings(classifier=path, seed=model.seed), file)
-            for name, path in peers.items()
-        ]
+        self._rules = AttributeRules(attributes)
+        self.peers = self._peers() if compare else []
         self.baselines = Baselines(file)
         self.milestones: list[Milestone] = []
         self.rows = 0
         pipeline = self.model.pipeline
         pipeline.on_change = lambda change: self.milestones.append(Milestone(self.rows, change))
         self.classes = Classes(pipeline.learner.classes(), MAX_CLASSES)
-        self._rules = AttributeRules(attributes)
         self._check_names(attributes)
 
     def run(self) -> Iterator[tuple[Example, Prediction]]:
@@ -110,6 +107,13 @@ class Evaluation:
             warnings.append(f"every label is {next(iter(self.baselines.known))!r}")
         if not self.model.scores.overall().rows:
             warnings.append("no answer could be scored: the file ends before a label is learned")
+
+    def _peers(self) -> list[Entrant]:
+        from connectors.files.peers import peer_settings  # River's forests are slow to import.
+
+        found = self._rules.apply(dict.fromkeys(self.examples.categories))
+        peers = peer_settings({*found, *self.settings.nominal_attributes}, self.settings.seed)
+        return [Entrant(name, peer, self.examples.settings) for name, peer in peers.items()]
 
     def _take(self, step: Step) -> tuple[Example, Prediction] | None:
         others: list[Entrant | Baselines] = [*self.peers, self.baselines]

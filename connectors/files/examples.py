@@ -72,7 +72,7 @@ class Examples:
         known_ids = [value for value in ids if value not in (None, "")]
         self.ids_repeat = len(set(known_ids)) < len(known_ids)
         self._settle_attributes()
-        self.free_text = _free_text(sample, self.columns)
+        self.categories, self.free_text = _text_columns(sample, self.columns)
         labels = [(row.fields.get(label), f"{self._unit} {row.number}") for row in sample]
         self._label = LabelColumn(label, labels, self.warnings)
 
@@ -123,7 +123,7 @@ class Examples:
         return column
 
     def _settle_attributes(self) -> None:
-        for name in {*RESERVED, self._id}.intersection(self.columns):
+        for name in [name for name in self.columns if name in (*RESERVED, self._id)]:
             self.columns.remove(name)
             if name != self._id:
                 self.warnings.append(f"left out the column {name!r}: the service reserves its name")
@@ -151,18 +151,21 @@ class Examples:
         return happened, labelled
 
 
-def _free_text(sample: list[Row], columns: list[str]) -> dict[str, str]:
-    """Columns of text that hardly repeats, such as dates, each with its first value."""
-    texts: dict[str, list[str]] = {name: [] for name in columns}
+def _text_columns(sample: list[Row], columns: list[str]) -> tuple[list[str], dict[str, str]]:
+    """The columns of categories; and those of text that hardly repeats, with an example each."""
+    values: dict[str, list[Any]] = {name: [] for name in columns}
     for row in sample:
         for name, value in row.fields.items():
-            if type(value) is str and name in texts and isinstance(class_key(value), str):
-                texts[name].append(value)
-    return {
-        name: values[0]
-        for name, values in texts.items()
-        if len(values) >= MIN_TEXTS and len(set(values)) > ID_SHARE * len(values)
-    }
+            if name in values and value is not None:
+                values[name].append(class_key(value))  # JSON may hold numbers as text.
+    categories, free_text = [], {}
+    for name, present in values.items():
+        texts = [value for value in present if isinstance(value, str)]
+        if len(texts) >= MIN_TEXTS and len(set(texts)) > ID_SHARE * len(texts):
+            free_text[name] = texts[0]
+        elif 2 * len(texts) > len(present):
+            categories.append(name)
+    return categories, free_text
 
 
 def _seconds(value: Any, column: str, place: str) -> float:

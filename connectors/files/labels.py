@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from connectors.errors import UserError
-from connectors.files.cells import Quantity
+from connectors.files.cells import MISSING, Quantity
 from connectors.files.table import fold, tidy
 from connectors.pipeline.classes import Classes, class_key, read_label
 from connectors.pipeline.records import Unreadable
@@ -37,6 +37,8 @@ class LabelColumn:
                 f"{place}: {label!r} is past the limit of {MAX_CLASSES} classes; "
                 f"the column {self.name!r} may be an id or a measurement"
             )
+        if str(label).lower() in MISSING:  # JSON and Parquet have a null, so text is text.
+            self._warnings.append(f"took {label!r} ({place}) as a class; null means no label")
         twin = self._lookalikes.setdefault(fold(str(label)).rstrip("."), label)
         if twin != label:
             self._warnings.append(

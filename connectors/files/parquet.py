@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -36,14 +37,17 @@ def read_parquet(stream: IO[bytes]) -> Table:
 
 
 def _plain_rows(batch: Any) -> list[dict[str, Any]]:
-    """Times become ISO 8601 text, decimals floats, and maps objects."""
-    schema = pa.schema(field.with_type(_python_type(field.type)) for field in batch.schema)
-    rows = batch.cast(schema, safe=False).to_pylist(maps_as_pydicts="strict")
+    """Times become ISO 8601 text, durations seconds, decimals floats, and maps objects."""
+    batch = pa.record_batch(list(map(_plain_column, batch.columns)), names=batch.schema.names)
+    rows = batch.to_pylist(maps_as_pydicts="strict")
     plain: list[dict[str, Any]] = msgspec.to_builtins(rows, str_keys=True, enc_hook=str)
     return plain
 
 
-def _python_type(kind: Any) -> Any:
-    if pa.types.is_timestamp(kind):
-        return pa.timestamp("us", kind.tz)  # Python's datetime has no nanoseconds.
-    return pa.float64() if pa.types.is_decimal(kind) else kind
+def _plain_column(column: Any) -> Any:
+    kind = column.type
+    if pa.types.is_timestamp(kind):  # Python's datetime has no nanoseconds.
+        return column.cast(pa.timestamp("us", kind.tz), safe=False)
+    if pa.types.is_duration(kind):
+        return pa.array(column.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s"))
+    return column.cast(pa.float64()) if pa.types.is_decimal(kind) else column

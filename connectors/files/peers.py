@@ -1,19 +1,62 @@
-"""The River learners that `--compare` runs, on their default settings."""
+"""The River learners that `--compare` runs, on their default settings.
 
+River must be told which attributes are categories, and fails on text in any other.
+"""
+
+import json
+import math
+from collections.abc import Collection
+from contextlib import suppress
 from typing import Any
 
-from river import compose, linear_model, multiclass, preprocessing
+from river import compose, forest, linear_model, multiclass, preprocessing, tree
 
-PEERS = {
-    "Adaptive random forest": "river.forest.ARFClassifier",
-    "Hoeffding tree": "river.tree.HoeffdingTreeClassifier",
-    "Logistic regression": f"{__name__}.logistic_regression",
-}
+from connectors.pipeline.records import Row
+from connectors.pipeline.settings import ModelSettings
 
 
-def logistic_regression() -> Any:
-    """A linear model needs its numbers scaled and its text one-hot."""
-    numbers = compose.SelectType(int, float) | preprocessing.StandardScaler()
+def peer_settings(nominal: Collection[str], seed: int | None) -> dict[str, ModelSettings]:
+    arguments = {"nominal": json.dumps(sorted(nominal))}
+    return {
+        name: ModelSettings(
+            classifier=f"{__name__}.{make.__name__}", classifier_args=arguments, seed=seed
+        )
+        for name, make in (
+            ("Adaptive random forest", random_forest),
+            ("Hoeffding tree", hoeffding_tree),
+            ("Logistic regression", logistic_regression),
+        )
+    }
+
+
+def random_forest(nominal: list[str], seed: int | None = None) -> Any:
+    return _typed(nominal) | forest.ARFClassifier(nominal_attributes=nominal, seed=seed)
+
+
+def hoeffding_tree(nominal: list[str]) -> Any:
+    return _typed(nominal) | tree.HoeffdingTreeClassifier(nominal_attributes=nominal)
+
+
+def logistic_regression(nominal: list[str]) -> Any:
+    numbers = compose.SelectType(float) | preprocessing.StandardScaler()
     text = compose.SelectType(str) | preprocessing.OneHotEncoder(drop_zeros=True)
     # River's SoftmaxRegression has no intercept, which ruins it on uneven classes.
-    return (numbers + text) | multiclass.OneVsRestClassifier(linear_model.LogisticRegression())
+    model = multiclass.OneVsRestClassifier(linear_model.LogisticRegression())
+    return _typed(nominal) | (numbers + text) | model
+
+
+def _typed(nominal: Collection[str]) -> Any:
+    """Categories as text, and all else as numbers. What is neither is left out."""
+    categories = frozenset(nominal)
+
+    def convert(row: Row) -> Row:
+        typed: Row = {}
+        for name, value in row.items():
+            with suppress(ValueError, OverflowError):
+                if name in categories:
+                    typed[name] = str(value)
+                elif math.isfinite(number := float(value)):
+                    typed[name] = number
+        return typed
+
+    return compose.FuncTransformer(convert)

@@ -28,13 +28,13 @@ from connectors.pipeline.settings import (
 model_options = settings_group(
     "model",
     ModelSettings,
-    setting("--n-hidden", type=click.IntRange(2, 8192), help="Hidden nodes of a new model."),
+    setting("--n-hidden", metavar="N", type=click.IntRange(2, 8192), help="Nodes of a new model."),
     names_setting(
         "--nominal-attributes",
         metavar="NAMES",
         help="Attributes that a new model reads as categories even when they look like numbers.",
     ),
-    setting("--seed", type=click.IntRange(min=0), help="Seed of a new model."),
+    setting("--seed", metavar="N", type=click.IntRange(min=0), help="Seed of a new model."),
     setting(
         "--objective",
         type=click.Choice(OBJECTIVES),
@@ -72,6 +72,7 @@ pipeline_options = settings_group(
     ),
     setting(
         "--max-pending",
+        metavar="N",
         type=click.IntRange(min=1),
         default=PipelineSettings.max_pending,
         help="Events that may wait for a label. Past it, a sample waits.",

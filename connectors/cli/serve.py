@@ -1,6 +1,5 @@
 """`stream-elm serve`: classify a Kafka topic and learn from its labels."""
 
-import gc
 import json
 import logging
 import os
@@ -64,7 +63,11 @@ def _read_start(ctx: click.Context, param: click.Parameter, text: str) -> int:
 )
 @setting("--metrics-host", default="127.0.0.1", help="Address of /metrics, /healthz and /readyz.")
 @setting(
-    "--metrics-port", type=click.IntRange(0, 65535), default=9464, help="Their port; 0 for any."
+    "--metrics-port",
+    metavar="PORT",
+    type=click.IntRange(0, 65535),
+    default=9464,
+    help="Their port; 0 for any.",
 )
 @setting(
     "--log-level",
@@ -102,20 +105,19 @@ def command(
             click.echo(json.dumps(line, default=str))
         return
 
-    stopping = _catch_stop_signals()
+    stopping = catch_stop_signals()
     # Before NumPy loads. The matrices are small, and idle BLAS threads spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from connectors.kafka.service import serve
     from connectors.prometheus.exporter import Exporter
 
-    gc.freeze()  # or each full collection walks the imported modules, and pauses the answers
     with Exporter(metrics_host, metrics_port) as exporter:
         host = f"[{metrics_host}]" if ":" in metrics_host else metrics_host
         log.info("role %s; metrics at http://%s:%d/metrics", settings.role, host, exporter.port)
         serve(settings, model, pipeline, decoding, exporter.publish, stopping)
 
 
-def _catch_stop_signals() -> Callable[[], bool]:
+def catch_stop_signals() -> Callable[[], bool]:
     """A list, since a handler that takes a lock can deadlock. A second Ctrl-C stops at once."""
     caught: list[int] = []
 

@@ -28,6 +28,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {  # the result's type, then the argum
     "mock_cluster_bootstraps": (c_char_p, c_void_p),
     "mock_topic_create": (c_int, c_void_p, c_char_p, c_int, c_int),
     "mock_topic_delete": (c_int, c_void_p, c_char_p),
+    "mock_topic_set_error": (None, c_void_p, c_char_p, c_int),
     "mock_partition_delete_records": (c_int, c_void_p, c_char_p, c_int32, c_int64),
     "mock_broker_set_host_port": (None, c_void_p, c_int32, c_char_p, c_int),
     "mock_broker_set_down": (c_int, c_void_p, c_int32),
@@ -59,6 +60,10 @@ class EmbeddedBroker:
 
     def delete_topic(self, name: str) -> None:
         self._command("topic_delete", name.encode())
+
+    def fail_topic(self, name: str, error_code: int) -> None:
+        """Describe a topic with this Kafka error code, until it is set to 0."""
+        self._command("topic_set_error", name.encode(), error_code)
 
     def delete_records(self, topic: str, partition: int, before: int) -> None:
         self._command("partition_delete_records", topic.encode(), partition, before)

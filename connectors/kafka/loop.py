@@ -4,11 +4,13 @@ import copy
 import logging
 import time
 from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
 
 from connectors.errors import printable
+from connectors.kafka.clients.interface import Record
 from connectors.kafka.outbox import Outbox
 from connectors.kafka.outputs import dead_letter, prediction_records
 from connectors.kafka.roles import Role
@@ -17,13 +19,15 @@ from connectors.kafka.sources import POLL_SECONDS, Batch, by_topic
 from connectors.kafka.watcher import STARTING, View, Watcher
 from connectors.pipeline.decoder import Decoder
 from connectors.pipeline.monitors.status import Durations, Status
-from connectors.pipeline.records import Event, Rejected
+from connectors.pipeline.records import Event, Label, Rejected
 from connectors.pipeline.registry import RegistryUnavailable
 
 log = logging.getLogger(__name__)
 
 # Reading stops while this many records are unconfirmed, which bounds memory in an outage.
 MAX_UNCONFIRMED = 10_000
+# Answering goes on while a checkpoint is written, and learning waits, for this many messages.
+_MAX_HELD = 2048
 # Within the 30 s that Kubernetes allows, and enough for a broker that is merely slow.
 STOP_SECONDS = 10.0
 _STATUS_SECONDS = 0.5
@@ -49,6 +53,10 @@ class Loop:
         self._outbox = outbox
         self._publish = publish
         self._batch: Batch = {}
+        self._committer = ThreadPoolExecutor(1, "checkpoint")
+        self._commit: Future[list[Record]] | None = None
+        self._held_labels: list[Label] = []
+        self._held = 0
         self._registry_problem: str | None = None
         self._latency = self._batches = Durations()
         self._checkpoint_due = time.monotonic() + settings.checkpoint_interval
@@ -57,17 +65,19 @@ class Loop:
         self._logged_at: dict[str, float] = {}
 
     def run(self, stopping: Callable[[], bool]) -> None:
-        while not stopping():
-            view = self._watcher.view()
-            self._report(view)
-            if not view.writable or not self._role.prepared():
-                time.sleep(POLL_SECONDS)
-            elif self._may_read(view):
-                self._turn(view)
-        self._stop()
+        with self._committer:
+            while not stopping():
+                view = self._watcher.view()
+                self._report(view)
+                if not view.writable or not self._role.prepared():
+                    time.sleep(POLL_SECONDS)
+                elif self._may_read(view):
+                    self._turn(view)
+            self._stop()
 
     def _may_read(self, view: View) -> bool:
-        if time.monotonic() >= self._checkpoint_due or self._role.urgent():
+        due = time.monotonic() >= self._checkpoint_due or self._role.urgent()
+        if due and self._commit is None:
             return self._checkpoint(view)
         return self._outbox.unconfirmed < MAX_UNCONFIRMED or self._outbox.deliver(view.reachable)
 
@@ -78,11 +88,21 @@ class Loop:
         """
         if not self._outbox.deliver(view.reachable):
             return False
-        snapshot = self._role.checkpoint()
-        if view.writable:  # or the producer might create the model topic, uncompacted
-            self._outbox.send(snapshot)
-        self._checkpoint_due = time.monotonic() + self._settings.checkpoint_interval
+        self._commit = self._committer.submit(self._role.checkpoint())
         return True
+
+    def _await_commit(self, view: View) -> None:
+        if self._commit is not None:
+            snapshot, self._commit = self._commit.result(), None
+            if view.writable:  # or the producer might create the model topic, uncompacted
+                self._outbox.send(snapshot)
+            self._checkpoint_due = time.monotonic() + self._settings.checkpoint_interval
+
+    def _learn(self, view: View) -> None:
+        self._await_commit(view)
+        labels, self._held_labels, self._held = self._held_labels, [], 0
+        # A batch that waits for the registry may hold labels, so no wait can be said to be over.
+        self._reject(self._role.learn(labels, View() if self._batch else view))
 
     def _turn(self, view: View) -> None:
         role, topics = self._role, self._settings.topics
@@ -94,6 +114,7 @@ class Loop:
             )
         except RegistryUnavailable as error:  # keep the batch: its messages are not to blame
             self._registry_problem = str(error)
+            self._learn(view)
             time.sleep(_REGISTRY_RETRY_SECONDS)
             return
         self._batch, self._registry_problem = {}, None
@@ -103,7 +124,10 @@ class Loop:
         self._reject(
             rejected, unless_from=topics.events if self._settings.role == "learner" else ""
         )
-        self._reject(role.learn(labels, view))
+        self._held_labels += labels
+        self._held += len(events) + len(labels)
+        if self._commit is None or self._commit.done() or self._held >= _MAX_HELD:
+            self._learn(view)
         if batch:
             self._batches = self._batches.plus(time.perf_counter() - started)
 
@@ -128,8 +152,10 @@ class Loop:
     def _stop(self) -> None:
         deadline = time.monotonic() + STOP_SECONDS
         view = self._watcher.view()
+        self._learn(view)
         while not (saved := self._checkpoint(view)) and time.monotonic() < deadline:
             view = self._watcher.view()
+        self._await_commit(view)
         while saved and not self._outbox.deliver(view.reachable) and time.monotonic() < deadline:
             view = self._watcher.view()  # a learner's last snapshot
         if saved:

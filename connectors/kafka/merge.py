@@ -8,8 +8,8 @@ from connectors.kafka.clients.interface import Partition
 from connectors.pipeline.records import Message
 
 # Shared among the partitions. One that has more than its share waiting is paused.
-QUEUED_BYTES = 16 * 1024 * 1024
-_MESSAGE_OVERHEAD = 200  # bytes of Python objects around each value
+QUEUED_BYTES = 8 * 1024 * 1024
+_MESSAGE_OVERHEAD = 300  # bytes of Python objects around each value
 
 
 class _Queue:
@@ -70,6 +70,5 @@ class Merge:
 
 
 def _bytes(messages: list[Message]) -> int:
-    return sum(len(message.value or b"") for message in messages) + _MESSAGE_OVERHEAD * len(
-        messages
-    )
+    values = sum([len(message.value or b"") for message in messages])
+    return values + _MESSAGE_OVERHEAD * len(messages)

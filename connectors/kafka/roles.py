@@ -2,7 +2,7 @@
 
 import copy
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Protocol
 
@@ -28,6 +28,9 @@ from stream_elm import StarELMClassifier, serving
 # An unchanged model is sent again this often, in case the topic's retention has dropped it.
 _REPUBLISH_SECONDS = 3600
 
+Commit = Callable[[], list[Record]]
+"""The slow half of a checkpoint, which runs beside `answer`. It returns what to send next."""
+
 
 class Role(Protocol):
     counts: Counts
@@ -42,13 +45,13 @@ class Role(Protocol):
         """The predictions to send."""
 
     def learn(self, labels: Sequence[Label], view: View) -> list[Rejected]:
-        """Called once each turn, after the batch is answered and finished; also when idle."""
+        """Called after batches are answered, and when idle; never while a `Commit` runs."""
 
     def urgent(self) -> bool:
         """Whether the next checkpoint should not wait for its time."""
 
-    def checkpoint(self) -> list[Record]:
-        """Everything sent has been delivered: record that, and return what to send next."""
+    def checkpoint(self) -> Commit:
+        """Everything sent has been delivered: prepare to record that."""
 
     def status(self) -> Status: ...
 
@@ -76,7 +79,7 @@ class Learner:
         # Commits in the scorers' own group would move them past events that they have not answered.
         self._group = f"{settings.group_id}-learner" if self._publishes else settings.group_id
         self._saved: object = None
-        self._saved_merges = self.counts.merges
+        self._saved_topics, self._saved_merges = set(topic_ids), self.counts.merges
         self._checkpoints, self._checkpointed_at = Durations(), time.time()
         self._started_warm = bool(pipeline.learner.classes())
         self._slot = int(store.get("snapshot_slot") or 0)
@@ -97,24 +100,32 @@ class Learner:
 
     def urgent(self) -> bool:
         # A start at `latest` must be on disk before a crash can move it.
-        if self._saved is None:
-            return bool(self.source.positions.topic_ids)
+        if self.source.positions.topic_ids.keys() - self._saved_topics:
+            return True
         first = self._published is None and self._has_model()
         return self._publishes and (first or self.counts.merges > self._saved_merges)
 
-    def checkpoint(self) -> list[Record]:
-        pipeline, positions = self._pipeline, self.source.positions
-        progress = (positions, self.counts, pipeline.model_version, self._slot)
+    def checkpoint(self) -> Commit:
+        started, write = time.perf_counter(), None
+        pipeline, positions = self._pipeline, copy.deepcopy(self.source.positions)
+        progress = (positions, copy.deepcopy(self.counts), pipeline.model_version, self._slot)
         if progress != self._saved:
-            started = time.perf_counter()
             self._store.put("topic_ids", msgspec.json.encode(positions.topic_ids))
             self._store.put("snapshot_slot", b"%d" % self._slot)
-            pipeline.checkpoint(_plain(positions.offsets))
-            self._watcher.commit(self._group, positions.offsets)
-            self._saved, self._saved_merges = copy.deepcopy(progress), self.counts.merges
-            self._checkpoints = self._checkpoints.plus(time.perf_counter() - started)
-        self._checkpointed_at = time.time()
-        return self._snapshot() if self._publishes else []
+            write = pipeline.prepare_checkpoint(_plain(positions.offsets))
+            self._saved = progress
+            self._saved_topics, self._saved_merges = set(positions.topic_ids), self.counts.merges
+        snapshot = self._snapshot() if self._publishes else []
+
+        def commit() -> list[Record]:
+            if write:
+                write()
+                self._watcher.commit(self._group, positions.offsets)
+                self._checkpoints = self._checkpoints.plus(time.perf_counter() - started)
+            self._checkpointed_at = time.time()
+            return snapshot
+
+        return commit
 
     def status(self) -> Status:
         pipeline = self._pipeline
@@ -181,9 +192,9 @@ class Scorer:
     def urgent(self) -> bool:
         return False
 
-    def checkpoint(self) -> list[Record]:
+    def checkpoint(self) -> Commit:
         self.source.commit()
-        return []
+        return list  # nothing slow, and nothing to send
 
     def status(self) -> Status:
         loaded = self._follower.newest()

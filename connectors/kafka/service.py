@@ -1,5 +1,6 @@
 """Put a service together from its settings, and run it."""
 
+import gc
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 
@@ -16,8 +17,11 @@ from connectors.kafka.watcher import Watcher
 from connectors.pipeline.decoder import Decoder
 from connectors.pipeline.monitors.status import Status
 from connectors.pipeline.pipeline import Pipeline
+from connectors.pipeline.rehearsal import rehearse
 from connectors.pipeline.settings import DecodingSettings, ModelSettings, PipelineSettings
 from connectors.pipeline.store import StateStore
+
+_YOUNG_OBJECTS = 50_000  # more than a fetch makes; those are freed by their reference counts
 
 
 def serve(
@@ -48,7 +52,17 @@ def serve(
         decoder = Decoder(decoding, role.counts)
         outbox = stack.enter_context(closing(Outbox(client)))
         watcher.start()  # last, so that a start that is refused creates no topic
+        if not model.classifier:
+            rehearse()
+        _calm_the_collector()
         Loop(settings, role, decoder, watcher, outbox, publish).run(stopping)
+
+
+def _calm_the_collector() -> None:
+    """By default it walks every module, and each fetch's records many times: 7% of the work."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(_YOUNG_OBJECTS)
 
 
 def _outputs(settings: ServiceSettings) -> list[OutputTopic]:

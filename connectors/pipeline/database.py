@@ -9,7 +9,8 @@ from connectors.errors import UserError
 FILE_NAME = "state.db"
 FORMAT_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"sELM")
-_CACHE_KIB = 65_536  # holds the id index of about a million pending events
+_CACHE_KIB = 16_384  # the indexes' inner pages; the system's own cache holds the rest
+_LOG_BYTES = 64 << 20  # what the write-ahead log shrinks to after a large checkpoint
 
 _TABLES = f"""
 BEGIN;
@@ -94,7 +95,7 @@ def connect(folder: Path | None, read_only: bool = False) -> sqlite3.Connection:
         db.execute("PRAGMA synchronous = FULL")
         # Some builds zero every freed page, which would write each pruned model a second time.
         db.execute("PRAGMA secure_delete = FAST")
-        db.execute(f"PRAGMA journal_size_limit = {_CACHE_KIB * 1024}")
+        db.execute(f"PRAGMA journal_size_limit = {_LOG_BYTES}")
         if fresh:
             db.executescript(_TABLES)
     except BaseException:

@@ -13,8 +13,7 @@ from connectors.pipeline.layout import ABSENT, Layout, Skip, look_up
 from connectors.pipeline.parsing import parse_json
 from connectors.pipeline.records import Event, Label, Message, Rejected, Unreadable
 from connectors.pipeline.settings import DecodingSettings, RegistrySettings, TopicFormat
-
-MAX_WEIGHT = 1e9  # sums of weighted squares must stay far from overflow
+from stream_elm.serving import MAX_WEIGHT
 
 T = TypeVar("T")
 

@@ -1,5 +1,6 @@
 """observe → predict → join → score → learn, on batches of decoded records."""
 
+import copy
 import logging
 import statistics
 from collections import deque
@@ -138,19 +139,33 @@ class Pipeline:
 
     def checkpoint(self, offsets: Mapping[tuple[str, int], int]) -> None:
         """Commit all that has happened, with the offsets of the messages that come next."""
+        self.prepare_checkpoint(offsets)()
+
+    def prepare_checkpoint(self, offsets: Mapping[tuple[str, int], int]) -> Callable[[], None]:
+        """Copy what a checkpoint holds, and return the function that writes and commits it.
+
+        Any thread may run that function. Until it returns, call `answer` and nothing else.
+        """
         if self._answered:
             self.learn()
         store = self._store
         store.progress.model_version = self.model_version
         store.progress.clock = self._clock.latest
-        with store.explained():
-            self._join.entries.flush()
-        if self._kept_version != self.model_version:
-            store.keep_model(self.learner.dumps(), self.counts.learned)
-        if self.monitors:
-            store.put("monitors", self.monitors.dumps())
-        store.commit(offsets)
+        progress = copy.deepcopy(store.progress)
+        model = None if self._kept_version == self.model_version else self.learner.dumps()
+        monitors = self.monitors.dumps() if self.monitors else None
         self._kept_version = self.model_version
+
+        def commit() -> None:
+            with store.explained():
+                self._join.entries.flush()
+            if model:
+                store.keep_model(model, progress.counts.learned)
+            if monitors:
+                store.put("monitors", monitors)
+            store.commit(offsets, progress)
+
+        return commit
 
     def _score_and_learn(self, arrived: list[Joined]) -> tuple[list[Joined], list[Rejected]]:
         joined, rejected = [], []

@@ -4,7 +4,7 @@ import contextlib
 import sqlite3
 import weakref
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -108,9 +108,10 @@ class StateStore:
             self.progress.model_version += _VERSIONS_PER_RUN
         self.progress.run += 1
 
-    def commit(self, offsets: Offsets | None = None) -> None:
-        self.progress.time = wall_time()
-        self.put("progress", msgspec.json.encode(self.progress))
+    def commit(self, offsets: Offsets | None = None, progress: Progress | None = None) -> None:
+        """End the transaction, with the present progress unless an earlier copy is given."""
+        progress = replace(progress or self.progress, time=wall_time())
+        self.put("progress", msgspec.json.encode(progress))
         with self.explained():
             rows = [(*place, offset) for place, offset in (offsets or {}).items()]
             self.db.executemany("INSERT OR REPLACE INTO offsets VALUES (?, ?, ?)", rows)

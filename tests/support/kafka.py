@@ -21,7 +21,7 @@ def wait_until(condition, what="the condition", seconds=DEADLINE_SECONDS):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.05)
+        time.sleep(0.1)
     return result
 
 

@@ -1,26 +1,31 @@
 """`stream-elm serve` as a real process, seen from the outside."""
 
-import http.client
 import re
 import signal
 import subprocess
 import sys
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.support.forked import Forked
 from tests.support.kafka import DEADLINE_SECONDS, wait_until
+from tests.support.metrics import get
 
 COMMAND = (sys.executable, "-c", "from connectors.cli.main import main; main()")
 
 
 class Service:
-    def __init__(self, flags, log_path, **popen):
+    """Forked from a process that has done the imports, unless `cold`: that saves two seconds."""
+
+    def __init__(self, flags, log_path, cold=False):
         self._log_path = log_path
+        arguments = ["serve", *map(str, flags)]
         with log_path.open("wb") as log:
-            self.process = subprocess.Popen(
-                [*COMMAND, "serve", *map(str, flags)], stdout=log, stderr=log, **popen
-            )
+            if cold:
+                self.process = subprocess.Popen([*COMMAND, *arguments], stdout=log, stderr=log)
+            else:
+                self.process = Forked(arguments, log_path)
 
     @property
     def log(self):
@@ -31,11 +36,7 @@ class Service:
         return int(self.wait_for_log(r"metrics at http://\S+:(\d+)")[1])
 
     def get(self, path):
-        """The status and the text of a route."""
-        with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)) as connection:
-            connection.request("GET", path)
-            response = connection.getresponse()
-            return response.status, response.read().decode()
+        return get(self.port, path)
 
     def metric(self, name, **labels):
         """The sum of `stream_elm_<name>`'s matching samples, or None without any."""
@@ -52,10 +53,7 @@ class Service:
 
         def check():
             ended = self.process.poll() is not None
-            try:
-                result = condition()
-            except ConnectionError:
-                result = None
+            result = condition()
             assert result or not ended, f"serve ended before {what}:\n{self.log}"
             return result
 
@@ -100,10 +98,10 @@ class Services:
         self._folder = folder
         self._started = []
 
-    def start(self, cluster, *flags, client="kafka-python", **popen):
+    def start(self, cluster, *flags, client="kafka-python", cold=False):
         usual = [f"--state-dir={self._folder / 'state'}", "--metrics-port=0", "--seed=1"]
         log_path = self._folder / f"serve-{len(self._started)}.log"
-        self._started.append(Service([*cluster.flags(client), *usual, *flags], log_path, **popen))
+        self._started.append(Service([*cluster.flags(client), *usual, *flags], log_path, cold))
         return self._started[-1]
 
     def close(self):

@@ -7,11 +7,11 @@ from connectors.errors import UserError
 from connectors.pipeline.records import Message
 
 # A merge holds about one fetch of each partition in memory, and decoding one pauses the loop.
-PARTITION_FETCH_BYTES = 512 * 1024
-FETCH_BYTES = 4 * 1024 * 1024
-# A broker answers a fetch as soon as it has data, so this wait costs no latency. It does delay a
-# partition that has just been resumed, and a shorter one costs CPU while idle.
-FETCH_WAIT_MS = 100
+PARTITION_FETCH_BYTES = 256 * 1024
+FETCH_BYTES = 2 * 1024 * 1024
+# How long a broker may hold a fetch that has no data. A partition that has just been resumed
+# waits for that fetch, and on the embedded broker so does every new message.
+FETCH_WAIT_MS = 10
 # How long a killed scorer's partitions go unanswered. Brokers refuse less than six seconds.
 SESSION_TIMEOUT_MS = 10_000
 # Scorers hear of a rebalance through their heartbeats, and of added partitions through metadata.

@@ -1,6 +1,7 @@
 """The client interface on kafka-python 3."""
 
 import logging
+import time
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -30,6 +31,8 @@ _BLOCK_MS = 3_000
 # More than a fetch usually holds. When part of a fetch is left behind, the next one is sent
 # without that partition, and waits on the idle ones.
 _POLL_RECORDS = 50_000
+# Each empty fetch costs this library half a millisecond, so an idle reader asks less often.
+_IDLE_AFTER_SECONDS, _IDLE_FETCH_WAIT_MS = 1.0, 200
 # The slowest usual rebalance waits for a killed member's session to end.
 _JOIN_MS = interface.SESSION_TIMEOUT_MS + 5_000
 
@@ -112,10 +115,17 @@ class KafkaPython:
 class _Reader:
     def __init__(self, consumer: KafkaConsumer) -> None:
         self._consumer = consumer
+        self._busy_at = time.monotonic()
 
     def poll(self, seconds: float) -> dict[Partition, list[Message]]:
+        wait = self._consumer.config["fetch_max_wait_ms"]
+        if time.monotonic() - self._busy_at > _IDLE_AFTER_SECONDS:
+            wait = max(wait, _IDLE_FETCH_WAIT_MS)
+        self._consumer._fetcher.config["fetch_max_wait_ms"] = wait
         with _translated():
             fetched = self._consumer.poll(timeout_ms=seconds * 1000)
+        if fetched:
+            self._busy_at = time.monotonic()
         return {
             Partition(*partition): [
                 Message(r.topic, r.partition, r.offset, r.timestamp, r.key, r.value, r.headers)
@@ -272,7 +282,7 @@ def _translated() -> Iterator[None]:
 @contextmanager
 def _explained() -> Iterator[None]:
     """A failed bootstrap raises a bare timeout. Why it failed, such as TLS, is only logged."""
-    causes: list[object] = []
+    causes: list[Exception] = []
 
     def note(record: logging.LogRecord) -> bool:
         if str(record.msg).startswith("Bootstrap connection to"):
@@ -285,6 +295,6 @@ def _explained() -> Iterator[None]:
         with _translated():
             yield
     except KafkaFault as fault:
-        raise KafkaFault(causes[-1] if causes else fault) from fault
+        raise _fault(causes[-1] if causes else fault) from fault
     finally:
         logger.removeFilter(note)

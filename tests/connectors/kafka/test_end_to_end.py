@@ -28,7 +28,7 @@ def test_a_backlog_with_late_labels_poison_and_a_schema_shrink(cluster, serve, c
     shrunk = ("a", "b", "d", "e")
     cluster.send(traffic(topics, range(4000, 8000), delay=300, names=shrunk, origin=origin))
 
-    service = serve(cluster, client=client_name)
+    service = serve(cluster, client=client_name, cold=True)
 
     assert service.wait_for_metric("learned_total", 8000) == 8000
     assert service.metric("events_total") == 8000

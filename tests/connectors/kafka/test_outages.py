@@ -7,7 +7,7 @@ import pytest
 from connectors.kafka.clients.interface import Record
 from tests.support.traffic import events_only, traffic
 
-NOT_ENOUGH_REPLICAS, TOO_LARGE, NOT_AUTHORIZED, INVALID_RECORD = 19, 10, 29, 87
+UNKNOWN_TOPIC, TOO_LARGE, NOT_ENOUGH_REPLICAS, NOT_AUTHORIZED, INVALID_RECORD = 3, 10, 19, 29, 87
 
 
 def answered_ids(cluster, at_least):
@@ -35,6 +35,9 @@ def test_a_broker_that_is_absent_at_the_start_and_goes_away_later(
     service.wait_for_metric("events_total", 1)
     cluster.broker.go_down()
     wait_for_outage(service)
+    spent = service.metric("process_cpu_seconds_total") or 0  # only Linux has it
+    time.sleep(2)
+    assert (service.metric("process_cpu_seconds_total") or 0) - spent < 1, "it spins"
 
     cluster.broker.come_up()
     assert service.wait_for_metric("learned_total", 6000) == 6000
@@ -92,6 +95,16 @@ def test_missing_inputs_are_waited_for_and_missing_outputs_are_created(cluster, 
 
     cluster.create(topics.labels).send(records[50:])
     assert service.wait_for_metric("learned_total", 50) == 50
+
+
+def test_an_output_topic_that_cannot_be_created_is_named_and_waited_for(embedded_cluster, serve):
+    cluster = embedded_cluster.create()
+    cluster.send(events_only(cluster.topics, range(5)))
+    cluster.broker.fail_topic(cluster.topics.dead_letter, UNKNOWN_TOPIC)
+    service = serve(cluster)
+    service.wait_until(lambda: "--dead-letter-topic" in service.get("/readyz")[1], "the reason")
+    cluster.broker.fail_topic(cluster.topics.dead_letter, 0)
+    assert answered_ids(cluster, 5) == list(range(5))
 
 
 def test_added_partitions_are_read_from_their_start(cluster, serve):

@@ -1,14 +1,8 @@
-import datetime
 import decimal
-import ipaddress
 import json
 import random
-import ssl
 
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 from connectors.errors import UserError
 from connectors.pipeline.counts import Counts
@@ -16,6 +10,7 @@ from connectors.pipeline.decoder import Decoder
 from connectors.pipeline.registry import RegistryUnavailable
 from connectors.pipeline.settings import DecodingSettings, RegistrySettings, TopicFormat
 from tests.support.messages import avro_record, local_registry, message
+from tests.support.security import mutual_tls, self_signed
 
 PAYMENT = avro_record(
     "Payment",
@@ -121,24 +116,9 @@ def test_authentication(registry, tmp_path):
         rows(decoder(registry.url), framed)
 
 
-def self_signed(path):
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)
-    name, day = x509.Name.from_rfc4514_string("CN=test"), datetime.timedelta(days=1)
-    address = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
-    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-    certificate = builder.add_extension(address, critical=False).sign(key, hashes.SHA256())
-    pem, pkcs8 = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
-    private = key.private_bytes(pem, pkcs8, serialization.NoEncryption())
-    path.write_bytes(certificate.public_bytes(pem) + private)
-    return path
-
-
 def test_mutual_tls(tmp_path):
     pem = self_signed(tmp_path / "both.pem")
-    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=pem)
-    tls.load_cert_chain(pem)
-    tls.verify_mode = ssl.CERT_REQUIRED
-    with local_registry(tls) as registry:
+    with local_registry(mutual_tls(pem)) as registry:
         framed = registry.writer(PAYMENT)(RECORD)
         assert rows(decoder(registry.url, ca_file=pem, cert_file=pem), framed) == [ROW]
         for half in ({"ca_file": pem}, {"cert_file": pem}):

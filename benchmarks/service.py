@@ -1,0 +1,198 @@
+"""The speed, latency and memory of `stream-elm serve`, on a broker on a socket.
+
+    python -m benchmarks.service [--data FOLDER] [--only throughput|latency|scorers]
+
+docs/performance.md gives the method. It needs the extra `bench`.
+"""
+
+import json
+import statistics
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+import click
+import numpy as np
+
+from benchmarks.service_rig import (
+    LABEL_DELAY,
+    Example,
+    Measured,
+    Rig,
+    key,
+    read_streams,
+    suspended,
+    wait_until,
+)
+from connectors.kafka.settings import CLIENTS
+from connectors.pipeline.clock import wall_time
+
+FOREST = ("--classifier=river.forest.ARFClassifier", "--allow-pickle")
+FOREST_SECONDS = 5  # it slows as its trees grow, so stopping it early flatters it
+WARM_UP = LABEL_DELAY + 100  # events before the clock starts, so that learning has begun
+RATE = 1_000
+IDLE_SECONDS = 8
+
+Streams = dict[str, list[Example]]
+
+
+class Rate(NamedTuple):
+    """Events a second, by the wall clock and by the processes' own CPU time."""
+
+    wall: float
+    cpu: float
+
+    def __format__(self, _: str) -> str:
+        return f"{self.wall:,.0f}"
+
+
+def warm_up(rig: Rig) -> None:
+    rig.fill(WARM_UP)
+    wait_until(lambda: rig.answered() >= rig.sent)
+    time.sleep(0.5)
+
+
+def drain(rig: Rig, processes: list[Measured], events: int, limit: float = np.inf) -> Rate:
+    """How quickly a backlog is answered: all of it, or what fits in `limit` CPU seconds."""
+
+    def cpu() -> float:
+        return sum(each.cpu_seconds() for each in processes)
+
+    warm_up(rig)
+    with suspended(processes):
+        before, spent = rig.answered(), cpu()
+        rig.fill(events)
+    started = time.monotonic()
+    wait_until(lambda: rig.answered() >= before + events or cpu() > spent + limit)
+    so_far = rig.answered()
+    if so_far < before + events:  # answers come in batches, so stop the clock on one
+        wait_until(lambda: rig.answered() > so_far)
+    seconds, done = time.monotonic() - started, rig.answered() - before
+    return Rate(done / seconds, done / (cpu() - spent))
+
+
+def throughput(streams: Streams, events: int) -> Iterator[Sequence[str]]:
+    yield "Client", "Stream", "bare loop", "`serve`", "with ARF", "÷ bare", "÷ ARF", "Peak MB"
+    for client in CLIENTS:
+        ratios = []
+        for name, examples in streams.items():
+            with Rig(examples, events) as rig:
+                loop = rig.start("-m", "benchmarks.service_bare", rig.broker.address, client)
+                bare = drain(rig, [loop], events)
+            with Rig(examples, events) as rig:
+                service = rig.serve(client)
+                ours, peak = drain(rig, [service], events), service.peak_megabytes()
+            with Rig(examples, events) as rig:
+                forest = drain(rig, [rig.serve(client, *FOREST)], events, FOREST_SECONDS)
+            ratios.append([np.divide(ours, bare), np.divide(ours, forest)])
+            yield (
+                client,
+                name,
+                *map(format, (bare, ours, forest)),
+                *_both(ratios[-1]),
+                f"{peak:.0f}",
+            )
+        means = np.exp(np.log(ratios).mean(axis=0))
+        yield client, "geometric mean", "", "", "", *_both(means), ""
+
+
+def _both(ratios: Iterable[Sequence[float]]) -> list[str]:
+    return [f"{wall:.2f} ({cpu:.2f})" for wall, cpu in ratios]
+
+
+def trickle(rig: Rig, events: int) -> np.ndarray:
+    """Send events at `RATE`. Returns the milliseconds from each one's turn to its answer."""
+    first, started = rig.sent, time.monotonic() + 0.5
+    due = {key(first + n): started + n / RATE for n in range(events)}
+
+    def listen() -> np.ndarray:
+        waits: dict[str, float] = {}
+        while len(waits) < events and time.monotonic() < started + events / RATE + 60:
+            for messages in reader.poll(0.1).values():
+                now, ids = time.monotonic(), [json.loads(m.value)["id"] for m in messages]
+                waits |= {each: now - due[each] for each in ids}
+        return 1000 * np.array([waits[each] for each in due])
+
+    with rig.live() as reader, ThreadPoolExecutor() as pool:
+        heard = pool.submit(listen)
+        for moment in due.values():
+            time.sleep(max(0, moment - time.monotonic()))
+            now = wall_time()
+            rig.send_label(rig.sent - LABEL_DELAY, now)
+            rig.send_event(now)
+        return heard.result()
+
+
+def percentiles(waits: np.ndarray) -> list[str]:
+    return [f"{wait:.0f}" for wait in np.percentile(waits, [50, 99, 100])]
+
+
+def latency(streams: Streams, events: int) -> Iterator[Sequence[str]]:
+    yield "Client", "Stream", "Median ms", "p99 ms", "Longest ms", "CPU", "Idle CPU", "Peak MB"
+    first, *_, last = streams
+    for client, name in ((CLIENTS[0], first), (CLIENTS[0], last), (CLIENTS[1], first)):
+        with Rig(streams[name], events) as rig:
+            service = rig.serve(client)
+            warm_up(rig)
+            spent = service.cpu_seconds()
+            waits = trickle(rig, events // 3)
+            busy = (service.cpu_seconds() - spent) / (len(waits) / RATE)
+            time.sleep(1)
+            spent = service.cpu_seconds()
+            time.sleep(IDLE_SECONDS)
+            idle = (service.cpu_seconds() - spent) / IDLE_SECONDS
+            usage = f"{busy:.0%}", f"{idle:.1%}", f"{service.peak_megabytes():.0f}"
+            yield client, name, *percentiles(waits), *usage
+
+
+def scorers(streams: Streams, events: int) -> Iterator[Sequence[str]]:
+    yield "Scorers", "Events a second", "÷ one scorer", "Peak MB of each"
+    examples, rates = next(iter(streams.values())), []
+    for count in (1, 2):
+        with Rig(examples, 2 * events) as rig:
+            learner = rig.serve(CLIENTS[0], "--role=learner")
+            rig.fill(events // 6)
+            wait_until(lambda learner=learner: not learner.metric("consumer_lag_messages"), 0.5)
+            learner.process.terminate()
+            learner.process.wait()
+            group = [rig.serve(CLIENTS[0], "--role=scorer") for _ in range(count)]
+            while not all(scorer.metric("events_total") for scorer in group):
+                rig.fill(20)
+                time.sleep(0.5)
+            rates.append(drain(rig, group, events))
+            peak = statistics.fmean(scorer.peak_megabytes() for scorer in group)
+            yield str(count), f"{rates[-1]}", f"{rates[-1].wall / rates[0].wall:.2f}", f"{peak:.0f}"
+
+
+def print_table(rows: Iterator[Sequence[str]]) -> None:
+    header = next(rows)
+    print(f"| {' | '.join(header)} |\n|{'---|' * len(header)}", flush=True)
+    for row in rows:
+        print(f"| {' | '.join(row)} |", flush=True)
+    print()
+
+
+PARTS = {part.__name__: part for part in (throughput, latency, scorers)}
+
+data_option = click.option(
+    "--data",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="A folder of NAME.csv.gz files with a `label` column. By default, River's bundled data.",
+)
+
+
+@click.command(help=__doc__)
+@data_option
+@click.option("--streams", default="elec2,letter,covtype", show_default=True, help="Of --data.")
+@click.option("--events", default=60_000, show_default=True, help="In a backlog.")
+@click.option("--only", type=click.Choice(list(PARTS)))
+def main(data: Path | None, streams: str, events: int, only: str | None) -> None:
+    examples = read_streams(data, streams.split(","))
+    for name in [only] if only else PARTS:
+        print_table(PARTS[name](examples, events))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,79 @@
+"""What `stream-elm serve` costs as pending events pile up, and whether a backlog joins whole.
+
+    python -m benchmarks.service_join [--data FOLDER]
+
+docs/performance.md gives the method. It needs the extra `bench`, and 3 GB of temporary disk.
+"""
+
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import click
+
+from benchmarks.service import data_option, print_table, warm_up
+from benchmarks.service_rig import Example, Measured, Rig, read_streams, wait_until
+
+CLIENT = "librdkafka"  # the quicker way to five million; the join is the same with either
+STEP = 100_000  # events laid before the service at a time
+CHANGED = 1_000  # events, and as many labels, behind each timed checkpoint
+CHECKPOINTS = 3
+
+
+def checkpoint_after(rig: Rig, service: Measured) -> tuple[float, float]:
+    """Wait for a checkpoint that holds all that was sent. Returns their total count and time."""
+    wait_until(lambda: service.metric("events_total") >= rig.sent, 0.2)
+    wait_until(lambda: rig.checkpointed() >= rig.sent, 0.1)
+    time.sleep(0.6)  # for the next status
+    return tuple(service.metric(f"checkpoint_duration_seconds_{part}") for part in ("count", "sum"))
+
+
+def pending(examples: list[Example], most: int) -> Iterator[Sequence[str]]:
+    yield "Pending events", f"Checkpoint of {CHANGED:,} events and labels, ms", "Peak MB", "Disk MB"
+    with Rig(examples, 2 * STEP) as rig:
+        service = rig.serve(CLIENT)
+        warm_up(rig)
+        for target in (most // 500, most // 5, most):
+            while (missing := target - int(service.metric("pending_joins"))) > 0:
+                rig.fill(min(missing, STEP), delay=None)
+                wait_until(lambda: service.metric("events_total") >= rig.sent, 0.2)
+            count, seconds = checkpoint_after(rig, service)
+            for _ in range(CHECKPOINTS):
+                rig.fill(CHANGED, delay=target // 2)
+                later_count, later_seconds = checkpoint_after(rig, service)
+            each = 1000 * (later_seconds - seconds) / (later_count - count)
+            disk = sum(file.stat().st_size for file in (rig.folder / "state").iterdir()) / 1e6
+            figures = service.metric("pending_joins"), each, service.peak_megabytes(), disk
+            yield [f"{figure:,.0f}" for figure in figures]
+
+
+def backlog(examples: list[Example], events: int) -> Iterator[Sequence[str]]:
+    yield "Events, and labels", "Labels late by", "Joined and learned", "Seconds", "Peak MB"
+    delay = events // 10
+    with Rig(examples, events) as rig:
+        rig.fill(events, delay)
+        for number in range(events - delay, events):
+            rig.send_label(number, rig.timestamp(number + delay))
+        rig.fill(0)
+        # Too little room for the whole backlog, so it joins only if the topics are read in step.
+        service = rig.serve("kafka-python", f"--max-pending={2 * delay}")
+        started = time.monotonic()
+        wait_until(lambda: service.metric("labels_total") >= events, 0.5)
+        learned, seconds = service.metric("learned_total"), time.monotonic() - started
+        figures = events, delay, learned, seconds, service.peak_megabytes()
+        yield [f"{figure:,.0f}" for figure in figures]
+
+
+@click.command(help=__doc__)
+@data_option
+@click.option("--stream", default="elec2", show_default=True, help="Of --data.")
+@click.option("--pending", "most", default=5_000_000, show_default=True)
+@click.option("--backlog", "events", default=1_000_000, show_default=True)
+def main(data: Path | None, stream: str, most: int, events: int) -> None:
+    examples = next(iter(read_streams(data, [stream]).values()))
+    print_table(backlog(examples, events))
+    print_table(pending(examples, most))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,67 @@
+"""Services on threads of the test's own process, where a checkpoint can be held up at will."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+
+from connectors.kafka import service
+from connectors.kafka.settings import ServiceSettings
+from connectors.pipeline.settings import DecodingSettings, ModelSettings, PipelineSettings
+from connectors.pipeline.store import StateStore
+from connectors.prometheus.exporter import Exporter
+from tests.support.kafka import Cluster, wait_until
+from tests.support.metrics import scrape
+from tests.support.traffic import traffic
+
+
+@contextmanager
+def serving(cluster, folder):
+    """Yields the function that scrapes it."""
+    where = cluster.connection(), cluster.topics, "all", cluster.group, folder
+    settings = ServiceSettings(*where, checkpoint_interval=0.1)
+    usual, stop = (ModelSettings(), PipelineSettings(), DecodingSettings()), threading.Event()
+    with Exporter("127.0.0.1", 0) as exporter, ThreadPoolExecutor() as pool:
+        running = pool.submit(service.serve, settings, *usual, exporter.publish, stop.is_set)
+        try:
+            yield lambda: scrape(exporter.port)
+        finally:
+            stop.set()
+            running.result()
+
+
+def test_two_services_in_one_process_keep_apart(cluster, tmp_path):
+    with closing(Cluster(cluster.address, cluster.broker)) as other:
+        cluster.create().send(traffic(cluster.topics, range(30)))
+        other.create().send(traffic(other.topics, range(50)))
+        with serving(cluster, tmp_path / "a") as first, serving(other, tmp_path / "b") as second:
+            wait_until(lambda: [s().get("learned_total") for s in (first, second)] == [30, 50])
+
+
+def test_answers_go_on_while_a_checkpoint_is_written_and_stay_out_of_it(
+    cluster, tmp_path, monkeypatch
+):
+    topics, commit = cluster.create().topics, StateStore.commit
+    entered, release, saved = threading.Event(), threading.Event(), []
+
+    def slow_commit(store, offsets, progress):
+        if progress.counts.learned == 100:
+            entered.set()
+            release.wait()
+        commit(store, offsets, progress)
+        with StateStore(tmp_path, read_only=True) as reader:
+            counts = reader.progress.counts
+            saved.append((counts.events, counts.learned, sum(reader.offsets().values())))
+
+    monkeypatch.setattr(StateStore, "commit", slow_commit)
+    cluster.send(traffic(topics, range(100)))
+    with serving(cluster, tmp_path) as metrics:
+        try:
+            wait_until(entered.is_set, "the checkpoint")
+            cluster.send(traffic(topics, range(100, 200)))
+            assert len(cluster.predictions(200)) == 200
+            assert metrics()["learned_total"] <= 100
+        finally:
+            release.set()
+        wait_until(lambda: metrics()["learned_total"] == 200, "the labels that were held")
+    assert (100, 100, 200) in saved
+    assert saved[-1] == (200, 200, 400)

@@ -1,0 +1,17 @@
+"""What the fork server does once, for every service that it then forks."""
+
+import gc
+import importlib
+import os
+
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # a fork has no threads
+for module in (
+    "cli.serve",
+    "kafka.service",
+    "kafka.clients.kafka_python",
+    "kafka.clients.librdkafka",
+    "prometheus.exporter",
+):
+    importlib.import_module(f"connectors.{module}")
+importlib.import_module("connectors.pipeline.rehearsal").rehearse()
+gc.freeze()

@@ -27,11 +27,12 @@ def command(no_live: bool) -> None:
     click.echo("Starting. The first run also compiles the learner, which takes some seconds.")
     start_logging("warning")
 
-    from connectors.cli.demo_run import Demo, warm_up
+    from connectors.cli.demo_run import Demo
     from connectors.cli.demo_view import LiveView, PlainView, print_summary
     from connectors.cli.terminal import plain_console
+    from connectors.pipeline.rehearsal import rehearse
 
-    warm_up()
+    rehearse()
     stopping = catch_stop_signals()
     console = plain_console()
     live = console.is_interactive and not (no_live or console.options.ascii_only)

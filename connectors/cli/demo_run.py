@@ -47,18 +47,6 @@ SERVICE_SETTINGS = ModelSettings(seed=1, positive_class=POSITIVE)
 # Slow enough to watch. A steady trickle would cost several times the CPU of these bursts.
 _BURST_ROWS, _BURST_SECONDS = 50, 0.09
 _MAX_AHEAD = 400  # On a busy machine the producer waits, so that the labels are no later than said.
-_WARM_UP_ROWS = 600  # Enough to run every kernel, through a rebuild and a merge.
-
-
-def warm_up() -> None:
-    """Compile the learner's kernels on a model that is thrown away, so the run never stalls."""
-    stream = replace(STREAM, delay=10, after=_WARM_UP_ROWS * 3 // 4)
-    entrant = Entrant(SERVICE, SERVICE_SETTINGS, stream)
-    for labels, event in _steps(stream, _WARM_UP_ROWS):
-        entrant.learn(labels)
-        if event:
-            entrant.answer(event)
-    entrant.pipeline.learner.describe()
 
 
 class Demo:
@@ -96,7 +84,7 @@ class Demo:
             feeder = stack.enter_context(closing(Feeder(connection, topics, None, own_ids=True)))
             start = {Partition(topics.predictions, 0): 0}
             reader = stack.enter_context(closing(open_client(connection).reader(start)))
-            steps = _steps(STREAM, ROWS)
+            steps = _steps()
             while not (stopping() or self._finished()):
                 next_burst = time.monotonic() + _BURST_SECONDS
                 if service.done():
@@ -159,9 +147,9 @@ class Demo:
         self.status = status
 
 
-def _steps(stream: FileSettings, rows: int) -> Iterator[Step]:
+def _steps() -> Iterator[Step]:
     def named(example: Example) -> Example:
         return replace(example, id=example.row, label=POSITIVE if example.label else NEGATIVE)
 
-    with open_examples(stream) as examples:
-        yield from schedule(map(named, islice(examples, rows)), stream.delay, examples.warnings)
+    with open_examples(STREAM) as examples:
+        yield from schedule(map(named, islice(examples, ROWS)), STREAM.delay, examples.warnings)

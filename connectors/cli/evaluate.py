@@ -85,7 +85,7 @@ def command(
     if as_json:
         click.echo(json.dumps(report, indent=2))
     else:
-        print_report(report, file)
+        print_report(report, file, model)
     warn(report["warnings"])
 
 

@@ -8,8 +8,10 @@ from rich.table import Table
 
 from connectors.cli.terminal import percent, plain_console
 from connectors.errors import printable
+from connectors.files.report import brief_names
 from connectors.files.settings import FileSettings
 from connectors.pipeline.classes import class_name
+from connectors.pipeline.settings import ModelSettings
 
 Report = dict[str, Any]
 
@@ -21,7 +23,7 @@ _BAR_WIDTH = 24
 _PIPED_WIDTH = 160  # Wide enough that no table wraps in a file.
 
 
-def print_report(report: Report, file: FileSettings) -> None:
+def print_report(report: Report, file: FileSettings, model: ModelSettings) -> None:
     console = plain_console()
     if not console.is_terminal:
         console.width = _PIPED_WIDTH
@@ -29,7 +31,23 @@ def print_report(report: Report, file: FileSettings) -> None:
     bar = "#" if console.options.ascii_only else "━"
     for table in (*_score_tables(report, file), *_model_tables(report, bar)):
         if table.row_count:
-            console.print("", table)
+            with console.capture() as padded:
+                console.print("", table)
+            print(*map(str.rstrip, padded.get().splitlines()), sep="\n")
+    if _traded_accuracy(report, model):
+        console.print("\nStar-ELM aimed at balanced accuracy. Try also --objective accuracy.")
+
+
+def _traded_accuracy(report: Report, model: ModelSettings) -> bool:
+    """Whether a rival's lead in plain accuracy may be only the default threshold's doing."""
+    if model.classifier or model.cut or model.max_alert_rate or model.objective != "balanced":
+        return False
+    return any(
+        rival["accuracy"] > report["accuracy"]
+        and rival["balanced_accuracy"] < report["balanced_accuracy"]
+        for rival in (*report["compared"], *report["baselines"].values())
+        if rival["scored"] and report["scored"]
+    )
 
 
 def _headline(report: Report, file: FileSettings) -> str:
@@ -104,7 +122,7 @@ def _model_tables(report: Report, bar: str) -> Iterator[Table]:
 
 def _subject(change: Report) -> str:
     verb = {"merge": "lost ", "growth": "gained "}.get(change["kind"], "the errors rose")
-    return printable(verb + ", ".join(map(str, change["attributes"])), 100)
+    return verb + brief_names(change["attributes"], 40)
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]], limit: int | None = None) -> Table:

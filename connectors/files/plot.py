@@ -1,6 +1,7 @@
 """Draw an evaluation: accuracy over time, the class densities, and the importances."""
 
 import warnings
+from collections import Counter
 from pathlib import Path
 
 import matplotlib
@@ -12,6 +13,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, StrMethodFormatter
 
 from connectors.errors import printable
 from connectors.files.evaluation import Evaluation, Milestone
+from connectors.files.report import brief_names
 from connectors.pipeline.classes import class_name
 from stream_elm.serving import Densities
 
@@ -97,7 +99,7 @@ def _mark_changes(axes: Axes, milestones: list[Milestone], last_row: int) -> Non
     merges = [milestone for milestone in milestones if milestone.change.kind == "merge"]
     for place, (row, change) in enumerate(merges[:NAMED_MERGES]):
         axes.axvline(row, c=VERMILION, lw=1)
-        names = printable(", ".join(map(str, change.attributes)), 40)
+        names = brief_names(change.attributes, 40)
         axes.text(
             row, 0.03 + 0.08 * place, f"  lost {names}  ", c=VERMILION, transform=along_top,
             ha="left" if row < 0.7 * last_row else "right", zorder=20,
@@ -131,7 +133,8 @@ def _densities(axes: Axes, densities: Densities | None) -> None:
 
 def _importances(axes: Axes, active: dict[str, float], lost: dict[str, float]) -> None:
     axes.set_title("Most important attributes")
-    top = sorted((active | lost).items(), key=lambda item: -item[1])[:ATTRIBUTES]
+    shown = Counter(lost).most_common(ATTRIBUTES // 2)  # What is left matters as much.
+    top = Counter(active | dict(shown)).most_common(ATTRIBUTES)
     colours = [BLUE if name in active else GREY for name, _ in top]
     axes.barh(range(len(top)), [value for _, value in top], color=colours, height=0.65)
     axes.set_yticks(range(len(top)), [printable(name, 28) for name, _ in top])

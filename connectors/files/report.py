@@ -1,8 +1,9 @@
 """An evaluation's figures as plain values. `--json` prints this, so its keys are public."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any
 
+from connectors.errors import printable
 from connectors.files.evaluation import Evaluation, Milestone
 from connectors.files.scores import Scores
 from connectors.pipeline.monitors.quality import Quality
@@ -52,6 +53,13 @@ def build_report(evaluation: Evaluation) -> dict[str, Any]:
         "importances": importances,
         "warnings": evaluation.examples.warnings,
     }
+
+
+def brief_names(names: Sequence[Hashable], limit: int) -> str:
+    """Attributes as one printable line, with their number if they do not all fit."""
+    listed = ", ".join(map(str, names))
+    counted = len(listed) > limit and len(names) > 1
+    return printable(f"{len(names):,} attributes: {listed}" if counted else listed, limit)
 
 
 def _positive_class(evaluation: Evaluation) -> Hashable:

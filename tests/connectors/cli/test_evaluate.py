@@ -204,6 +204,13 @@ def test_the_tables_hold_the_figures_and_users_text_stays_text(tmp_path):
     assert "\x1b" not in text
 
 
+def test_a_loss_to_the_majority_in_plain_accuracy_is_explained(tmp_path):
+    rows = [{"heat": row["heat"], "label": row["heat"] > 5 and row["id"] % 5 == 0} for row in ROWS]
+    path = save(tmp_path / "data.csv", as_csv(rows))
+    assert "--objective accuracy" in run("evaluate", path).stdout
+    assert "--objective accuracy" not in run("evaluate", path, "--objective=accuracy").stdout
+
+
 def test_a_saved_model_loads_and_continues(short_file, tmp_path):
     saved = tmp_path / "model.elm"
     report(short_file, f"--save={saved}")

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from river import base
 
-from stream_elm.labels import MAX_WEIGHT, Classes, checked_goal, checked_weights
+from stream_elm.labels import MAX_CLASSES, MAX_WEIGHT, Classes, checked_goal, checked_weights, decide
+from stream_elm.network.blend import soften
 from stream_elm.learner import Learner
 from stream_elm.network.arrays import Floats
 from stream_elm.network.decision import Decision, Goal
@@ -16,6 +17,8 @@ from stream_elm.schema import frames
 from stream_elm.schema.reader import Reader, Row
 from stream_elm.schema.vocabulary import Rows
 
+# Made once, since making an array takes a tenth of the time that learning a row does.
+UNIT_WEIGHT, ONE_LABEL = np.ones(1), list(np.arange(MAX_CLASSES)[:, None])
 GOAL = ("objective", "positive_class", "cut", "max_alert_rate")
 
 
@@ -124,10 +127,10 @@ class StarELMClassifier(base.MiniBatchClassifier):
         """Learn a row. Weight 2 counts as the row twice, and weight 0 as no row."""
         label = self._classes.index.get(y)
         if label is None or not 0 < w <= MAX_WEIGHT:
-            self._learn(lambda reader: reader.row(x), 1, [y], w)
+            self._learn(lambda reader: reader.rows([x]), 1, [y], w)
         else:
-            rows = self._reader(add=True).row(x)
-            self._learner.learn(rows, np.array((label,)), np.array((w,), np.float64))
+            weights = UNIT_WEIGHT if w == 1 else np.array((w,), np.float64)
+            self._learner.learn_known(self._row(x, add=True), ONE_LABEL[label], weights)
 
     def learn_many(self, X: Any, y: Any, w: Any = 1.0) -> None:
         """Learn a frame's rows, in order. `w` is one weight, or one for each row."""
@@ -136,7 +139,7 @@ class StarELMClassifier(base.MiniBatchClassifier):
 
     def observe_one(self, x: Row) -> None:
         """Note which attributes an unlabelled row has, so that a loss is seen before its label."""
-        self._learner.observe(self._reader(add=True).row(x))
+        self._learner.observe(self._row(x, add=True))
 
     def observe_many(self, X: Any) -> None:
         """`observe_one` for each row of a frame."""
@@ -144,21 +147,25 @@ class StarELMClassifier(base.MiniBatchClassifier):
 
     def predict_one(self, x: Row, **kwargs: Any) -> Any:
         """The decision, or None before any learning."""
-        chances = self._probabilities(self._reader().row(x))[0]
-        return self._classes.labels[chances.argmax()] if len(chances) else None
+        learner = self._learner
+        shift = learner.decision.shift
+        best = learner.predictor.decide(
+            self._row(x), learner.blend.weights, shift, np.empty((1, len(shift)))
+        )
+        return self._classes.labels[best] if best >= 0 else None
 
     def predict_proba_one(self, x: Row, **kwargs: Any) -> dict[Any, float]:
         """Probabilities shifted by the thresholds, so that the largest is the decision."""
-        return self._classes.by_label(self._probabilities(self._reader().row(x))[0])
+        return self._classes.by_label(self._probabilities(self._row(x))[0])
 
     def calibrated_proba_one(self, x: Row) -> dict[Any, float]:
         """Probabilities before the thresholds' shift."""
-        return self._classes.by_label(self._probabilities(self._reader().row(x), False)[0])
+        return self._classes.by_label(self._probabilities(self._row(x), False)[0])
 
     def predict_many(self, X: Any) -> Any:
         """`predict_one` for each row, as a series of the frame's library."""
         frame = frames.wrap(X)
-        decisions = self._classes.decide(self._probabilities(frames.read(frame, self._reader())))
+        decisions = decide(self._classes.labels, self._logits(frames.read(frame, self._reader())))
         return frames.label_series(decisions, frame)
 
     def predict_proba_many(self, X: Any) -> Any:
@@ -180,10 +187,19 @@ class StarELMClassifier(base.MiniBatchClassifier):
     def _reader(self, add: bool = False) -> Reader:
         return Reader(self._learner.vocabulary, self._nominal, add)
 
-    def _probabilities(self, rows: Rows, shifted: bool = True) -> Floats:
+    def _row(self, x: Row, add: bool = False) -> Rows:
+        known = None if self._nominal else self._learner.vocabulary.usual_row(x)
+        return known or self._reader(add).rows([x])
+
+    def _logits(self, rows: Rows, shifted: bool = True) -> Floats:
         learner = self._learner
         shift = learner.decision.shift if shifted else np.zeros(len(learner.class_counts))
-        return learner.predictor.probabilities(rows, learner.blend.weights, shift)
+        return learner.predictor.logits(rows, learner.blend.weights, shift)
+
+    def _probabilities(self, rows: Rows, shifted: bool = True) -> Floats:
+        scores = self._logits(rows, shifted)
+        soften(scores)
+        return scores
 
     def _learn(
         self, read: Callable[[Reader], Rows], n_rows: int, labels: Sequence[Any], w: Any

@@ -44,16 +44,17 @@ class Classes:
     def by_label(self, values: Floats) -> dict[Any, float]:
         return dict(zip(self.labels, values.tolist(), strict=True))
 
-    def decide(self, scores: Floats) -> list[Any]:
-        """The label of each row's largest score; None while there are no classes."""
-        if not self.labels:
-            return [None] * len(scores)
-        return list(map(self.labels.__getitem__, scores.argmax(axis=1).tolist()))
-
     def thresholds(self, shift: Floats) -> dict[Any, float]:
         """Dividing probabilities by these is adding `shift` to their logits."""
         odds = np.exp(shift.min(initial=np.inf) - shift)
         return self.by_label(odds / odds.sum())
+
+
+def decide(labels: list[Hashable], scores: Floats) -> list[Any]:
+    """The label of each row's largest score; None while there are no classes."""
+    if not labels:
+        return [None] * len(scores)
+    return list(map(labels.__getitem__, scores.argmax(axis=1).tolist()))
 
 
 def checked_weights(w: Any, n_rows: int) -> Floats:

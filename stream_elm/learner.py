@@ -9,8 +9,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from stream_elm import schedule
+from stream_elm.intake import take_in
 from stream_elm.journal import Journal
+from stream_elm.network import sampling
 from stream_elm.network.arrays import Floats, Ints, one_blas_thread
 from stream_elm.network.blend import Blend
 from stream_elm.network.decision import Decision, Goal
@@ -19,7 +20,7 @@ from stream_elm.network.heads import Heads
 from stream_elm.network.ridge import Sums, one_hot
 from stream_elm.predictor import Predictor
 from stream_elm.rebuild import YOUNG_ROWS, Order, rebuild
-from stream_elm.schedule import Backoff, Schedule
+from stream_elm.schedule import GROWTH, Backoff, Schedule
 from stream_elm.schema.presence import Presence
 from stream_elm.schema.survey import survey
 from stream_elm.schema.vocabulary import Rows, Vocabulary
@@ -30,8 +31,10 @@ LONG_DELAY = 128  # rows; from here on a frozen past predictor does the scoring
 SUPPORT = 32  # rows of a mini-batch that must hold a new attribute before it gets nodes
 OBSERVED_GRACE = 256  # labelled rows that one observed row makes old news
 FEW_ROWS = 32  # of a class: until it has these, each of them moves the threshold
-DRIFT = True
-DROP = True
+GROWTH_GAP, GROWTH_WAIT = 256, 1024  # rows: the least between growths, and until nodes are redrawn
+DRIFT_GAP = 512  # rows, the least between the rebuilds that drifts cause
+DRIFT_WAIT = 256  # rows of a new concept, enough to draw nodes from
+FOLLOW = 4
 
 
 @dataclass
@@ -52,7 +55,7 @@ class Learner:
     growths: Backoff = field(default_factory=Backoff)
     drifts: Backoff = field(default_factory=Backoff)
     journal: Journal = field(default_factory=Journal)
-    class_counts: list[int] = field(default_factory=list)
+    class_counts: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     flat: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # columns with no spread
     rebuilds: int = 0
     concept_start: int = 0  # the row at which the last drift began
@@ -73,36 +76,45 @@ class Learner:
             self.tidy()
 
     def learn(self, rows: Rows, labels: Ints, weights: Floats) -> None:
-        clock, start = self.schedule, 0
-        if len(labels) > 1 and labels.max() >= len(self.class_counts):
-            # A class's first row is taken alone, as it would be in a stream of single rows.
-            firsts = np.unique(labels, return_index=True)[1][np.unique(labels) >= len(self.class_counts)]
-            edges = sorted({0, len(labels), *firsts.tolist(), *(firsts + 1).tolist()})
-            for a, b in zip(edges, edges[1:]):
-                self.learn(rows.part(a, b), labels[a:b], weights[a:b])
-            return
-        novel = labels[0] == len(self.class_counts)
-        if novel:
+        """New classes must be numbered in the order in which they come."""
+        start = 0
+        for label in range(len(self.class_counts), labels.max() + 1):
+            first = int((labels == label).argmax())
+            self._take(rows.part(start, first), labels[start:first], weights[start:first])
             self._add_class()
-        while start < len(labels):
-            stop, changed = min(len(labels), start + clock.next_block - clock.learned), False
-            if self.observed_ahead:
-                stop = min(stop, start + self.observed_ahead)
-                self.observed_ahead -= stop - start
-            else:
-                taken, changed = self.presence.track(rows.part(start, stop), self.vocabulary.owners)
-                stop = start + taken
-            part = rows.part(start, stop), labels[start:stop], weights[start:stop]
-            self.window.add(*part, clock.learned)
-            self.predictor.memory.add(self.predictor.encoder.encode(part[0]), *part[1:])
-            clock.learned += stop - start
-            if novel:
-                clock.take_block()  # no model could have got a class's first row right
-            if changed or clock.learned == clock.next_block:
-                self._step(changed)
-            start = stop
+            start = first
+        self.learn_known(rows.part(start, rows.size), labels[start:], weights[start:])
+
+    def learn_known(self, rows: Rows, labels: Ints, weights: Floats) -> None:
+        """Learn rows that bring no new class."""
+        self._take(rows, labels, weights)
         if len(self.vocabulary.keys) > self.vocabulary_limit:
             self.tidy()
+
+    def _take(self, rows: Rows, labels: Ints, weights: Floats) -> None:
+        clock, presence, window = self.schedule, self.presence, self.window
+        start, end = 0, len(labels)
+        while start < end:
+            ahead, memory = self.observed_ahead, self.predictor.memory
+            stop = start + min(end - start, clock.next_block - clock.learned, ahead or end)
+            taken, changed = take_in(
+                *rows, labels, weights, start, stop, clock.learned,
+                not ahead, self.vocabulary.owners, presence.line_of, presence.table,
+                presence.clock, presence.quiet_until, *window.arrays, window.size,
+                *self.predictor.encoder.arrays, *memory.arrays, memory.count,
+            )  # fmt: skip
+            if not taken:
+                window.make_room(rows.part(start, stop))
+            if ahead:
+                self.observed_ahead -= taken
+            else:
+                presence.advance(taken, changed)
+            start += taken
+            window.size += taken
+            memory.count += taken
+            clock.learned += taken
+            if changed or clock.learned == clock.next_block:
+                self._step(changed)
 
     def aim(self) -> None:
         self.decision.aim(self.blend.scale())
@@ -136,7 +148,8 @@ class Learner:
 
     def _add_class(self) -> None:
         self._score()
-        self.class_counts.append(1)
+        self.schedule.scored += 1  # no model could have got a class's first row right
+        self.class_counts = np.append(self.class_counts, 1)
         self.decision.add_class()
         self.heads.add_class()
         self.aim()
@@ -148,17 +161,17 @@ class Learner:
         if schema_changed or clock.learned >= clock.next_rebuild:
             self._rebuild()
         elif clock.learned >= clock.next_batch and self._sprouting():
-            self.growths.spend(clock.learned, schedule.BATCH)
+            self.growths.spend(clock.learned, GROWTH_GAP)
             self._rebuild(fitted_rows=clock.learned - clock.accumulated)
-            clock.restart_rebuilds(3 * schedule.BATCH, 8 * schedule.BATCH)
+            clock.restart_rebuilds(GROWTH_WAIT, GROWTH * GROWTH_WAIT)
         elif clock.learned >= clock.next_batch:
             with one_blas_thread():
                 self._accumulate()
-                self.predictor.betas = self.heads.solve(self.predictor.betas, clock.learned)
+                self.predictor.betas = self.heads.solve(self.delay, self.predictor.betas)
             self.aim()
-        elif len(self.class_counts) == 2 and min(self.class_counts) < FEW_ROWS:
+        elif len(self.class_counts) == 2 and self.class_counts.min() < FEW_ROWS:
             self.aim()
-        lag = min(self.delay, clock.learned // 2)
+        lag = self._lag()
         if lag < LONG_DELAY:
             self.past = []
         elif clock.learned >= clock.next_freeze:
@@ -174,26 +187,36 @@ class Learner:
         count, n_classes = self.schedule.take_block(), len(self.class_counts)
         if not count:
             return 0
-        rows, labels, weights, _ = self.window.latest(count)
-        self.class_counts = (self.class_counts + np.bincount(labels, None, n_classes)).tolist()
+        codes, labels, weights = self.predictor.memory.latest(count)
+        self.class_counts += np.bincount(labels, None, n_classes)
         if n_classes < 2:
             return 0
-        if self.past:
-            own = self.predictor.experts(rows, n_classes, votes=False)
-            experts = self.past[0].experts(rows, n_classes)
-        else:
-            lag = min(self.delay, self.schedule.learned // 2, LONG_DELAY)
-            own = experts = self.predictor.experts(rows, n_classes, np.arange(count + lag, lag, -1))
-        errors = np.count_nonzero((own[:, 0] + own[:, 1]).argmax(axis=1) != labels)
-        scale = self.blend.scale()
-        self.decision.update((self.blend.weights / scale) @ experts, scale, labels)
-        self.blend.step(experts, labels, weights)
-        self.decision.rescale(self.blend.scale())
-        return self.watch.update(count, errors) if DRIFT else 0
+        experts = self.predictor.head_scores(codes, n_classes)
+        errors = np.count_nonzero((experts[:, 0] + experts[:, 1]).argmax(axis=1) != labels)
+        shares = sampling.shares(labels, self.class_counts, self.schedule.learned)
+        if len(chosen := shares.nonzero()[0]):
+            if self.past:
+                experts = self.past[0].experts(self.window.latest(count).rows, chosen, n_classes)
+            else:
+                experts = experts[chosen]
+                hidden = count + min(self._lag(), LONG_DELAY) - chosen
+                self.predictor.add_votes(codes[chosen], hidden, experts)
+            labels, shares, scale = labels[chosen], shares[chosen], self.blend.scale()
+            self.decision.update((self.blend.weights / scale) @ experts, scale, labels, shares)
+            self.blend.step(experts, labels, weights[chosen] * shares)
+            self.decision.rescale(self.blend.scale())
+        return self.watch.update(count, errors)
+
+    def _lag(self) -> int:
+        """The delay, as far as there are rows old enough to rehearse it on."""
+        return min(self.delay, self.schedule.learned // 2)
 
     def _drift(self, since: int) -> None:
-        """The short head starts again from the new concept. The long head and the memory keep
-        the old one, which may well come back; the blend sorts them out."""
+        """Start the short head again from the new concept.
+
+        The long head and the memory keep the old one, which may well come back; the blend gives
+        each its due.
+        """
         clock = self.schedule
         self.watch = ErrorWatch()
         self.concept_start = max(self.concept_start, clock.learned - since)
@@ -202,10 +225,10 @@ class Learner:
             self._accumulate()
             self.heads.flush()
             self.heads.short.add(self._latest_sums(min(since, len(self.predictor.memory.labels))))
-            self.predictor.betas = self.heads.solve(self.predictor.betas, clock.learned)
+            self.predictor.betas = self.heads.solve(self.delay, self.predictor.betas)
         if clock.learned >= self.drifts.allowed_at:
-            self.drifts.spend(clock.learned, schedule.DRIFT_GAP)
-            clock.restart_rebuilds(max(0, schedule.DRIFT_WAIT - since), schedule.FOLLOW * max(since, schedule.DRIFT_WAIT))
+            self.drifts.spend(clock.learned, max(DRIFT_GAP, 2 * self.delay))
+            clock.restart_rebuilds(max(0, DRIFT_WAIT - since), FOLLOW * max(since, DRIFT_WAIT))
 
     def _latest_sums(self, count: int) -> Sums:
         codes, labels, weights = self.predictor.memory.latest(count)
@@ -246,7 +269,7 @@ class Learner:
         if len(lost):
             self.presence.note_importance(lost, self._attribute_importance())
         # The history goes once a new concept has filled the window.
-        carried = learned > capacity and not (DROP and age >= capacity and self.history_start < self.concept_start)
+        carried = learned > capacity and not (age >= capacity and self.history_start < self.concept_start)
         if not carried:
             self.history_start = max(0, learned - capacity)
         with one_blas_thread():
@@ -254,11 +277,11 @@ class Learner:
             replay = self.window.replay(min(learned, capacity))
             found = survey(replay.rows, self.vocabulary, retired)
             history = self.heads.long if carried else None
-            order = Order(self.n_nodes, len(self.class_counts), fitted_rows or age, age, history)
+            order = Order(self.n_nodes, len(self.class_counts), self.delay, fitted_rows or age, age, history)
             self.rebuilds += 1
             rng = np.random.default_rng([self.entropy, self.rebuilds])
             self.predictor, self.heads, kept = rebuild(self.predictor, found.encoder, replay, order, rng)
-        self.flat = np.flatnonzero(~self.predictor.memory.codes.any(axis=1))
+        self.flat = self.predictor.memory.flat_columns()
         self.presence.follow(*found.attributes)
         dense = found.attributes.tokens[~found.attributes.sparse]
         gained = dense[~np.isin(dense, before)]

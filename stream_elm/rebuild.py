@@ -18,9 +18,8 @@ from stream_elm.schema.window import Replay
 YOUNG_ROWS = 256  # up to here a fresh layer beats merging nodes drawn from even fewer rows
 CANDIDATES = 4  # drawn for each free place
 JUDGING_ROWS = 1024  # a sample on which to compare nodes
+CARRYING_ROWS = 1024  # a sample on which to map one layer to the next
 REPLAY_BATCH = 512
-CARRY_STEP = 1
-NEW_IMPORTANCE = 1.0
 
 
 class Order(NamedTuple):
@@ -28,6 +27,7 @@ class Order(NamedTuple):
 
     n_nodes: int
     n_classes: int
+    delay: int
     fitted_rows: int  # those that new nodes are drawn from and judged on
     concept_rows: int  # those since the last drift
     history: Sums | None  # the long head, if it knows more than the replay and is to be trusted
@@ -48,41 +48,43 @@ class Sample(NamedTuple):
         return Sample(self.codes[rows], self.targets[rows], self.weights[rows])
 
     def fit(self, outputs: Floats) -> Floats:
-        return Sums.of(outputs, self.targets, self.weights).solve(PENALTY).astype(np.float32)
+        return Sums.of(outputs, self.targets, self.weights).solve(PENALTY)
 
 
 def rebuild(
     old: Predictor, encoder: Encoder, replay: Replay, order: Order, rng: np.random.Generator
 ) -> Rebuilt:
-    codes, old_codes = encoder.encode(replay.rows), old.encoder.encode(replay.rows)
+    codes = encoder.encode(replay.rows)
     everything = Sample(codes, one_hot(replay.labels, order.n_classes), replay.weights)
-    chosen = _judging_rows(replay, order.fitted_rows, rng)
-    judged = everything.take(chosen)
+    judged = everything.take(_some_rows(replay, order.fitted_rows, JUDGING_ROWS, rng))
 
     layer, importance = Layer.constant(codes.shape[1]), np.ones(codes.shape[1])
-    if old.memory.count > YOUNG_ROWS and len(old.layer.bias) > 1:
-        layer, importance = _merged(old, encoder, old_codes, codes, judged, rng)
+    history = None
+    if old.memory.count > YOUNG_ROWS:
+        shared = _some_rows(replay, len(codes), CARRYING_ROWS, rng)
+        old_codes, bridge = old.encoder.encode(replay.rows.take(shared)), everything.take(shared)
+        layer, importance = _merged(old, encoder, old_codes, bridge.codes, judged, rng)
+        history = order.history
     kept = len(layer.bias) - 1
     layer = _refilled(layer, order.n_nodes, judged, importance, rng)
 
-    outputs = layer.outputs(codes)
-    heads = _replayed(outputs, everything, max(0, len(codes) - order.concept_rows))
-    if order.history is not None:
-        part = slice(None, None, CARRY_STEP)
-        heads.long = merge.carry_over(
-            order.history, old.layer.outputs(old_codes[part]), outputs[part], everything.targets[part], replay.weights[part]
-        )
-    betas = heads.solve()
+    heads = _replayed(layer, everything, max(0, len(codes) - order.concept_rows))
+    if history is not None:
+        # The replay's own rows are known exactly, and the carried history stands for the rest.
+        outputs = old.layer.outputs(old_codes), layer.outputs(bridge.codes)
+        carried = merge.carry_over(history, *outputs, bridge.targets, bridge.weights)
+        heads.long.add(carried, share=max(0.0, 1 - heads.long.weight / carried.weight))
+    betas = heads.solve(order.delay)
     memory = Memory.empty(layer.importance(judged.codes[-IMPORTANCE_ROWS:], betas.sum(axis=0).T))
     memory.add(codes, replay.labels, replay.weights)
     return Rebuilt(Predictor(encoder, layer, betas, memory), heads, kept)
 
 
-def _judging_rows(replay: Replay, newest: int, rng: np.random.Generator) -> Ints:
-    """Some of the newest rows, and the reserve."""
+def _some_rows(replay: Replay, newest: int, count: int, rng: np.random.Generator) -> Ints:
+    """The reserve, and `count` of the `newest` rows."""
     size = replay.rows.size
     start = max(replay.reserved, size - newest)
-    chosen = start + np.sort(rng.permutation(size - start)[:JUDGING_ROWS])
+    chosen = start + np.sort(rng.permutation(size - start)[:count])
     return np.concatenate([np.arange(replay.reserved), chosen])
 
 
@@ -106,10 +108,10 @@ def _merged(
     outputs = layer.outputs(judged.codes)
     lost_columns = len(before) < len(old.encoder.tokens)
     beta = judged.fit(outputs) if lost_columns else old.betas.sum(axis=0).T
-    importance = np.full(codes.shape[1], NEW_IMPORTANCE)
+    importance = np.ones(codes.shape[1])
     importance[after] = layer.importance(judged.codes[-IMPORTANCE_ROWS:], beta)[after]
     survivors = layer.take(merge.survivors(layer, outputs, beta, rng))
-    return survivors.levelled(codes[:: max(1, len(codes) // JUDGING_ROWS)]), mean_one(importance)
+    return survivors.levelled(codes), mean_one(importance)
 
 
 def _refilled(
@@ -129,13 +131,13 @@ def _refilled(
     return layer.joined(fresh.take(best))
 
 
-def _replayed(outputs: Floats, sample: Sample, concept_start: int) -> Heads:
+def _replayed(layer: Layer, sample: Sample, concept_start: int) -> Heads:
     """Heads that have learned the replay, in mini-batches, with a drift where there was one."""
-    heads = Heads.empty(outputs.shape[1], sample.targets.shape[1])
-    edges = sorted({0, concept_start, *range(len(outputs), 0, -REPLAY_BATCH)})
+    heads = Heads.empty(len(layer.bias), sample.targets.shape[1])
+    edges = sorted({0, concept_start, *range(len(sample.codes), 0, -REPLAY_BATCH)})
     for start, stop in pairwise(edges):
         if start and start == concept_start:
             heads.flush()
-        part = sample.take(slice(start, stop))
-        heads.add(Sums.of(outputs[start:stop], part.targets, part.weights), stop - start)
+        codes, targets, weights = sample.take(slice(start, stop))
+        heads.add(Sums.of(layer.outputs(codes), targets, weights), stop - start)
     return heads

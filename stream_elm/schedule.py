@@ -1,16 +1,25 @@
 """When each step of learning is due, in counts of labelled rows."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
-BLOCK = 32  # rows scored together, for one step of the blend
-BATCH = 256  # rows accumulated together, for one solve
-YOUTH = 8  # a young model waits for no more than this share (1/8) of its rows
-LONGEST_GAP = 32_768  # between rebuilds
-DRIFT_GAP = 512
-FOLLOW = 3
-GROW = 2
-YGROW = 2
-DRIFT_WAIT = 256
+
+class Pace(NamedTuple):
+    """Rows between steps: an eighth of those learned up to `usual`, then up to `most`."""
+
+    usual: int
+    most: int
+
+    def after(self, learned: int) -> int:
+        mature = min(self.most, self.usual * learned // MATURE_ROWS)
+        return learned + max(1, min(self.usual, learned // 8), mature)
+
+
+BLOCK = Pace(32, 128)  # rows scored together, for one step of the blend
+BATCH = Pace(256, 512)  # rows accumulated together, for one solve
+MATURE_ROWS = 2048
+GROWTH = 4  # of the gap between rebuilds; doubling cost more and scored no better
+LONGEST_GAP = 32_768
 
 
 @dataclass
@@ -21,8 +30,8 @@ class Backoff:
     gap: int = 0
 
     def spend(self, now: int, least: int) -> None:
-        persistent = self.gap and now < self.allowed_at + 2 * self.gap
-        self.gap = min(2 * self.gap, LONGEST_GAP) if persistent else least
+        persistent = now < self.allowed_at + 2 * self.gap
+        self.gap = min(GROWTH * self.gap, LONGEST_GAP) if persistent else least
         self.allowed_at = now + self.gap
 
 
@@ -45,22 +54,18 @@ class Schedule:
     def take_batch(self) -> int:
         """The number of rows that wait to be accumulated, which now count as accumulated."""
         count, self.accumulated = self.learned - self.accumulated, self.learned
-        self.next_batch = self._after(BATCH)
+        self.next_batch = BATCH.after(self.learned)
         return count
 
     def plan_block(self) -> None:
-        self.next_block = min(self._after(BLOCK), self.next_batch, self.next_rebuild)
+        self.next_block = min(BLOCK.after(self.learned), self.next_batch, self.next_rebuild)
 
     def plan_rebuild(self) -> None:
-        """After a rebuild that was due: the next comes when the evidence has doubled again."""
         if self.learned >= self.next_rebuild:
             self.next_rebuild = self.learned + self.rebuild_gap
-            self.rebuild_gap = min((GROW if self.learned > 256 else YGROW) * self.rebuild_gap, LONGEST_GAP)
+            self.rebuild_gap = min(GROWTH * self.rebuild_gap, LONGEST_GAP)
 
     def restart_rebuilds(self, wait: int, gap: int) -> None:
-        """Something new has begun, and its evidence starts from little."""
+        """Something new has begun: rebuild after `wait` rows, and again after `gap` more."""
         self.next_rebuild = min(self.next_rebuild, self.learned + wait)
         self.rebuild_gap = min(self.rebuild_gap, gap)
-
-    def _after(self, most: int) -> int:
-        return self.learned + min(most, max(1, self.learned // YOUTH))

@@ -12,7 +12,8 @@ import numpy as np
 from stream_elm import archive
 from stream_elm.classifier import StarELMClassifier
 from stream_elm.journal import Change
-from stream_elm.labels import MAX_CLASSES, MAX_WEIGHT
+from stream_elm.labels import MAX_CLASSES, MAX_WEIGHT, decide
+from stream_elm.network.blend import soften
 from stream_elm.network.arrays import Floats
 from stream_elm.network.density import GRID
 from stream_elm.predictor import Predictor
@@ -76,10 +77,10 @@ class Description:
 def answer(model: StarELMClassifier | Snapshot, rows: Sequence[Row]) -> Answers:
     view = model if isinstance(model, Snapshot) else _view(model)
     read = Reader(view.vocabulary, view.nominal, add=False).rows(rows)
-    calibrated, decisions = view.predictor.answers(read, view.blend, view.shift)
-    labels = view.labels
-    chosen = [labels[at] for at in decisions.tolist()] if labels else [None] * len(rows)
-    return Answers(labels, chosen, calibrated)
+    scores = view.predictor.logits(read, view.blend, np.zeros(len(view.shift)))
+    decisions = decide(view.labels, scores + view.shift)
+    soften(scores)
+    return Answers(view.labels, decisions, scores)
 
 
 def observe(model: StarELMClassifier, rows: Sequence[Row]) -> None:

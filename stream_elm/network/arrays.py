@@ -1,9 +1,12 @@
 """What all array code shares: type names, the kernel compiler, and the BLAS thread limit."""
 
 import functools
+import inspect
 import threading
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -28,7 +31,24 @@ def kernel(function: _Function) -> _Function:
         return cast(_Function, numba.njit(**options)(function))
 
 
-_blas = functools.cache(lambda: ThreadpoolController().select(user_api="blas"))
+def composite(function: _Function) -> _Function:
+    """A kernel that calls kernels of other files.
+
+    Numba checks only a function's own file to see whether its cache is stale, so the sources of
+    the callees go into the name under which it is cached.
+    """
+    used = (function.__globals__.get(name) for name in function.__code__.co_names)
+    files = sorted({inspect.getfile(item.py_func) for item in used if hasattr(item, "py_func")})
+    digest = zlib.crc32(b"".join(Path(file).read_bytes() for file in files))
+    function.__qualname__ += f"_{digest:08x}"
+    return kernel(function)
+
+
+@functools.cache
+def _blas_libraries() -> list[Any]:
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+
+
 _blas_lock = threading.RLock()
 
 
@@ -37,9 +57,18 @@ def one_blas_thread() -> Iterator[None]:
     """At these sizes more threads only fight, and their number would change the rounding.
 
     The limit is process-wide, hence the lock: overlapping limits would restore the wrong value.
+    threadpoolctl's own context takes as long as a mini-batch's product, so it is not used.
     """
-    with _blas_lock, _blas().limit(limits=1):
-        yield
+    with _blas_lock:
+        before = [(library, library.get_num_threads()) for library in _blas_libraries()]
+        before = [(library, threads) for library, threads in before if threads != 1]
+        for library, _ in before:
+            library.set_num_threads(1)
+        try:
+            yield
+        finally:
+            for library, threads in before:
+                library.set_num_threads(threads)
 
 
 def with_column(array: Floats) -> Floats:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.linalg import lapack
 
 from stream_elm.network.arrays import Floats, Ints, kernel
 
@@ -11,7 +10,7 @@ START = (2.0, 2.0, 0.0, 1.0)  # long head, short head, recent vote, nearest vote
 PRIOR = 3.0  # the curvature that the Hessian forgets towards; more makes the weights steadier
 KEEP = 0.999  # of the Hessian, a row
 LONGEST_STEP = 1.0
-LOWEST = -100.0
+SWEEPS = 50  # of coordinate descent; the experts agree so much that it converges slowly
 
 
 @dataclass
@@ -21,35 +20,55 @@ class Blend:
 
     def scale(self) -> float:
         """Logits over this are scores whose range holds still while the weights move."""
-        return max(float(np.abs(self.weights).sum()), 1e-6)
+        return max(float(self.weights.sum()), 1e-6)
 
     def step(self, experts: Floats, labels: Ints, weights: Floats) -> None:
         """One Newton step on scores (rows × experts × classes) taken before their rows' labels."""
         self.hessian *= KEEP ** len(labels)
         gradient = _descend(experts, labels, weights, self.weights, self.hessian)
-        _, step, _ = lapack.dposv(self.hessian + PRIOR * np.eye(len(gradient)), gradient)
-        self.weights = np.maximum(LOWEST, self.weights - step / max(1.0, np.abs(step).max() / LONGEST_STEP))
+        self.weights = _newton(self.weights, gradient, self.hessian)
 
 
 @kernel
-def probabilities(experts: Floats, weights: Floats, shift: Floats) -> Floats:
-    """The softmax of each row's blended scores plus `shift`."""
-    out = np.empty((len(experts), len(shift)))
-    for row in range(len(out)):
-        top = -np.inf
+def _newton(weights: Floats, gradient: Floats, hessian: Floats) -> Floats:
+    """The step that keeps every weight at or above zero, by coordinate descent."""
+    step = np.zeros(len(weights))
+    for _ in range(SWEEPS):
+        for i in range(len(step)):
+            slope = gradient[i] + PRIOR * step[i]
+            for j in range(len(step)):
+                slope += hessian[i, j] * step[j]
+            step[i] = max(step[i] - slope / (hessian[i, i] + PRIOR), -weights[i])
+    longest = LONGEST_STEP
+    for change in step:
+        longest = max(longest, abs(change))
+    for i in range(len(step)):
+        step[i] = weights[i] + step[i] * LONGEST_STEP / longest
+    return step
+
+
+@kernel
+def combine(experts: Floats, weights: Floats, shift: Floats, logits: Floats) -> None:
+    for row in range(len(logits)):
         for label in range(len(shift)):
-            logit = shift[label]
+            logit = 0.0
             for expert in range(len(weights)):
                 logit += weights[expert] * experts[row, expert, label]
-            out[row, label] = logit
+            logits[row, label] = logit + shift[label]
+
+
+@kernel
+def soften(logits: Floats) -> None:
+    """Turn each row of logits into probabilities, in place."""
+    for row in logits:
+        top, total = -np.inf, 0.0
+        for logit in row:
             top = max(top, logit)
-        total = 0.0
-        for label in range(len(shift)):
-            out[row, label] = np.exp(out[row, label] - top)
-            total += out[row, label]
-        for label in range(len(shift)):
-            out[row, label] = min(out[row, label] / total, 1.0)
-    return out
+        for label in range(len(row)):
+            row[label] = np.exp(row[label] - top)
+            total += row[label]
+        for label in range(len(row)):
+            row[label] = min(row[label] / total, 1.0)
 
 
 @kernel
@@ -58,7 +77,9 @@ def _descend(
 ) -> Floats:
     """Return the log loss's gradient, and add its Hessian to `hessian`."""
     n_experts, n_classes = experts.shape[1:]
-    chances = probabilities(experts, weights, np.zeros(n_classes))
+    chances = np.empty((len(labels), n_classes))
+    combine(experts, weights, np.zeros(n_classes), chances)
+    soften(chances)
     gradient, mean = np.zeros(n_experts), np.zeros(n_experts)
     usual = row_weights.sum() / len(labels)
     for row in range(len(labels)):

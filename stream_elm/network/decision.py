@@ -44,14 +44,17 @@ class Decision:
         self.counts = np.append(self.counts, 1.0)
         self.trials = with_column(self.trials)
 
-    def update(self, scores: Floats, scale: float, labels: Ints) -> None:
-        """Take in scores (rows × classes), which are logits over `scale`."""
+    def update(self, scores: Floats, scale: float, labels: Ints, shares: Floats) -> None:
+        """Take in scores (rows × classes), which are logits over `scale`.
+
+        They may be a sample, in which each stands for its share of rows.
+        """
         _add_margins(scores, labels, self.histograms, 0.5 ** (1 / HALF_LIFE))
-        keep = 0.5 ** (len(labels) / SHARE_HALF_LIFE)
+        keep = 0.5 ** (shares.sum() / SHARE_HALF_LIFE)
         if len(self.counts) > 2:
             self.trials *= keep
-            _try_strengths(scores, labels, self._evening() / scale, STRENGTHS, self.trials)
-        self.counts = keep * self.counts + np.bincount(labels, minlength=len(self.counts))
+            _try_strengths(scores, labels, self._evening() / scale, shares, self.trials)
+        self.counts = keep * self.counts + np.bincount(labels, shares, len(self.counts))
 
     def aim(self, scale: float) -> None:
         """Choose the offsets that the evidence supports now."""
@@ -147,14 +150,14 @@ def _add_margins(scores: Floats, labels: Ints, histograms: Floats, keep: float) 
 
 @kernel
 def _try_strengths(
-    scores: Floats, labels: Ints, shift: Floats, strengths: Floats, trials: Floats
+    scores: Floats, labels: Ints, shift: Floats, shares: Floats, trials: Floats
 ) -> None:
     for row in range(len(labels)):
-        for trial in range(len(strengths)):
+        for trial in range(len(STRENGTHS)):
             call, best = 0, -np.inf
             for label in range(len(shift)):
-                score = scores[row, label] + strengths[trial] * shift[label]
+                score = scores[row, label] + STRENGTHS[trial] * shift[label]
                 if score > best:
                     call, best = label, score
-            trials[CALLS, trial, call] += 1
-            trials[HITS, trial, call] += call == labels[row]
+            trials[CALLS, trial, call] += shares[row]
+            trials[HITS, trial, call] += shares[row] * (call == labels[row])

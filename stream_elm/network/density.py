@@ -11,7 +11,6 @@ REACH = 1.5  # margins between one-hot targets lie in ±1; beyond this they are 
 GRID: Floats = np.linspace(-REACH, REACH, BINS)
 STEP = 2 * REACH / (BINS - 1)
 POOLED_ROWS = 3.0  # a class's variance counts as much as the pooled one once it has this many rows
-WIDEN = 1.0
 
 
 @kernel
@@ -35,15 +34,26 @@ def bandwidths(histograms: Floats) -> Floats:
     rows = histograms.sum(axis=1)
     squares = np.maximum(histograms @ GRID**2 - (histograms @ GRID) ** 2 / rows, 0)
     variances = (squares + POOLED_ROWS * squares.sum() / rows.sum()) / (rows + POOLED_ROWS)
-    return np.asarray(np.maximum(WIDEN * 1.06 * np.sqrt(variances) * rows**-0.2, STEP))
+    return np.asarray(np.maximum(1.06 * np.sqrt(variances) * rows**-0.2, STEP))
 
 
 def smooth(histogram: Floats, bandwidth: float) -> Floats:
     """The Gaussian kernel density on `GRID`, as masses that sum to 1."""
     radius = min(int(5 * bandwidth / STEP) + 1, BINS // 2)
     bell = np.exp(-0.5 * (np.arange(-radius, radius + 1) * (STEP / bandwidth)) ** 2)
-    masses = np.convolve(histogram, bell, mode="same")
+    masses = _spread(histogram, bell)[radius:-radius]
     return np.asarray(masses / masses.sum())
+
+
+@kernel
+def _spread(histogram: Floats, bell: Floats) -> Floats:
+    """A full convolution that skips the empty bins, which most are."""
+    masses = np.zeros(len(histogram) + len(bell) - 1)
+    for position in range(len(histogram)):
+        mass, reached = histogram[position], masses[position:]
+        for offset in range(len(bell) if mass else 0):
+            reached[offset] += mass * bell[offset]
+    return masses
 
 
 def densities(histograms: Floats) -> list[Floats]:

@@ -9,7 +9,11 @@ from stream_elm.network.ridge import Sums
 
 PENALTY = 3.0
 LONG_HALF_LIFE, SHORT_HALF_LIFE = 50_000.0, 1_000.0  # rows
-LONG_SOLVE_GAP = 1024  # rows, at most; the long head hardly moves in between
+# The later the labels, the further the stream has moved from what was learned, and the smoother
+# the long head should be. Its penalty grows with the delay, up to this much for each row it holds.
+LATE_PENALTY, LATE_ROWS = 0.02, 4096
+ALIKE = 1.15  # until the long head outweighs the short one by this, one solve serves both
+STALE_SHARE, STALE_ROWS = 1 / 8, 2048  # of its rows that the long head may take between solves
 FLUSH = 0.05  # what the short head keeps of the rows from before a drift
 
 
@@ -36,11 +40,15 @@ class Heads:
         for head in (self.long, self.short):
             head.cross = with_column(head.cross)
 
-    def solve(self, betas: Floats | None = None, learned: int = 0) -> Floats:
-        """Heads × classes × nodes, in float32. Keeps the long head's from `betas` while it may."""
+    def solve(self, delay: int, betas: Floats | None = None) -> Floats:
+        """Heads × classes × nodes. The long head's β is kept from `betas` while it is fresh."""
         short = self.short.solve(PENALTY).T
-        fresh = self.unsolved < min(LONG_SOLVE_GAP, learned // 8)
-        if betas is not None and fresh and betas[0].shape == short.shape:
-            return np.array([betas[0], short], np.float32)
-        self.unsolved = 0
-        return np.array([self.long.solve(PENALTY).T, short], np.float32, order="C")
+        fresh = self.unsolved < min(STALE_SHARE * self.long.weight, STALE_ROWS)
+        if self.long.weight < ALIKE * self.short.weight:
+            long = short
+        elif betas is not None and fresh and betas[0].shape == short.shape:
+            long = betas[0]
+        else:
+            smoothing = LATE_PENALTY * min(1.0, delay / LATE_ROWS) * self.long.weight
+            long, self.unsolved = self.long.solve(PENALTY + smoothing).T, 0
+        return np.array([long, short], order="C")

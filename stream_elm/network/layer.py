@@ -10,6 +10,7 @@ from stream_elm.network.ridge import gram
 IMPORTANCE_FLOOR = 0.1  # a column that seems useless is still tried now and then
 PAIR_TRIES = 8  # to find a second row of another class
 SPREAD_ROWS = 256  # enough to estimate a standard deviation within 5%
+LEAST_SPREAD = 0.3  # of a node's input, for weights of length 1
 SCORE_RANGE = (-1.0, 2.0)  # targets are 0 and 1; far beyond them a head is extrapolating
 
 
@@ -26,8 +27,8 @@ class Layer:
 
     def outputs(self, codes: Floats) -> Floats:
         inputs = codes @ self.weights
-        inputs += self.bias
-        return np.maximum(inputs, 0, out=inputs)
+        _rectify(inputs, self.bias)
+        return inputs
 
     def take(self, nodes: Ints) -> "Layer":
         return Layer(self.weights.take(nodes, axis=1), self.bias[nodes])
@@ -60,9 +61,7 @@ def draw(
     """New nodes. Each has its kink half-way between two rows, of different classes if possible."""
     n_rows, n_columns = codes.shape
     tries = rng.integers(n_rows, size=(count, PAIR_TRIES))
-    # Starting from each class equally often gives a rare class its share of the nodes.
-    odds = np.bincount(labels)[labels] ** -CLASS_EVENING
-    first = rng.choice(n_rows, count, p=odds / odds.sum())
+    first = rng.integers(n_rows, size=count)
     second = tries[np.arange(count), (labels[tries] != labels[first, None]).argmax(axis=1)]
     difference = codes[first] - codes[second]
 
@@ -89,8 +88,11 @@ def _spread(codes: Floats, weights: Floats) -> Floats:
     return np.asarray(np.maximum((codes @ weights).std(axis=0), floor))
 
 
-CLASS_EVENING = 0.0
-LEAST_SPREAD = 0.3
+@kernel
+def _rectify(inputs: Floats, bias: Floats) -> None:
+    for row in range(len(inputs)):
+        for node in range(len(bias)):
+            inputs[row, node] = max(inputs[row, node] + bias[node], np.float32(0))
 
 
 @kernel

@@ -1,6 +1,6 @@
 """The latest rows, which vote for their classes: once by nearness and age, once by nearness."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,11 +11,10 @@ FEWEST_ROWS = 512  # at least a mini-batch, which is read back from here
 MOST_ROWS = 4096
 RECENT_ROWS = 512
 LANES = 64  # the nearest row of each lane votes: a top-64 that costs one SIMD pass
+WEIGHT, LEAST, GREATEST = range(3)
 PLACE_BITS = MOST_ROWS // LANES - 1
 INFINITY_BITS = 0x7F800000
 IMPORTANCE_FLOOR = 0.05  # no column is ignored altogether
-METRIC_POWER = 2.0
-NEAR_POWER = 3
 SOFTENING = 0.001  # added to squared distances, so that a duplicate has a finite weight
 
 
@@ -27,47 +26,56 @@ class Memory:
     norms: Floats
     labels: Ints
     weights: Floats
-    metric: Floats  # each column's weight in a squared distance
+    metric: Floats  # for each column: its weight in a squared distance, its least and greatest code
     count: int = 0
 
     @classmethod
     def empty(cls, importance: Floats) -> "Memory":
         fitting = CELLS // max(1, len(importance)) // LANES * LANES
         size = min(max(fitting, FEWEST_ROWS), MOST_ROWS)
+        metric = np.full((len(importance), 3), (0, np.inf, -np.inf), np.float32)
+        metric[:, WEIGHT] = (importance + IMPORTANCE_FLOOR) ** 2
         return cls(
-            np.zeros((len(importance), size), np.float32),
+            # At least one column, since a pass of `_measure` always reads four.
+            np.zeros((max(1, len(importance)), size), np.float32),
             np.zeros(size, np.float32),
             np.zeros(size, np.int32),
             np.zeros(size, np.float32),
-            ((importance + IMPORTANCE_FLOOR) ** METRIC_POWER).astype(np.float32),
+            metric,
         )
 
+    def __post_init__(self) -> None:
+        self.arrays = (self.codes, self.norms, self.labels, self.weights, self.metric)
+
+    def flat_columns(self) -> Ints:
+        """Those that have held one value so far."""
+        return np.flatnonzero(self.metric[:, LEAST] >= self.metric[:, GREATEST])
+
     def copy(self) -> "Memory":
-        arrays = ("codes", "norms", "labels", "weights")
-        return replace(self, **{name: getattr(self, name).copy() for name in arrays})
+        codes, norms, labels, weights, metric = (array.copy() for array in self.arrays)
+        return Memory(codes, norms, labels, weights, metric, self.count)
 
     def add(self, codes: Floats, labels: Ints, weights: Floats) -> None:
-        _add(
-            codes, labels, weights,
-            self.codes, self.norms, self.labels, self.weights, self.metric, self.count,
-        )  # fmt: skip
+        remember(codes, labels, weights, *self.arrays, self.count)
         self.count += len(labels)
 
     def latest(self, count: int) -> tuple[Floats, Ints, Floats]:
         """The codes, labels and weights of the latest rows, oldest first."""
         slots = np.arange(max(0, self.count - count), self.count) % len(self.labels)
-        return self.codes.take(slots, axis=1).T, self.labels[slots], self.weights[slots]
-
-    def vote(self, codes: Floats, hidden: Ints, out: Floats) -> None:
-        """Write the two votes to `out[row, -2:]`, as if the `hidden[row]` latest were unseen."""
-        _vote(
-            codes, hidden,
-            self.codes, self.norms, self.labels, self.weights, self.metric, self.count, out, NEAR_POWER,
-        )  # fmt: skip
+        codes = np.empty((len(slots), len(self.metric)), np.float32)
+        _recall(self.codes, slots, codes)
+        return codes, self.labels[slots], self.weights[slots]
 
 
 @kernel
-def _add(
+def _recall(codes: Floats, slots: Ints, out: Floats) -> None:
+    for column in range(out.shape[1]):
+        for row in range(len(slots)):
+            out[row, column] = codes[column, slots[row]]
+
+
+@kernel
+def remember(
     new_codes: Floats, new_labels: Ints, new_weights: Floats,
     codes: Floats, norms: Floats, labels: Ints, weights: Floats, metric: Floats, count: int,
 ) -> None:  # fmt: skip
@@ -77,16 +85,27 @@ def _add(
         for column in range(len(metric)):
             code = new_codes[row, column]
             codes[column, slot] = code
-            norm += metric[column] * code * code
+            metric[column, LEAST] = min(metric[column, LEAST], code)
+            metric[column, GREATEST] = max(metric[column, GREATEST], code)
+            norm += metric[column, WEIGHT] * code * code
         norms[slot], labels[slot], weights[slot] = norm, new_labels[row], new_weights[row]
 
 
 @kernel
-def _vote(
+def confine(queries: Floats, metric: Floats) -> None:
+    """Pull codes into the range of the rows learned. Beyond it, the experts only guess wildly."""
+    for query in queries:
+        for column in range(len(query)):
+            query[column] = min(max(query[column], metric[column, LEAST]), metric[column, GREATEST])
+
+
+@kernel
+def vote(
     queries: Floats, hidden: Ints,
     codes: Floats, norms: Floats, labels: Ints, weights: Floats, metric: Floats, count: int,
-    out: Floats, power: int,
+    out: Floats,
 ) -> None:  # fmt: skip
+    """Write the two votes to `out[row, -2:]`, as if the `hidden[row]` latest were unseen."""
     size = len(labels)
     distances = np.empty(min(size, (count + LANES - 1) // LANES * LANES), np.float32)
     columns, factors = np.zeros(len(metric) + 4, np.int64), np.zeros(len(metric) + 4, np.float32)
@@ -99,7 +118,7 @@ def _vote(
             distances[number % size] = np.inf
         ages = min(RECENT_ROWS, seen - max(0, count - size))
         _recent_vote(distances, labels, weights, seen, ages, shares, tallies, out[row, -2])
-        _nearest_vote(distances, labels, weights, nearest, out[row, -1], power)
+        _nearest_vote(distances, labels, weights, nearest, out[row, -1])
 
 
 @kernel
@@ -111,20 +130,19 @@ def _measure(
     own, used = np.float32(0), 0
     for column in range(len(query)):
         if query[column] != 0:
-            own += metric[column] * query[column] * query[column]
-            columns[used], factors[used] = column, np.float32(-2) * metric[column] * query[column]
+            own += metric[column, WEIGHT] * query[column] * query[column]
+            columns[used], factors[used] = column, np.float32(-2) * metric[column, WEIGHT] * query[column]
             used += 1
     factors[used : used + 4] = 0
-    for slot in range(len(out)):
-        out[slot] = norms[slot] + own
-    for at in range(0, used, 4):  # four columns a pass, to spare loads and stores of `out`
+    last = max(0, used - 1) // 4 * 4
+    for at in range(0, last + 1, 4):  # four columns a pass, to spare loads and stores of `out`
         a, b = codes[columns[at]], codes[columns[at + 1]]
         c, d = codes[columns[at + 2]], codes[columns[at + 3]]
         fa, fb, fc, fd = factors[at], factors[at + 1], factors[at + 2], factors[at + 3]
         for slot in range(len(out)):
-            out[slot] += fa * a[slot] + fb * b[slot] + fc * c[slot] + fd * d[slot]
-    for slot in range(len(out)):
-        out[slot] = abs(out[slot]) + np.float32(SOFTENING)
+            total = out[slot] if at else norms[slot] + own
+            total += fa * a[slot] + fb * b[slot] + fc * c[slot] + fd * d[slot]
+            out[slot] = abs(total) + np.float32(SOFTENING) if at == last else total
 
 
 @kernel
@@ -149,7 +167,7 @@ def _recent_vote(
 
 @kernel
 def _nearest_vote(
-    distances: Floats, labels: Ints, weights: Floats, nearest: Ints, out: Floats, power: int
+    distances: Floats, labels: Ints, weights: Floats, nearest: Ints, out: Floats
 ) -> None:
     """Positive floats sort as their bits do. With a row's place in its lane in the last six bits,
     one integer minimum finds both the distance and the row."""
@@ -163,7 +181,7 @@ def _nearest_vote(
         if nearest[lane] < INFINITY_BITS:
             slot = (nearest[lane] & PLACE_BITS) * LANES + lane
             d = np.float64(distances[slot])
-            out[labels[slot]] += weights[slot] / (d * d * (d if power > 2 else 1.0) * (d if power > 3 else 1.0))
+            out[labels[slot]] += weights[slot] / (d * d * d)
     _normalise(out)
 
 

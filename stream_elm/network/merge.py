@@ -6,7 +6,7 @@ from stream_elm.network.arrays import Floats, Ints
 from stream_elm.network.layer import Layer
 from stream_elm.network.ridge import Sums
 
-CARRY_PENALTY = 0.01  # only to make the map between layers unique
+CARRY_PENALTY = 1.0  # keeps a node that is quiet on these rows from being blown up
 
 
 def sensitivity(outputs: Floats, beta: Floats) -> Floats:
@@ -51,12 +51,9 @@ def carry_over(history: Sums, old: Floats, new: Floats, targets: Floats, weights
     old, new = old * root, new * root
     seen = Sums.of(old, new, np.ones(len(old)))
     mapping = seen.solve(CARRY_PENALTY * weights.mean())
-    residual = new - old @ mapping.astype(np.float32)
-    carried = Sums(
-        np.triu(mapping.T @ history.whole_gram() @ mapping),
-        mapping.T @ history.cross,
-        0.0,
-    )
+    residual = new - old @ mapping
+    wide = mapping.astype(np.float64)
+    carried = Sums(np.triu(wide.T @ history.whole_gram() @ wide), wide.T @ history.cross, 0.0)
     unexplained = Sums.of(residual, targets * root, np.ones(len(old)))
     carried.add(unexplained, share=history.weight / weights.sum())
     carried.weight = history.weight

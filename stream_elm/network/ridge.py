@@ -9,8 +9,9 @@ from stream_elm.network.arrays import Floats, Ints, kernel
 
 # Shares of the trace that join the penalty, each tried in turn until the system is definite.
 # They only matter when huge weights, or a million identical rows, swamp the penalty.
-EXACT_MARGINS = (1e-13, 1e-10)
-SINGLE_MARGINS = (3e-8, 1e-6, 1e-4, 1e-2)  # for products taken in float32
+MARGINS = (1e-13, 1e-7, 1e-5, 1e-3, 1.0)
+ROUNDING = 3e-8  # of the trace: about what products in float32 can take off an eigenvalue
+SINGLE_CONDITION = 2e5  # trace over penalty; below it, float32 solves well, in half the time
 
 
 def gram(outputs: Floats) -> Floats:
@@ -18,14 +19,13 @@ def gram(outputs: Floats) -> Floats:
     return outputs.T @ outputs
 
 
-def solve(
-    gram: Floats, cross: Floats, penalty: float, margins: tuple[float, ...] = EXACT_MARGINS
-) -> Floats:
+def solve(gram: Floats, cross: Floats, penalty: float, dtype: type = np.float64) -> Floats:
     """The β of `(gram + penalty·I) β = cross`, by Cholesky. Reads the upper triangle."""
-    for margin in margins:
-        system = gram.astype(np.float64, order="C")
-        system.flat[:: len(system) + 1] += penalty + margin * system.trace()
-        _, beta, failed = lapack.dposv(system.T, cross, lower=True, overwrite_a=True)
+    cholesky = lapack.sposv if dtype is np.float32 else lapack.dposv
+    for margin in MARGINS:
+        system: Floats = gram.astype(dtype, order="C")
+        system.flat[:: len(system) + 1] += penalty + margin * gram.trace()
+        _, beta, failed = cholesky(system.T, cross, lower=True, overwrite_a=True)
         if not failed:
             return np.asarray(beta)
     raise np.linalg.LinAlgError("the accumulated HᵀH is not positive definite")
@@ -54,6 +54,7 @@ class Sums:
 
     @classmethod
     def of(cls, outputs: Floats, targets: Floats, weights: Floats) -> "Sums":
+        """From outputs and targets in float32."""
         if (weights != 1).any():
             root = np.sqrt(weights).astype(np.float32)[:, None]
             outputs, targets = outputs * root, targets * root
@@ -67,10 +68,18 @@ class Sums:
         self.weight = keep * self.weight + share * other.weight
 
     def whole_gram(self) -> Floats:
-        return np.asarray(self.gram + np.triu(self.gram, 1).T)
+        """Symmetric, and lifted clear of any negative eigenvalue that rounding has left."""
+        whole = self.gram + self.gram.T
+        whole.flat[:: len(whole) + 1] /= 2
+        whole.flat[:: len(whole) + 1] += ROUNDING * whole.trace()
+        return np.asarray(whole)
 
     def solve(self, penalty: float) -> Floats:
-        return solve(self.gram, self.cross, penalty, SINGLE_MARGINS)
+        """β, in float32."""
+        trace = float(self.gram.trace())
+        dtype = np.float32 if trace < SINGLE_CONDITION * penalty else np.float64
+        beta = solve(self.gram, self.cross, penalty + ROUNDING * trace, dtype)
+        return beta.astype(np.float32, copy=False)
 
 
 @kernel

@@ -27,16 +27,16 @@ class Encoder:
     precision: Floats  # the inverse covariance of the linked columns' codes
 
     def __post_init__(self) -> None:
-        self.column_of = index_of(self.tokens)
+        self.arrays = (
+            index_of(self.tokens), self.centre, self.scale, self.usual, self.linked, self.precision,
+        )  # fmt: skip
 
     def encode(self, rows: Rows) -> Floats:
-        return _encode(
-            *rows, self.column_of, self.centre, self.scale, self.usual, self.linked, self.precision
-        )
+        return encode(*rows, *self.arrays)
 
 
 @kernel
-def _encode(
+def encode(
     starts: Ints, tokens: Ints, values: Floats,
     column_of: Ints, centre: Floats, scale: Floats, usual: Floats, linked: Ints, precision: Floats,
 ) -> Floats:  # fmt: skip
@@ -51,7 +51,7 @@ def _encode(
             if column >= 0 and np.isfinite(values[entry]):
                 value = min(max(values[entry], -LARGEST), LARGEST) - centre[column]
                 size = min(abs(value) / scale[column], FARTHEST)
-                code = np.log(size + np.sqrt(size * size + 1)) if size else 0.0
+                code = np.log(np.float32(size + np.sqrt(size * size + 1))) if size else 0.0
                 codes[row, column] = np.copysign(code, value)
         n_missing = 0
         for link in range(len(linked)):

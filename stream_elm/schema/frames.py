@@ -1,6 +1,6 @@
 """Data frames (pandas, polars, Arrow) in and out, through narwhals."""
 
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -19,35 +19,35 @@ def wrap(native: Any) -> Frame:
 
 
 def read(frame: Frame, reader: Reader) -> Rows:
-    return reader.columns(_columns(frame, reader.nominal), len(frame))
-
-
-def _columns(frame: Frame, nominal: Collection[Hashable]) -> list[Column]:
-    numeric = [
+    if frame.implementation.is_pandas() and not reader.nominal:
+        # Listing a pandas frame's types takes longer than predicting its rows.
+        native = frame.to_native()
+        if (numbers := native.to_numpy()).dtype.kind in "biuf":
+            return reader.table(native.columns.tolist(), numbers, [])
+    names = [
         name
         for name, dtype in frame.schema.items()
-        if (dtype.is_numeric() or dtype == nw.Boolean) and name not in nominal
+        if (dtype.is_numeric() or dtype == nw.Boolean) and name not in reader.nominal
     ]
-    found = []
-    if numeric:
-        numbers = dataframe.to_numpy(frame if len(numeric) == frame.shape[1] else frame.select(numeric))
-        found = [Column(name, cells) for name, cells in zip(numeric, numbers.T, strict=True)]
-    for name in set(frame.columns).difference(numeric):
-        cells = frame.get_column(name).to_list()
-        try:
-            distinct, positions = factorise(cells)
-        except TypeError:  # something unhashable, which the reader will name
-            distinct, positions = cells, np.arange(len(cells))
-        found.append(Column(name, positions, distinct))
-    return found
+    numbers = dataframe.to_numpy(frame.select(names)) if names else np.zeros((len(frame), 0))
+    others = [_column(frame, name) for name in set(frame.columns).difference(names)]
+    return reader.table(names, numbers, others)
+
+
+def _column(frame: Frame, name: str) -> Column:
+    cells = frame.get_column(name).to_list()
+    try:
+        return Column(name, *factorise(cells))
+    except TypeError:  # something unhashable, which the reader will name
+        return Column(name, cells, np.arange(len(cells)))
 
 
 def to_list(series: Any) -> list[Any]:
     """The items of a series of any library, or of an array or a sequence."""
-    wrapped = nw.from_native(series, series_only=True, pass_through=True)
-    if isinstance(wrapped, nw.Series):
-        return wrapped.to_list()
-    return list(series.tolist() if isinstance(series, np.ndarray) else series)
+    for method in ("tolist", "to_list", "to_pylist"):  # NumPy and pandas, polars, Arrow
+        if hasattr(series, method):
+            return list(getattr(series, method)())
+    return list(series)
 
 
 def factorise(items: Sequence[Any]) -> tuple[list[Any], Ints]:

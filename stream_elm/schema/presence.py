@@ -26,20 +26,21 @@ class Presence:
     attributes: Ints = field(default_factory=lambda: np.zeros(0, np.int32))
     table: Floats = field(default_factory=lambda: np.zeros((0, 8)))
     clock: int = 0  # rows tracked
-    busy_until: int = 0
+    quiet_until: int = -CHANGE_BURST  # no change is allowed before this row
 
     def __post_init__(self) -> None:
-        self._line_of = index_of(self.attributes)
+        self.line_of = index_of(self.attributes)
 
     def track(self, rows: Rows, owners: Ints) -> tuple[int, bool]:
         """Take rows until one retires or revives an attribute. Say how many, and if one did."""
-        taken, changed = _track(
-            *rows, owners, self._line_of, self.table, self.clock, self.busy_until - CHANGE_BURST
-        )
-        self.clock += taken
-        if changed:
-            self.busy_until = max(self.busy_until, self.clock) + CHANGE_COST
+        taken, changed = track(*rows, owners, self.line_of, self.table, self.clock, self.quiet_until)
+        self.advance(taken, changed)
         return taken, changed
+
+    def advance(self, rows: int, changed: bool) -> None:
+        self.clock += rows
+        if changed:
+            self.quiet_until = max(self.quiet_until, self.clock - CHANGE_BURST) + CHANGE_COST
 
     def retired(self) -> Ints:
         return self.attributes[self.table[:, RETIRED] > 0]
@@ -51,7 +52,7 @@ class Presence:
 
     def note_importance(self, attributes: Ints, importance: Floats) -> None:
         """Keep, from the importance of every line, that of these attributes as they go."""
-        lines = self._line_of[attributes]
+        lines = self.line_of[attributes]
         self.table[lines, IMPORTANCE] = importance[lines]
 
     def follow(self, attributes: Ints, hits: Ints, spans: Ints, sparse: Mask) -> None:
@@ -61,7 +62,7 @@ class Presence:
         table[:, HITS] = np.minimum(hits, 1 / (1 - KEEP))
         table[:, SPAN] = table[:, HITS] / table[:, RECENT]
         known = np.isin(attributes, self.attributes)
-        table[known] = self.table[self._line_of[attributes[known]]]
+        table[known] = self.table[self.line_of[attributes[known]]]
         table[:, SPARSE] = sparse
         retired = np.flatnonzero(self.table[:, RETIRED])
         retired = retired[np.argsort(self.table[retired, LAST_SEEN], kind="stable")[-MOST_RETIRED:]]
@@ -69,7 +70,7 @@ class Presence:
         self.renumber(np.concatenate([attributes, self.attributes[retired]]))
 
     def renumber(self, attributes: Ints) -> None:
-        self.attributes, self._line_of = attributes, index_of(attributes)
+        self.attributes, self.line_of = attributes, index_of(attributes)
 
 
 @kernel
@@ -80,7 +81,7 @@ def _patience(hits: float, span: float) -> float:
 
 
 @kernel
-def _track(
+def track(
     starts: Ints, tokens: Ints, values: Floats,
     owners: Ints, line_of: Ints, table: Floats, clock: int, quiet_until: int,
 ) -> tuple[int, bool]:  # fmt: skip

@@ -19,11 +19,11 @@ NOT_NUMBERS = (ValueError, OverflowError)
 
 
 class Column(NamedTuple):
-    """A frame's column: numbers, or distinct values and each row's position among them."""
+    """A column that is not all numbers: its distinct values, and each row's place among them."""
 
     name: Hashable
-    cells: NDArray[Any]
-    distinct: list[Any] | None = None
+    distinct: list[Any]
+    places: Ints
 
 
 class Reader(NamedTuple):
@@ -33,19 +33,7 @@ class Reader(NamedTuple):
     nominal: Collection[Hashable]
     add: bool
 
-    def row(self, x: Row) -> Rows:
-        values = x.values()
-        if not self.nominal and PLAIN.issuperset(map(type, values)):
-            try:
-                numbers = np.fromiter(values, np.float64, len(x))
-            except NOT_NUMBERS:
-                return self._mixed([x])
-            return Rows(np.array((0, len(x))), self.vocabulary.layout(tuple(x), self.add), numbers)
-        return self._mixed([x])
-
     def rows(self, rows: Sequence[Row]) -> Rows:
-        if len(rows) == 1:
-            return self.row(rows[0])
         values = list(chain.from_iterable(x.values() for x in rows))
         if self.nominal or not values or not PLAIN.issuperset(map(type, values)):
             return self._mixed(rows)
@@ -56,27 +44,30 @@ class Reader(NamedTuple):
         tokens = np.concatenate([self.vocabulary.layout(tuple(x), self.add) for x in rows])
         return Rows(_starts(rows), tokens, numbers)
 
-    def columns(self, columns: Sequence[Column], n_rows: int) -> Rows:
-        """Python's work here is for each column and each distinct value, never for each row."""
+    def table(self, names: list[Any], numbers: NDArray[Any], others: Sequence[Column]) -> Rows:
+        """Named columns of numbers, and other columns.
+
+        Python's work here is for each column and each distinct value, never for each row.
+        """
         meanings = [
-            [read(name, value, name in self.nominal) for value in distinct or ()]
-            for name, _, distinct in columns
+            [read(name, value, name in self.nominal) for value in distinct]
+            for name, distinct, _ in others
         ]
-        tokens = np.empty((n_rows, len(columns)), np.int32)
-        values = np.empty((n_rows, len(columns)))
-        for at, (name, cells, distinct) in enumerate(columns):
-            if distinct is None:
-                tokens[:, at], values[:, at] = self.vocabulary.token((name, None), self.add), cells
-            else:
-                its_tokens, its_values = self._entries([name] * len(distinct), meanings[at])
-                tokens[:, at], values[:, at] = its_tokens[cells], its_values[cells]
-        return Rows(np.arange(n_rows + 1) * len(columns), tokens.ravel(), values.ravel())
+        shape = len(numbers), len(names) + len(others)
+        tokens, values = np.empty(shape, np.int32), np.empty(shape)
+        tokens[:, : len(names)] = self.vocabulary.layout(tuple(names), self.add)
+        values[:, : len(names)] = numbers
+        for at, (name, distinct, places) in enumerate(others, len(names)):
+            found = self._entries([name] * len(distinct), meanings[at - len(names)])
+            tokens[:, at], values[:, at] = (entries[places] for entries in found)
+        return Rows(np.arange(shape[0] + 1) * shape[1], tokens.ravel(), values.ravel())
 
     def _mixed(self, rows: Sequence[Row]) -> Rows:
-        nominal = self.nominal
+        nominal, is_level = self.nominal, self.vocabulary.has
         meanings = [
             value
-            if type(value) is float and name not in nominal
+            if (type(value) is float and name not in nominal)
+            or (type(value) is str and is_level((name, value)))
             else read(name, value, name in nominal)
             for x in rows
             for name, value in x.items()

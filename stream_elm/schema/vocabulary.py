@@ -1,8 +1,8 @@
 """Numbers for names: rows are stored and passed around as tokens."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,8 @@ from stream_elm.network.arrays import Floats, Ints, Mask
 
 Key = tuple[Hashable, str | None]  # an attribute and one of its levels, or None for its number
 UNKNOWN = -1
+_FLOAT = np.dtype(np.float64)
+_new_rows = tuple.__new__  # skips the Python function in which a named tuple binds its arguments
 
 
 class Rows(NamedTuple):
@@ -50,7 +52,9 @@ class Vocabulary:
         self._tokens = {key: token for token, key in enumerate(self.keys)}
         owners = [self._tokens[name, None] for name, _ in self.keys]
         self.owners: Ints = np.array(owners, np.int32)  # each token's attribute; may be longer
-        self._layout: tuple[tuple[Hashable, ...], Ints] = ((), np.zeros(0, np.int32))
+        self.has = self._tokens.__contains__
+        self._layout: tuple[tuple[Hashable, ...], Ints, Ints]
+        self._layout = (), np.zeros(2, np.int64), np.zeros(0, np.int32)
 
     def __reduce__(self) -> tuple[type["Vocabulary"], tuple[list[Key]]]:
         return Vocabulary, (self.keys,)
@@ -69,13 +73,23 @@ class Vocabulary:
 
     def layout(self, names: tuple[Hashable, ...], add: bool) -> Ints:
         """The tokens of these attributes. Streams repeat one layout, so the last is cached."""
-        cached_names, tokens = self._layout
+        cached_names, _, tokens = self._layout
         if names != cached_names:
             found = [self.token((name, None), add) for name in names]
             tokens = np.array(found, np.int32)
             if UNKNOWN not in found:
-                self._layout = names, tokens
+                self._layout = names, np.array((0, len(names))), tokens
         return tokens
+
+    def usual_row(self, x: Mapping[Any, Any]) -> Rows | None:
+        """The quick way to read a row of numbers that has the cached layout."""
+        names, starts, tokens = self._layout
+        if tuple(x) != names:
+            return None
+        try:
+            return _new_rows(Rows, (starts, tokens, np.fromiter(x.values(), _FLOAT, len(x))))
+        except (ValueError, TypeError, OverflowError):
+            return None
 
     def names(self, tokens: Ints) -> list[Hashable]:
         return [self.keys[token][0] for token in tokens.tolist()]

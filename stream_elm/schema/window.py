@@ -34,15 +34,14 @@ class Window:
     numbers: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # place in the stream
     size: int = 0
 
-    def add(self, rows: Rows, labels: Ints, weights: Floats, number: int) -> None:
-        while not _add(
-            *rows, labels, weights, number,
+    def __post_init__(self) -> None:
+        self.arrays = (
             self.starts, self.tokens, self.values, self.labels, self.weights, self.numbers,
-            self.size,
-        ):  # fmt: skip
-            entries = self.starts[self.size] + rows.starts[-1] - rows.starts[0]
-            self._resize((self.size + len(labels)) * 3 // 2, int(entries) * 3 // 2)
-        self.size += len(labels)
+        )  # fmt: skip
+
+    def make_room(self, rows: Rows) -> None:
+        entries = self.starts[self.size] + rows.starts[-1] - rows.starts[0]
+        self._resize((self.size + rows.size) * 3 // 2, int(entries) * 3 // 2)
 
     def latest(self, count: int) -> Replay:
         part = slice(self.size - count, self.size)
@@ -70,6 +69,7 @@ class Window:
         self.starts, self.tokens, self.values = self.latest(self.size).rows.take(chosen)
         self.labels, self.weights = self.labels[chosen], self.weights[chosen]
         self.numbers, self.size = self.numbers[chosen], len(chosen)
+        self.__post_init__()
 
     def shrink(self) -> None:
         """Give up the spare room."""
@@ -91,6 +91,7 @@ class Window:
         self.tokens, self.values = _resized(self.tokens, entries), _resized(self.values, entries)
         self.labels, self.weights = _resized(self.labels, rows), _resized(self.weights, rows)
         self.numbers = _resized(self.numbers, rows)
+        self.__post_init__()
 
 
 def _resized(array: NDArray[Any], length: int) -> NDArray[Any]:
@@ -100,16 +101,14 @@ def _resized(array: NDArray[Any], length: int) -> NDArray[Any]:
 
 
 @kernel
-def _add(
+def append(
     new_starts: Ints, new_tokens: Ints, new_values: Floats,
     new_labels: Ints, new_weights: Floats, number: int,
     starts: Ints, tokens: Ints, values: Floats, labels: Ints, weights: Floats, numbers: Ints,
     size: int,
-) -> bool:  # fmt: skip
-    """Copy the rows in, without their missing values. False if there is no room."""
+) -> None:  # fmt: skip
+    """Copy the rows in, without their missing values. There must be room."""
     end = starts[size]
-    if size + len(new_labels) > len(labels) or end + new_starts[-1] - new_starts[0] > len(tokens):
-        return False
     for row in range(len(new_labels)):
         for entry in range(new_starts[row], new_starts[row + 1]):
             if np.isfinite(new_values[entry]):
@@ -118,4 +117,3 @@ def _add(
         starts[size + row + 1] = end
         labels[size + row], weights[size + row] = new_labels[row], new_weights[row]
         numbers[size + row] = number + row
-    return True

@@ -182,12 +182,15 @@ class GroupShare(Source):
         self._first_sight = True
 
     def commit(self) -> None:
-        """A partition that has gone to another member is that one's to commit."""
-        offsets, reader = self.positions.offsets, self._reader
+        """Commit all our places, even unchanged ones: librdkafka does not say when that fails."""
+        if self._reader is None or not self._watcher.view().reachable:
+            return
         try:
-            if reader and (ours := {p: offsets[p] for p in reader.partitions() if p in offsets}):
-                reader.commit(ours)
-            offsets.clear()
+            # A partition that has gone to another member is that one's to commit.
+            ours, offsets = self._reader.partitions(), self.positions.offsets
+            self.positions.offsets = {p: offset for p, offset in offsets.items() if p in ours}
+            if self.positions.offsets:
+                self._reader.commit(self.positions.offsets)
         except KafkaFault as fault:  # usually a rebalance. At worst, events are answered twice
             log.info("offsets not committed yet: %s", fault)
 

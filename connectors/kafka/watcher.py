@@ -48,7 +48,7 @@ class Watcher:
         self._admin: Admin | None = None
         self._checked_outputs = False
         self._wanted_commit: tuple[str, Mapping[Partition, int]] | None = None
-        self._committed = self._wanted_commit
+        self._committed: object = None
         self._commit_failures = 0
         self._closing = False
         self._wake = threading.Event()

@@ -1,5 +1,6 @@
 """The client interface on librdkafka, through confluent-kafka."""
 
+import importlib
 import logging
 import struct
 from collections import defaultdict
@@ -11,7 +12,6 @@ from uuid import UUID
 
 import confluent_kafka as ck
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
-from confluent_kafka import admin as ck_admin
 
 from connectors.errors import UserError
 from connectors.kafka.clients import interface
@@ -28,6 +28,9 @@ from connectors.kafka.clients.interface import (
 from connectors.kafka.clients.options import plain_options
 from connectors.kafka.settings import EARLIEST, LATEST, Connection
 from connectors.pipeline.records import Message
+
+# Untyped, since its type hints hide the names that it documents.
+ck_admin: Any = importlib.import_module("confluent_kafka.admin")
 
 _POLL_MESSAGES = 10_000  # about one fetch
 

@@ -5,6 +5,8 @@ import time
 import pytest
 
 from connectors.kafka.clients.interface import Record
+from connectors.kafka.loop import MAX_UNCONFIRMED
+from connectors.kafka.sources import BATCH_MESSAGES
 from tests.support.traffic import events_only, traffic
 
 UNKNOWN_TOPIC, TOO_LARGE, NOT_ENOUGH_REPLICAS, NOT_AUTHORIZED, INVALID_RECORD = 3, 10, 19, 29, 87
@@ -58,6 +60,18 @@ def test_sigterm_in_an_outage_does_not_hang_or_skip_an_answer(embedded_cluster, 
     cluster.broker.come_up()
     assert serve(cluster).wait_for_metric("learned_total", 100) == 100
     assert answered_ids(cluster, 100) == list(range(100))
+
+
+def test_reading_stops_while_too_many_answers_are_unconfirmed(embedded_cluster, serve):
+    cluster = embedded_cluster.create()
+    service = serve(cluster, "--checkpoint-interval=1h")
+    service.wait_for_metric("checkpoint_duration_seconds_count", 1)
+    with service.suspended():
+        cluster.send_to(cluster.topics.events, [(None, {})] * (MAX_UNCONFIRMED + 5000))
+        cluster.broker.fail_writes([NOT_ENOUGH_REPLICAS] * 5000)
+    service.wait_for_metric("events_total", MAX_UNCONFIRMED)
+    time.sleep(1.5)  # for the rest, were it still reading
+    assert service.metric("events_total") < MAX_UNCONFIRMED + BATCH_MESSAGES
 
 
 def test_defaulting_waits_for_a_labels_topic_and_for_the_broker(embedded_cluster, serve):

@@ -58,7 +58,7 @@ def _read(settings: FileSettings, codes: Collection[str], stack: ExitStack) -> T
     if settings.path != STANDARD_INPUT:
         raw = stack.enter_context(path.open("rb"))
     progress = _share_read(raw)
-    stream = gzip.open(raw) if raw.peek().startswith(GZIP_MAGIC) else raw  # noqa: SIM115
+    stream: Any = gzip.open(raw) if raw.peek().startswith(GZIP_MAGIC) else raw  # noqa: SIM115
     opening = stream.peek(io.DEFAULT_BUFFER_SIZE)
 
     for magic, kind in UNSUPPORTED.items():

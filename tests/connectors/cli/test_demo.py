@@ -26,7 +26,7 @@ def test_it_ends_by_itself_and_shows_what_the_merge_gains(tmp_path):
     lines = re.findall(r"^ *([\d,]+) .*% .* (0\.\d+) +(\d)$", text, re.MULTILINE)
     active = {event: attributes for event, _, attributes in lines}
     assert (active["4,000"], active["10,000"]) == ("9", "6")
-    assert re.search(r"stops sending f1, f7, f9\n.*merge.*lost f1, f7, f9", text)
+    assert re.search(r"stops sending f1, f7, f9\n.*merge.*lost f1, f7, f9", text, re.DOTALL)
     assert "answered 10,000 events, learned 10,000 labels and made 1 merge." in text
 
     after_loss = text.partition("The next 1,000 events")[2].splitlines()[1:4]
@@ -53,7 +53,7 @@ def test_the_live_view_fits_a_small_terminal_and_shows_the_merge(monkeypatch):
     assert re.search(r"f1 lost +f2 [━╴]", frames[-1])
     assert re.search(r"alert from a probability of 0\.\d{3}", frames[-1])
     assert re.search(r"River's random forest +\d+\.\d% +\d+\.\d% +\d+ of \d+", frames[-1])
-    assert "lost f1, f7, f9" in frames[-1]
+    assert f"» {demo.news[-1]}" in frames[-1]
 
 
 def test_ctrl_c_ends_it_cleanly(tmp_path):

@@ -10,6 +10,7 @@ import statistics
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,12 +28,12 @@ from benchmarks.service_rig import (
     wait_until,
 )
 from connectors.kafka.settings import CLIENTS
-from connectors.pipeline.clock import wall_time
 
 FOREST = ("--classifier=river.forest.ARFClassifier", "--allow-pickle")
 FOREST_SECONDS = 5  # it slows as its trees grow, so stopping it early flatters it
 WARM_UP = LABEL_DELAY + 100  # events before the clock starts, so that learning has begun
 RATE = 1_000
+BURST = 20  # events sent together, since the embedded broker hands over one batch to a fetch
 IDLE_SECONDS = 8
 
 Streams = dict[str, list[Example]]
@@ -105,23 +106,21 @@ def _both(ratios: Iterable[Sequence[float]]) -> list[str]:
 def trickle(rig: Rig, events: int) -> np.ndarray:
     """Send events at `RATE`. Returns the milliseconds from each one's turn to its answer."""
     first, started = rig.sent, time.monotonic() + 0.5
-    due = {key(first + n): started + n / RATE for n in range(events)}
+    due = {key(first + n): started + n // BURST * BURST / RATE for n in range(events)}
 
     def listen() -> np.ndarray:
         waits: dict[str, float] = {}
         while len(waits) < events and time.monotonic() < started + events / RATE + 60:
             for messages in reader.poll(0.1).values():
                 now, ids = time.monotonic(), [json.loads(m.value)["id"] for m in messages]
-                waits |= {each: now - due[each] for each in ids}
+                waits |= {each: now - due[each] for each in ids if each in due}
         return 1000 * np.array([waits[each] for each in due])
 
-    with rig.live() as reader, ThreadPoolExecutor() as pool:
+    with closing(rig.listener()) as reader, ThreadPoolExecutor() as pool:
         heard = pool.submit(listen)
-        for moment in due.values():
+        for moment in list(due.values())[::BURST]:
             time.sleep(max(0, moment - time.monotonic()))
-            now = wall_time()
-            rig.send_label(rig.sent - LABEL_DELAY, now)
-            rig.send_event(now)
+            rig.fill(BURST)
         return heard.result()
 
 
@@ -154,7 +153,9 @@ def scorers(streams: Streams, events: int) -> Iterator[Sequence[str]]:
         with Rig(examples, 2 * events) as rig:
             learner = rig.serve(CLIENTS[0], "--role=learner")
             rig.fill(events // 6)
-            wait_until(lambda learner=learner: not learner.metric("consumer_lag_messages"), 0.5)
+            wait_until(
+                lambda learner=learner, rig=rig: learner.metric("events_total") >= rig.sent, 0.5
+            )
             learner.process.terminate()
             learner.process.wait()
             group = [rig.serve(CLIENTS[0], "--role=scorer") for _ in range(count)]

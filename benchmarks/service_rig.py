@@ -129,21 +129,8 @@ class Rig(ExitStack):
         client = open_client(self.broker.connection("librdkafka"))
         self._admin = self.enter_context(closing(client.admin()))
         # This broker returns one produced batch to a fetch, so a backlog goes in large batches.
-        self._producer = self._open_producer(linger_ms=200)
-
-    def _open_producer(self, linger_ms: int) -> Producer:
-        settings = {"linger.ms": linger_ms, "batch.size": 256 * 1024, "log_level": 0}
-        return Producer({"bootstrap.servers": self.broker.address, **settings})
-
-    @contextmanager
-    def live(self) -> Iterator[Reader]:
-        """Send in batches of 10 ms, and read the predictions from here on as soon as they come."""
-        bulk, self._producer = self._producer, self._open_producer(linger_ms=10)
-        self._producer.list_topics()  # connects
-        eager = Connection(self.broker.address, "librdkafka", {"fetch.wait.max.ms": "1"})
-        with closing(open_client(eager).reader(self._ends("predictions"))) as reader:
-            yield reader
-        self._producer = bulk
+        batching = {"linger.ms": 200, "batch.size": 256 * 1024, "log_level": 0}
+        self._producer = Producer({"bootstrap.servers": self.broker.address, **batching})
 
     def start(self, *arguments: str) -> Measured:
         """Each process takes the next core, from the last one down."""
@@ -164,10 +151,6 @@ class Rig(ExitStack):
         wait_until(lambda: service.metric("ready"), 0.2)
         return service
 
-    def send_event(self, timestamp: int) -> None:
-        self._send("events", self.sent, timestamp)
-        self.sent += 1
-
     def send_label(self, number: int, timestamp: int) -> None:
         if number >= 0:
             self._send("labels", number, timestamp)
@@ -179,17 +162,23 @@ class Rig(ExitStack):
             self._producer.poll(0)
 
     def timestamp(self, number: int) -> int:
-        """Of an event in a backlog: a millisecond after the one before, starting a day ago."""
+        """Of an event: a millisecond after the one before, starting a day ago."""
         return self._origin + number
 
     def fill(self, count: int, delay: int | None = LABEL_DELAY) -> None:
-        """Send a backlog of events, and with each the label from `delay` events before."""
+        """Send events, and with each the label from `delay` events before."""
         for _ in range(count):
             timestamp = self.timestamp(self.sent)
             if delay is not None:
                 self.send_label(self.sent - delay, timestamp)
-            self.send_event(timestamp)
+            self._send("events", self.sent, timestamp)
+            self.sent += 1
         self._producer.flush()
+
+    def listener(self) -> Reader:
+        """A reader of the predictions from here on, which asks for more every millisecond."""
+        eager = Connection(self.broker.address, "librdkafka", {"fetch.wait.max.ms": "1"})
+        return open_client(eager).reader(self._ends("predictions"))
 
     def _ends(self, topic: str) -> dict:
         return offsets_at(self._admin, self._admin.topics([topic]), LATEST)

@@ -9,6 +9,7 @@ from typing import Any
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition
 from kafka import errors as kafka_errors
 from kafka.admin import ConfigResource
+from kafka.coordinator.assignors.range import RangePartitionAssignor
 from kafka.net.compat import KafkaNetClient
 
 from connectors.errors import UserError
@@ -35,6 +36,7 @@ _POLL_RECORDS = 50_000
 _IDLE_AFTER_SECONDS, _IDLE_FETCH_WAIT_MS = 1.0, 200
 # The slowest usual rebalance waits for a killed member's session to end.
 _JOIN_MS = interface.SESSION_TIMEOUT_MS + 5_000
+_LEADER_WAIT_SECONDS = 0.25
 
 _COMMON = {
     "client_id": "stream-elm",
@@ -58,6 +60,19 @@ _PRODUCER = {"linger_ms": 5, "batch_size": 256 * 1024, "max_block_ms": _BLOCK_MS
 _ADMIN = {"request_timeout_ms": interface.ADMIN_TIMEOUT_SECONDS * 1000}
 
 
+class _PatientAssignor(RangePartitionAssignor):  # type: ignore[misc]  # the library is untyped
+    """Lets the other members ask for their shares before the leader hands them in.
+
+    The embedded broker refuses one that asks later, and the group then rebalances for ever.
+    """
+
+    @classmethod
+    def assign(cls, cluster: Any, members: Collection[Any]) -> Any:
+        if len(members) > 1:
+            time.sleep(_LEADER_WAIT_SECONDS)
+        return super().assign(cluster, members)
+
+
 class KafkaPython:
     def __init__(self, connection: Connection) -> None:
         self._options = typed_options(connection.kafka)
@@ -71,7 +86,11 @@ class KafkaPython:
         return _Reader(consumer)
 
     def member(self, group: str, topic: str) -> "_Reader":
-        settings = _CONSUMER | {"auto_offset_reset": "earliest", "group_id": group}
+        settings = _CONSUMER | {
+            "auto_offset_reset": "earliest",
+            "group_id": group,
+            "partition_assignment_strategy": (_PatientAssignor,),
+        }
         consumer = self._open(KafkaConsumer, settings, known_topic=topic)
         consumer.subscribe([topic])
         # A join that ends between two polls is thrown away and starts another rebalance, for the

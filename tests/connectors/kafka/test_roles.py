@@ -99,19 +99,28 @@ def test_torn_corrupt_and_foreign_snapshots_are_passed_over(cluster, serve):
     assert ask(cluster, [1])[0]["prediction"] == "second"
 
 
-def test_no_event_goes_unanswered_when_a_scorer_dies_in_a_rebalance(cluster, serve, client_name):
-    topics = cluster.create(partitions=4).topics
-    flags = ["--role=scorer", "--kafka=session.timeout.ms=6000"]
-    first = serve(cluster, *flags, "--checkpoint-interval=1h", client=client_name)
-    ask(cluster, range(200))
-    second = serve(cluster, *flags, FAST, client=client_name)
-    second.wait_for_log("joining the group")
-    cluster.send(events_only(topics, range(200, 400)))
+def test_scorers_share_the_events_and_none_is_lost_when_one_dies_in_a_rebalance(
+    cluster, serve, client_name
+):
+    topics, sent = cluster.create(partitions=4).topics, 0
+
+    def scorer(interval):
+        flags = "--role=scorer", "--kafka=session.timeout.ms=6000", "--checkpoint-interval"
+        return serve(cluster, *flags, interval, client=client_name)
+
+    def send_more():
+        nonlocal sent
+        cluster.send(events_only(topics, range(sent, sent := sent + 40)))
+
+    first, second = scorer("1h"), scorer("0.3s")  # the first commits nothing that it answers
+    wait_until(lambda: send_more() or all(s.metric("events_total") for s in (first, second)))
+    scorer("0.3s").wait_for_log("joining the group")
+    send_more()
     first.kill()
-    ask(cluster, range(400, 600))
-    second.wait_until(
-        lambda: {int(answer["id"]) for answer in cluster.predictions()} == set(range(600))
-    )
+    send_more()
+    wait_until(lambda: {int(answer["id"]) for answer in cluster.predictions()} == set(range(sent)))
+    partitions = [Partition(topics.events, number) for number in range(4)]
+    wait_until(lambda: sum((cluster.committed(cluster.group, partitions) or {}).values()) == sent)
 
 
 def test_scorers_that_start_from_latest_leave_the_backlog(cluster, serve):

@@ -2,5 +2,6 @@
 
 from stream_elm.classifier import StarELMClassifier
 from stream_elm.storage import load, save
+from stream_elm.threshold import KDEThreshold
 
-__all__ = ["StarELMClassifier", "load", "save"]
+__all__ = ["KDEThreshold", "StarELMClassifier", "load", "save"]

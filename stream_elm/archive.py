@@ -7,15 +7,16 @@ import dataclasses
 import io
 import json
 import zipfile
-import zlib
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 DOCUMENT = "stream-elm.json"
 COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
+
+_Built = TypeVar("_Built")
 
 
 def pack(kind: str, version: int, content: Any, parts: Mapping[str, type]) -> bytes:
@@ -32,8 +33,13 @@ def pack(kind: str, version: int, content: Any, parts: Mapping[str, type]) -> by
     return buffer.getvalue()
 
 
-def unpack(kind: str, version: int, data: bytes, parts: Mapping[str, type]) -> Any:
-    """The content. Raises ValueError, saying whether it is foreign, truncated, corrupt or newer."""
+def unpack(
+    kind: str, version: int, data: bytes, parts: Mapping[str, type], build: Callable[[Any], _Built]
+) -> _Built:
+    """What `build` makes of the content.
+
+    Raises ValueError, saying whether the data is foreign, truncated, corrupt or newer.
+    """
     if not data:
         raise ValueError(f"it is empty, so a truncated {kind} or none at all")
     if DOCUMENT.encode() not in data[:64] and not (len(data) < 64 and data.startswith(b"PK")):
@@ -46,9 +52,10 @@ def unpack(kind: str, version: int, data: bytes, parts: Mapping[str, type]) -> A
         document = json.loads(_member(archive, DOCUMENT))
         found, found_version = document["format"], int(document["version"])
         if found == kind and found_version <= version:
-            return _restore(document["content"], archive, parts)
+            return build(_restore(document["content"], archive, parts))
     except (
-        zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError, RuntimeError,
+        zipfile.BadZipFile, AttributeError, EOFError, LookupError, RuntimeError, TypeError,
+        ValueError,
     ) as error:  # fmt: skip
         raise ValueError(f"the {kind} is corrupt: {error}") from error
     if found != kind:

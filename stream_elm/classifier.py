@@ -8,10 +8,20 @@ from typing import Any
 import numpy as np
 from river import base
 
-from stream_elm.labels import MAX_CLASSES, MAX_WEIGHT, Classes, checked_goal, checked_weights, decide
-from stream_elm.network.blend import soften
+from stream_elm import importance
+from stream_elm.labels import (
+    GOAL,
+    MAX_CLASSES,
+    MAX_WEIGHT,
+    MIN_WEIGHT,
+    Classes,
+    checked_goal,
+    checked_weights,
+    decide,
+)
 from stream_elm.learner import Learner
 from stream_elm.network.arrays import Floats
+from stream_elm.network.blend import soften
 from stream_elm.network.decision import Decision, Goal
 from stream_elm.schema import frames
 from stream_elm.schema.reader import Reader, Row
@@ -19,7 +29,6 @@ from stream_elm.schema.vocabulary import Rows
 
 # Made once, since making an array takes a tenth of the time that learning a row does.
 UNIT_WEIGHT, ONE_LABEL = np.ones(1), list(np.arange(MAX_CLASSES)[:, None])
-GOAL = ("objective", "positive_class", "cut", "max_alert_rate")
 
 
 class StarELMClassifier(base.MiniBatchClassifier):
@@ -121,12 +130,13 @@ class StarELMClassifier(base.MiniBatchClassifier):
     @property
     def feature_importances(self) -> dict[Any, float]:
         """By active attribute, most important first, with mean 1."""
-        return self._learner.importances()
+        learner = self._learner
+        return importance.by_name(learner.predictor, learner.presence, learner.vocabulary)
 
     def learn_one(self, x: Row, y: Any, w: float = 1.0) -> None:
         """Learn a row. Weight 2 counts as the row twice, and weight 0 as no row."""
         label = self._classes.index.get(y)
-        if label is None or not 0 < w <= MAX_WEIGHT:
+        if label is None or not MIN_WEIGHT <= w <= MAX_WEIGHT:
             self._learn(lambda reader: reader.rows([x]), 1, [y], w)
         else:
             weights = UNIT_WEIGHT if w == 1 else np.array((w,), np.float64)
@@ -134,8 +144,7 @@ class StarELMClassifier(base.MiniBatchClassifier):
 
     def learn_many(self, X: Any, y: Any, w: Any = 1.0) -> None:
         """Learn a frame's rows, in order. `w` is one weight, or one for each row."""
-        frame = frames.wrap(X)
-        self._learn(lambda reader: frames.read(frame, reader), len(frame), frames.to_list(y), w)
+        self._learn(lambda reader: frames.read(X, reader), len(X), frames.to_list(y), w)
 
     def observe_one(self, x: Row) -> None:
         """Note which attributes an unlabelled row has, so that a loss is seen before its label."""
@@ -143,7 +152,7 @@ class StarELMClassifier(base.MiniBatchClassifier):
 
     def observe_many(self, X: Any) -> None:
         """`observe_one` for each row of a frame."""
-        self._learner.observe(frames.read(frames.wrap(X), self._reader(add=True)))
+        self._learner.observe(frames.read(X, self._reader(add=True)))
 
     def predict_one(self, x: Row, **kwargs: Any) -> Any:
         """The decision, or None before any learning."""
@@ -164,25 +173,21 @@ class StarELMClassifier(base.MiniBatchClassifier):
 
     def predict_many(self, X: Any) -> Any:
         """`predict_one` for each row, as a series of the frame's library."""
-        frame = frames.wrap(X)
-        decisions = decide(self._classes.labels, self._logits(frames.read(frame, self._reader())))
-        return frames.label_series(decisions, frame)
+        logits = self._logits(frames.read(X, self._reader()))
+        return frames.label_series(*decide(self._classes.labels, logits), X)
 
     def predict_proba_many(self, X: Any) -> Any:
         """`predict_proba_one` for each row, as a frame with a column for each class."""
-        frame = frames.wrap(X)
-        chances = self._probabilities(frames.read(frame, self._reader()))
-        return frames.probability_frame(chances, self._classes.labels, frame)
+        chances = self._probabilities(frames.read(X, self._reader()))
+        return frames.probability_frame(chances, self._classes.labels, X)
 
     def calibrated_proba_many(self, X: Any) -> Any:
         """`calibrated_proba_one` for each row, as a frame with a column for each class."""
-        frame = frames.wrap(X)
-        chances = self._probabilities(frames.read(frame, self._reader()), shifted=False)
-        return frames.probability_frame(chances, self._classes.labels, frame)
+        chances = self._probabilities(frames.read(X, self._reader()), shifted=False)
+        return frames.probability_frame(chances, self._classes.labels, X)
 
     def _goal(self, **changes: Any) -> Goal:
-        objective, positive, cut, rate = (changes.get(name, getattr(self, name)) for name in GOAL)
-        return checked_goal(objective, positive, cut, rate, self._classes)
+        return checked_goal(vars(self) | changes, self._classes)
 
     def _reader(self, add: bool = False) -> Reader:
         return Reader(self._learner.vocabulary, self._nominal, add)
@@ -212,7 +217,9 @@ class StarELMClassifier(base.MiniBatchClassifier):
         if not len(kept):
             return
         all_kept = len(kept) == n_rows
-        numbers, new = self._classes.number(labels if all_kept else [labels[at] for at in kept])
+        numbers, new = self._classes.number(
+            labels if all_kept else [labels[at] for at in kept.tolist()]
+        )
         rows = read(self._reader(add=True))
         if not all_kept:
             rows, weights = rows.take(kept), weights[kept]

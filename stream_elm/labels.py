@@ -1,7 +1,7 @@
 """Checks what comes with a row (its label and weight), and the operating point."""
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,9 +9,11 @@ import numpy as np
 from stream_elm.network.arrays import Floats, Ints
 from stream_elm.network.decision import Goal
 from stream_elm.schema import frames
+from stream_elm.schema.values import is_null
 
 MAX_CLASSES = 256
-MAX_WEIGHT = 1e12
+MIN_WEIGHT, MAX_WEIGHT = 1e-12, 1e12  # what float32 can square and sum
+GOAL = ("objective", "positive_class", "cut", "max_alert_rate")
 OBJECTIVES = ("balanced", "accuracy", "f1")
 
 
@@ -26,7 +28,7 @@ class Classes:
         """Each label's number, and the labels that are new. Changes nothing."""
         distinct, positions = frames.factorise(labels)
         new = [label for label in distinct if label not in self.index]
-        if any(label is None or type(label).__name__ == "NAType" or label != label for label in new):
+        if any(is_null(label) or label != label for label in new):
             raise ValueError("a label is missing (None or NaN); leave unlabelled rows out")
         if len(self.labels) + len(new) > MAX_CLASSES:
             raise ValueError(
@@ -50,11 +52,9 @@ class Classes:
         return self.by_label(odds / odds.sum())
 
 
-def decide(labels: list[Hashable], scores: Floats) -> list[Any]:
-    """The label of each row's largest score; None while there are no classes."""
-    if not labels:
-        return [None] * len(scores)
-    return list(map(labels.__getitem__, scores.argmax(axis=1).tolist()))
+def decide(labels: list[Hashable], scores: Floats) -> tuple[list[Any], Ints]:
+    """The answers, and each row's among them. The only answer is None while there is no class."""
+    return (labels, scores.argmax(axis=1)) if labels else ([None], np.zeros(len(scores), np.int64))
 
 
 def checked_weights(w: Any, n_rows: int) -> Floats:
@@ -65,12 +65,11 @@ def checked_weights(w: Any, n_rows: int) -> Floats:
     refused = weights[~((weights >= 0) & (weights <= MAX_WEIGHT))]
     if len(refused):
         raise ValueError(f"a weight must be between 0 and {MAX_WEIGHT:g}, not {refused[0]}")
-    return weights
+    return np.where(weights > 0, np.maximum(weights, MIN_WEIGHT), 0.0)
 
 
-def checked_goal(
-    objective: str, positive: Any, cut: float | None, max_alert_rate: float | None, classes: Classes
-) -> Goal:
+def checked_goal(settings: Mapping[str, Any], classes: Classes) -> Goal:
+    objective, positive, cut, max_alert_rate = (settings[name] for name in GOAL)
     if objective not in OBJECTIVES:
         raise ValueError(f"objective must be one of {OBJECTIVES}, not {objective!r}")
     for name, share in (("cut", cut), ("max_alert_rate", max_alert_rate)):

@@ -4,17 +4,17 @@ Every step is driven by counts of rows, never by call boundaries or the clock, s
 stream into calls gives the same model. Classes are indices here, in order of first appearance.
 """
 
-from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from stream_elm import importance
 from stream_elm.intake import take_in
 from stream_elm.journal import Journal
 from stream_elm.network import sampling
 from stream_elm.network.arrays import Floats, Ints, one_blas_thread
 from stream_elm.network.blend import Blend
-from stream_elm.network.decision import Decision, Goal
+from stream_elm.network.decision import Decision
 from stream_elm.network.drift import ErrorWatch
 from stream_elm.network.heads import Heads
 from stream_elm.network.ridge import Sums, one_hot
@@ -31,10 +31,9 @@ LONG_DELAY = 128  # rows; from here on a frozen past predictor does the scoring
 SUPPORT = 32  # rows of a mini-batch that must hold a new attribute before it gets nodes
 OBSERVED_GRACE = 256  # labelled rows that one observed row makes old news
 FEW_ROWS = 32  # of a class: until it has these, each of them moves the threshold
-GROWTH_GAP, GROWTH_WAIT = 256, 1024  # rows: the least between growths, and until nodes are redrawn
-DRIFT_GAP = 512  # rows, the least between the rebuilds that drifts cause
-DRIFT_WAIT = 256  # rows of a new concept, enough to draw nodes from
-FOLLOW = 4
+GROWTH_GAP, DRIFT_GAP = 256, 512  # rows, the least between the rebuilds that each causes
+DRAWING_ROWS = 256  # of something new, enough to draw nodes from
+SETTLED_ROWS = 1024  # an attribute in this many rows of the window needs no second rebuild
 
 
 @dataclass
@@ -58,7 +57,7 @@ class Learner:
     class_counts: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     flat: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # columns with no spread
     rebuilds: int = 0
-    concept_start: int = 0  # the row at which the last drift began
+    growth_start: int = 0  # the row at which something last appeared
     history_start: int = 0  # the first row that the long head may know
     observed_ahead: int = 0  # labelled rows to come whose attributes have been observed already
     vocabulary_limit: int = 0
@@ -122,29 +121,13 @@ class Learner:
     def tidy(self) -> None:
         """Drop the tokens that nothing refers to. No result depends on when this happens."""
         predictors = [self.predictor, *self.past]
-        entries = self.window.entries()
+        entries = self.window.entries(self.window.size)
         used = [entries, self.presence.attributes, *(p.encoder.tokens for p in predictors)]
         self.vocabulary, new_tokens = self.vocabulary.only(np.concatenate(used))
         entries[:] = new_tokens[entries]
         self.presence.renumber(new_tokens[self.presence.attributes])
         self.predictor, *self.past = (p.renumbered(new_tokens) for p in predictors)
         self.vocabulary_limit = len(self.vocabulary.keys) * 3 // 2 + WINDOW
-
-    def importances(self) -> dict[Hashable, float]:
-        importance = self._attribute_importance()
-        active = np.flatnonzero(~np.isin(self.presence.attributes, self.presence.retired()))
-        active = active[np.argsort(-importance[active], kind="stable")]
-        names = self.vocabulary.names(self.presence.attributes[active])
-        return dict(zip(names, importance[active].tolist(), strict=True))
-
-    def _attribute_importance(self) -> Floats:
-        """For each line of `presence`; 0 for those with no column."""
-        with one_blas_thread():
-            squares = self.predictor.importance() ** 2
-        owners = self.vocabulary.owners[self.predictor.encoder.tokens]
-        totals = np.bincount(owners, squares, len(self.vocabulary.keys))
-        importance = np.sqrt(totals[self.presence.attributes])
-        return np.asarray(importance * len(np.unique(owners)) / max(importance.sum(), 1e-300))
 
     def _add_class(self) -> None:
         self._score()
@@ -161,9 +144,8 @@ class Learner:
         if schema_changed or clock.learned >= clock.next_rebuild:
             self._rebuild()
         elif clock.learned >= clock.next_batch and self._sprouting():
-            self.growths.spend(clock.learned, GROWTH_GAP)
-            self._rebuild(fitted_rows=clock.learned - clock.accumulated)
-            clock.restart_rebuilds(GROWTH_WAIT, GROWTH * GROWTH_WAIT)
+            self._awaken(clock.learned - clock.accumulated)
+            self._rebuild()
         elif clock.learned >= clock.next_batch:
             with one_blas_thread():
                 self._accumulate()
@@ -205,7 +187,7 @@ class Learner:
             self.decision.update((self.blend.weights / scale) @ experts, scale, labels, shares)
             self.blend.step(experts, labels, weights[chosen] * shares)
             self.decision.rescale(self.blend.scale())
-        return self.watch.update(count, errors)
+        return self.watch.update(count, int(errors))
 
     def _lag(self) -> int:
         """The delay, as far as there are rows old enough to rehearse it on."""
@@ -219,7 +201,7 @@ class Learner:
         """
         clock = self.schedule
         self.watch = ErrorWatch()
-        self.concept_start = max(self.concept_start, clock.learned - since)
+        self.schedule.concept_start = max(self.schedule.concept_start, clock.learned - since)
         self.journal.record("drift", clock.learned, (), self.n_nodes - 1)
         with one_blas_thread():
             self._accumulate()
@@ -228,7 +210,15 @@ class Learner:
             self.predictor.betas = self.heads.solve(self.delay, self.predictor.betas)
         if clock.learned >= self.drifts.allowed_at:
             self.drifts.spend(clock.learned, max(DRIFT_GAP, 2 * self.delay))
-            clock.restart_rebuilds(max(0, DRIFT_WAIT - since), FOLLOW * max(since, DRIFT_WAIT))
+            clock.restart_rebuilds(max(0, DRAWING_ROWS - since), GROWTH * max(since, DRAWING_ROWS))
+
+    def _awaken(self, rows: int) -> None:
+        """The latest `rows` show something new: draw nodes from them, and again as they grow."""
+        clock, wait = self.schedule, max(DRAWING_ROWS, GROWTH * rows)
+        if clock.learned >= self.growths.allowed_at:
+            self.growth_start = clock.learned - rows
+            self.growths.spend(clock.learned, GROWTH_GAP)
+            clock.restart_rebuilds(wait, GROWTH * wait)
 
     def _latest_sums(self, count: int) -> Sums:
         codes, labels, weights = self.predictor.memory.latest(count)
@@ -249,8 +239,7 @@ class Learner:
         count = self.schedule.learned - self.schedule.accumulated
         if count < SUPPORT or self.schedule.learned < self.growths.allowed_at:
             return False
-        rows = self.window.latest(count).rows
-        counts = np.bincount(rows.tokens[rows.starts[0] : rows.starts[-1]], None, len(self.vocabulary.keys))
+        counts = np.bincount(self.window.entries(count), None, len(self.vocabulary.keys))
         counts[self.predictor.encoder.tokens] = 0
         strangers = self.vocabulary.owners[np.flatnonzero(counts >= SUPPORT)]
         if len(strangers) and not np.isin(strangers, self.presence.retired()).all():
@@ -260,36 +249,51 @@ class Learner:
         codes = self.predictor.memory.latest(count)[0][:, self.flat]
         return bool(np.count_nonzero(codes, axis=0).max() >= SUPPORT)
 
-    def _rebuild(self, fitted_rows: int = 0) -> None:
-        learned, capacity = self.schedule.learned, self._capacity()
-        age = learned - self.concept_start
+    def _arriving(self, attributes: Ints) -> bool:
+        """Whether one of these is in most of the latest rows, and so not merely rare."""
+        owners = self.vocabulary.owners[self.window.entries(SUPPORT)]
+        return bool(
+            (2 * np.bincount(owners, None, len(self.vocabulary.keys))[attributes] >= SUPPORT).any()
+        )
+
+    def _rebuild(self) -> None:
+        learned, retired = self.schedule.learned, self.presence.retired()
         before = self.vocabulary.owners[self.predictor.encoder.tokens]
-        retired = self.presence.retired()
         lost = retired[np.isin(retired, before)]
         if len(lost):
-            self.presence.note_importance(lost, self._attribute_importance())
-        # The history goes once a new concept has filled the window.
-        carried = learned > capacity and not (age >= capacity and self.history_start < self.concept_start)
-        if not carried:
-            self.history_start = max(0, learned - capacity)
+            lines = importance.by_line(self.predictor, self.presence, self.vocabulary)
+            self.presence.note_importance(lost, lines)
+        self.rebuilds += 1
+        rng = np.random.default_rng([self.entropy, self.rebuilds])
         with one_blas_thread():
             self._accumulate()
-            replay = self.window.replay(min(learned, capacity))
-            found = survey(replay.rows, self.vocabulary, retired)
-            history = self.heads.long if carried else None
-            order = Order(self.n_nodes, len(self.class_counts), self.delay, fitted_rows or age, age, history)
-            self.rebuilds += 1
-            rng = np.random.default_rng([self.entropy, self.rebuilds])
-            self.predictor, self.heads, kept = rebuild(self.predictor, found.encoder, replay, order, rng)
+            replay = self.window.replay(min(learned, self._capacity()))
+            encoder, found = survey(replay.rows, self.vocabulary, retired)
+            new = ~found.sparse & ~np.isin(found.tokens, before) & (learned > YOUNG_ROWS)
+            if self._arriving(found.tokens[new & (found.hits < SETTLED_ROWS)]):
+                self._awaken(SUPPORT)
+            order = self._order()
+            self.predictor, self.heads, kept = rebuild(self.predictor, encoder, replay, order, rng)
         self.flat = self.predictor.memory.flat_columns()
-        self.presence.follow(*found.attributes)
-        dense = found.attributes.tokens[~found.attributes.sparse]
-        gained = dense[~np.isin(dense, before)]
+        self.presence.follow(*found)
         if len(lost):
             self.past, self.schedule.next_freeze, self.watch = [], 0, ErrorWatch()
             self.journal.record("merge", learned, self.vocabulary.names(lost), kept)
-        if len(gained) and learned > YOUNG_ROWS:
-            self.journal.record("growth", learned, self.vocabulary.names(gained), kept)
+        if new.any():
+            self.journal.record("growth", learned, self.vocabulary.names(found.tokens[new]), kept)
         self.schedule.plan_rebuild()
         self.schedule.plan_block()
         self.aim()
+
+    def _order(self) -> Order:
+        """The history is dropped once the window holds all of it, or a whole newer concept."""
+        learned = self.schedule.learned
+        window_start, history = max(0, learned - self._capacity()), None
+        if not window_start or self.history_start < self.schedule.concept_start <= window_start:
+            self.history_start = window_start
+        else:
+            history = self.heads.long
+        fitted, concept = (
+            learned - max(self.schedule.concept_start, at) for at in (self.growth_start, 0)
+        )
+        return Order(self.n_nodes, len(self.class_counts), self.delay, fitted, concept, history)

@@ -1,5 +1,6 @@
 """All that a prediction needs: the encoder, the layer, the heads' β and the memory."""
 
+import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -70,7 +71,7 @@ class Predictor:
 
     def frozen(self) -> "Predictor":
         """A copy that further learning leaves alone. Only the memory is changed in place."""
-        return replace(self, memory=self.memory.copy())
+        return replace(self, memory=copy.deepcopy(self.memory))
 
     def renumbered(self, new_tokens: Ints) -> "Predictor":
         return replace(self, encoder=replace(self.encoder, tokens=new_tokens[self.encoder.tokens]))

@@ -17,8 +17,8 @@ from stream_elm.schema.window import Replay
 
 YOUNG_ROWS = 256  # up to here a fresh layer beats merging nodes drawn from even fewer rows
 CANDIDATES = 4  # drawn for each free place
-JUDGING_ROWS = 1024  # a sample on which to compare nodes
-CARRYING_ROWS = 1024  # a sample on which to map one layer to the next
+JUDGING_ROWS = 2  # for each node, in the sample on which nodes are compared
+CARRYING_ROWS = 6  # for each node, in the sample on which one layer is mapped to the next
 REPLAY_BATCH = 512
 
 
@@ -56,23 +56,24 @@ def rebuild(
 ) -> Rebuilt:
     codes = encoder.encode(replay.rows)
     everything = Sample(codes, one_hot(replay.labels, order.n_classes), replay.weights)
-    judged = everything.take(_some_rows(replay, order.fitted_rows, JUDGING_ROWS, rng))
+    unit = max(order.n_nodes, YOUNG_ROWS)
+    judged = everything.take(_some_rows(replay, order.fitted_rows, JUDGING_ROWS * unit, rng))
 
-    layer, importance = Layer.constant(codes.shape[1]), np.ones(codes.shape[1])
-    history = None
+    layer, importance = Layer.constant(codes.shape[1]), mean_one(np.ones(codes.shape[1]))
+    old_codes = old.encoder.encode(replay.rows)
+    shared = _some_rows(replay, len(codes), CARRYING_ROWS * unit, rng)
     if old.memory.count > YOUNG_ROWS:
-        shared = _some_rows(replay, len(codes), CARRYING_ROWS, rng)
-        old_codes, bridge = old.encoder.encode(replay.rows.take(shared)), everything.take(shared)
-        layer, importance = _merged(old, encoder, old_codes, bridge.codes, judged, rng)
-        history = order.history
+        layer, importance = _merged(old, encoder, old_codes[shared], codes[shared], judged, rng)
     kept = len(layer.bias) - 1
     layer = _refilled(layer, order.n_nodes, judged, importance, rng)
 
-    heads = _replayed(layer, everything, max(0, len(codes) - order.concept_rows))
-    if history is not None:
+    outputs = layer.outputs(codes)
+    heads = _replayed(outputs, everything, max(0, len(codes) - order.concept_rows))
+    if order.history is not None:
+        before = old.layer.outputs(old_codes)
+        errors = everything.targets - before @ order.history.solve(PENALTY)
+        carried = merge.carry_over(order.history, before, outputs, errors, replay.weights, shared)
         # The replay's own rows are known exactly, and the carried history stands for the rest.
-        outputs = old.layer.outputs(old_codes), layer.outputs(bridge.codes)
-        carried = merge.carry_over(history, *outputs, bridge.targets, bridge.weights)
         heads.long.add(carried, share=max(0.0, 1 - heads.long.weight / carried.weight))
     betas = heads.solve(order.delay)
     memory = Memory.empty(layer.importance(judged.codes[-IMPORTANCE_ROWS:], betas.sum(axis=0).T))
@@ -131,13 +132,13 @@ def _refilled(
     return layer.joined(fresh.take(best))
 
 
-def _replayed(layer: Layer, sample: Sample, concept_start: int) -> Heads:
+def _replayed(outputs: Floats, sample: Sample, concept_start: int) -> Heads:
     """Heads that have learned the replay, in mini-batches, with a drift where there was one."""
-    heads = Heads.empty(len(layer.bias), sample.targets.shape[1])
-    edges = sorted({0, concept_start, *range(len(sample.codes), 0, -REPLAY_BATCH)})
+    heads = Heads.empty(outputs.shape[1], sample.targets.shape[1])
+    edges = sorted({0, concept_start, *range(len(outputs), 0, -REPLAY_BATCH)})
     for start, stop in pairwise(edges):
         if start and start == concept_start:
             heads.flush()
-        codes, targets, weights = sample.take(slice(start, stop))
-        heads.add(Sums.of(layer.outputs(codes), targets, weights), stop - start)
+        part = slice(start, stop)
+        heads.add(Sums.of(outputs[part], sample.targets[part], sample.weights[part]), stop - start)
     return heads

@@ -10,14 +10,17 @@ class Pace(NamedTuple):
     usual: int
     most: int
 
-    def after(self, learned: int) -> int:
-        mature = min(self.most, self.usual * learned // MATURE_ROWS)
-        return learned + max(1, min(self.usual, learned // 8), mature)
+    def after(self, learned: int, age: int) -> int:
+        """`age` counts the rows since the last drift, which makes a model young again."""
+        mature = min(self.most, self.usual * age // MATURE_ROWS)
+        young = min(self.usual, learned // 8, max(age // 2, AFTER_DRIFT))
+        return learned + max(1, young, mature)
 
 
 BLOCK = Pace(32, 128)  # rows scored together, for one step of the blend
 BATCH = Pace(256, 512)  # rows accumulated together, for one solve
-MATURE_ROWS = 2048
+MATURE_ROWS = 2048  # past this age, steps lengthen in proportion
+AFTER_DRIFT = 128  # rows between steps, at most, just after a drift
 GROWTH = 4  # of the gap between rebuilds; doubling cost more and scored no better
 LONGEST_GAP = 32_768
 
@@ -40,6 +43,7 @@ class Schedule:
     learned: int = 0
     scored: int = 0
     accumulated: int = 0
+    concept_start: int = 0  # the row at which the last drift began
     next_block: int = 1
     next_batch: int = 1
     next_rebuild: int = 1
@@ -54,11 +58,15 @@ class Schedule:
     def take_batch(self) -> int:
         """The number of rows that wait to be accumulated, which now count as accumulated."""
         count, self.accumulated = self.learned - self.accumulated, self.learned
-        self.next_batch = BATCH.after(self.learned)
+        self.next_batch = BATCH.after(self.learned, self.learned - self.concept_start)
         return count
 
     def plan_block(self) -> None:
-        self.next_block = min(BLOCK.after(self.learned), self.next_batch, self.next_rebuild)
+        self.next_block = min(
+            BLOCK.after(self.learned, self.learned - self.concept_start),
+            self.next_batch,
+            self.next_rebuild,
+        )
 
     def plan_rebuild(self) -> None:
         if self.learned >= self.next_rebuild:

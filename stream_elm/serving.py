@@ -11,10 +11,11 @@ import numpy as np
 
 from stream_elm import archive
 from stream_elm.classifier import StarELMClassifier
+from stream_elm.integrity import check_prediction
 from stream_elm.journal import Change
 from stream_elm.labels import MAX_CLASSES, MAX_WEIGHT, decide
-from stream_elm.network.blend import soften
 from stream_elm.network.arrays import Floats
+from stream_elm.network.blend import soften
 from stream_elm.network.density import GRID
 from stream_elm.predictor import Predictor
 from stream_elm.schema.presence import IMPORTANCE, RETIRED
@@ -78,9 +79,9 @@ def answer(model: StarELMClassifier | Snapshot, rows: Sequence[Row]) -> Answers:
     view = model if isinstance(model, Snapshot) else _view(model)
     read = Reader(view.vocabulary, view.nominal, add=False).rows(rows)
     scores = view.predictor.logits(read, view.blend, np.zeros(len(view.shift)))
-    decisions = decide(view.labels, scores + view.shift)
+    answers, chosen = decide(view.labels, scores + view.shift)
     soften(scores)
-    return Answers(view.labels, decisions, scores)
+    return Answers(view.labels, [answers[at] for at in chosen.tolist()], scores)
 
 
 def observe(model: StarELMClassifier, rows: Sequence[Row]) -> None:
@@ -111,7 +112,14 @@ def dump_snapshot(model: StarELMClassifier) -> bytes:
 
 
 def load_snapshot(data: bytes) -> Snapshot:
-    return Snapshot(**archive.unpack(SNAPSHOT_KIND, SNAPSHOT_VERSION, data, PARTS))
+    return archive.unpack(SNAPSHOT_KIND, SNAPSHOT_VERSION, data, PARTS, _snapshot)
+
+
+def _snapshot(content: dict[str, Any]) -> Snapshot:
+    view = Snapshot(**content)
+    sizes = len(view.labels), len(view.vocabulary.keys)
+    check_prediction(view.predictor, view.blend, view.shift, *sizes)
+    return view
 
 
 def changes(model: StarELMClassifier, after: int = 0) -> list[Change]:

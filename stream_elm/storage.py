@@ -3,21 +3,23 @@
 import os
 import tempfile
 from pathlib import Path
+from typing import Any
 
 from stream_elm import archive
 from stream_elm.classifier import StarELMClassifier
+from stream_elm.integrity import check_learner
 from stream_elm.journal import Change, Journal
 from stream_elm.labels import Classes
 from stream_elm.learner import Learner
-from stream_elm.network.heads import Heads
-from stream_elm.schedule import Backoff, Schedule
 from stream_elm.network.blend import Blend
 from stream_elm.network.decision import Decision, Goal
 from stream_elm.network.drift import ErrorWatch
+from stream_elm.network.heads import Heads
 from stream_elm.network.layer import Layer
 from stream_elm.network.memory import Memory
 from stream_elm.network.ridge import Sums
 from stream_elm.predictor import Predictor
+from stream_elm.schedule import Backoff, Schedule
 from stream_elm.schema.encoder import Encoder
 from stream_elm.schema.presence import Presence
 from stream_elm.schema.vocabulary import Vocabulary
@@ -48,6 +50,8 @@ def save(model: StarELMClassifier, path: str | os.PathLike[str]) -> None:
     'stop'
     """
     data, target = dumps(model), Path(path).resolve()
+    if target.exists() and not target.is_file():
+        raise ValueError(f"cannot save over {os.fspath(path)}: it is not a regular file")
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".saving-") as folder:
         draft = Path(folder, target.name)
         draft.touch(0o600)
@@ -79,7 +83,12 @@ def dumps(model: StarELMClassifier) -> bytes:
 
 
 def loads(data: bytes) -> StarELMClassifier:
-    parameters, labels, learner = archive.unpack(KIND, VERSION, data, PARTS)
+    return archive.unpack(KIND, VERSION, data, PARTS, _model)
+
+
+def _model(content: list[Any]) -> StarELMClassifier:
+    parameters, labels, learner = content
+    check_learner(learner, len(labels))
     model = StarELMClassifier(**parameters)
     model._classes, model._learner = Classes(labels), learner
     return model

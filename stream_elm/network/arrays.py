@@ -20,6 +20,7 @@ Ints = NDArray[np.signedinteger[Any]]
 Mask = NDArray[np.bool_]
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+_Result = TypeVar("_Result")
 
 
 def kernel(function: _Function) -> _Function:
@@ -31,13 +32,13 @@ def kernel(function: _Function) -> _Function:
         return cast(_Function, numba.njit(**options)(function))
 
 
-def composite(function: _Function) -> _Function:
+def composite(function: Callable[..., _Result]) -> Callable[..., _Result]:
     """A kernel that calls kernels of other files.
 
     Numba checks only a function's own file to see whether its cache is stale, so the sources of
     the callees go into the name under which it is cached.
     """
-    used = (function.__globals__.get(name) for name in function.__code__.co_names)
+    used: list[Any] = [function.__globals__.get(name) for name in function.__code__.co_names]
     files = sorted({inspect.getfile(item.py_func) for item in used if hasattr(item, "py_func")})
     digest = zlib.crc32(b"".join(Path(file).read_bytes() for file in files))
     function.__qualname__ += f"_{digest:08x}"

@@ -83,8 +83,11 @@ class Decision:
         if goal.positive is not None and goal.positive >= len(self.counts):
             goal = Goal(goal.objective, None, None, None)  # nothing to cut until it has been seen
         focus = self.focus()
-        one_against_rest = len(self.counts) == 2 or (
-            goal.positive is not None and goal.objective == "f1"
+        # A ceiling is read off one class's margin, so the others must stay level with each other.
+        one_against_rest = (
+            len(self.counts) == 2
+            or goal.max_alert_rate is not None
+            or (goal.positive is not None and goal.objective == "f1")
         )
         if goal.cut is not None:
             offsets[1, focus] = np.log((1 - goal.cut) / goal.cut)
@@ -93,8 +96,7 @@ class Decision:
         elif goal.objective != "accuracy":
             offsets[1] = self._strength(goal.objective) * self._evening()
         if goal.max_alert_rate is not None:
-            shift = offsets[0] + offsets[1] / scale
-            lead = shift[focus] - np.delete(shift, focus).min()
+            lead = offsets[0, focus] + offsets[1, focus] / scale
             offsets[0, focus] -= max(0.0, lead + self._ceiling(focus, goal.max_alert_rate))
         return offsets
 
@@ -113,7 +115,7 @@ class Decision:
         pair, share = self.histograms[label], self._share(label)
         masses = np.array([share, 1 - share]) / np.maximum(pair.sum(axis=1), 1e-9) @ pair
         passing = np.cumsum(masses[::-1])[::-1]
-        return float(GRID[min(np.count_nonzero(passing > rate), BINS - 1)])
+        return float(GRID[min(int(np.count_nonzero(passing > rate)), BINS - 1)])
 
     def _evening(self) -> Floats:
         """The logits that would make all classes equally likely beforehand."""

@@ -14,7 +14,7 @@ LONG_HALF_LIFE, SHORT_HALF_LIFE = 50_000.0, 1_000.0  # rows
 LATE_PENALTY, LATE_ROWS = 0.02, 4096
 ALIKE = 1.15  # until the long head outweighs the short one by this, one solve serves both
 STALE_SHARE, STALE_ROWS = 1 / 8, 2048  # of its rows that the long head may take between solves
-FLUSH = 0.05  # what the short head keeps of the rows from before a drift
+FLUSH = 0.02  # what the short head keeps of the rows from before a drift
 
 
 @dataclass

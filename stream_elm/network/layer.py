@@ -114,4 +114,4 @@ def score_heads(codes: Floats, weights: Floats, bias: Floats, betas: Floats, out
                 score = np.float32(0)
                 for node in range(len(bias)):
                     score += hidden[node] * betas[head, label, node]
-                out[row, head, label] = min(max(score, SCORE_RANGE[0]), SCORE_RANGE[1])
+                out[row, head, label] = min(max(float(score), SCORE_RANGE[0]), SCORE_RANGE[1])

@@ -51,10 +51,6 @@ class Memory:
         """Those that have held one value so far."""
         return np.flatnonzero(self.metric[:, LEAST] >= self.metric[:, GREATEST])
 
-    def copy(self) -> "Memory":
-        codes, norms, labels, weights, metric = (array.copy() for array in self.arrays)
-        return Memory(codes, norms, labels, weights, metric, self.count)
-
     def add(self, codes: Floats, labels: Ints, weights: Floats) -> None:
         remember(codes, labels, weights, *self.arrays, self.count)
         self.count += len(labels)
@@ -130,8 +126,9 @@ def _measure(
     own, used = np.float32(0), 0
     for column in range(len(query)):
         if query[column] != 0:
-            own += metric[column, WEIGHT] * query[column] * query[column]
-            columns[used], factors[used] = column, np.float32(-2) * metric[column, WEIGHT] * query[column]
+            weighted = metric[column, WEIGHT] * query[column]
+            own += weighted * query[column]
+            columns[used], factors[used] = column, -2 * weighted
             used += 1
     factors[used : used + 4] = 0
     last = max(0, used - 1) // 4 * 4
@@ -174,9 +171,9 @@ def _nearest_vote(
     bits = distances.view(np.int32)
     nearest[:] = INFINITY_BITS
     for place in range(len(distances) // LANES):
-        part = bits[place * LANES : (place + 1) * LANES]
-        for lane in range(len(part)):
-            nearest[lane] = min(nearest[lane], np.int32(part[lane] & ~PLACE_BITS | place))
+        for lane in range(LANES):
+            packed = np.int32(bits[np.uint64(place * LANES + lane)] & ~PLACE_BITS | place)
+            nearest[lane] = min(nearest[lane], packed)
     for lane in range(LANES):
         if nearest[lane] < INFINITY_BITS:
             slot = (nearest[lane] & PLACE_BITS) * LANES + lane

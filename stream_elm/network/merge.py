@@ -6,7 +6,8 @@ from stream_elm.network.arrays import Floats, Ints
 from stream_elm.network.layer import Layer
 from stream_elm.network.ridge import Sums
 
-CARRY_PENALTY = 1.0  # keeps a node that is quiet on these rows from being blown up
+CARRY_PENALTY = 0.1  # keeps a node that is quiet on these rows from being blown up
+RESIDUAL_TRUST = 0.5  # a window's evidence, scaled up to a history, is about half noise
 
 
 def sensitivity(outputs: Floats, beta: Floats) -> Floats:
@@ -41,20 +42,24 @@ def best_candidates(outputs: Floats, residual: Floats, places: int) -> Ints:
     return np.asarray(gain.reshape(-1, places).argmax(axis=0) * places + np.arange(places))
 
 
-def carry_over(history: Sums, old: Floats, new: Floats, targets: Floats, weights: Floats) -> Sums:
+def carry_over(
+    history: Sums, old: Floats, new: Floats, errors: Floats, weights: Floats, sample: Ints
+) -> Sums:
     """Translate `history` to a new layer, given both layers' outputs on the same rows.
 
     With `new ≈ old·A + R`, the part that A explains comes from the history itself, and the
-    residual R is taken from these rows, scaled up to the history's weight.
+    residual R is taken from these rows, scaled up to the history's weight. `errors` are what the
+    history's own β leaves of their targets. A and RᵀR are costly, and need only the `sample`.
     """
-    root = np.sqrt(weights).astype(np.float32)[:, None]
-    old, new = old * root, new * root
-    seen = Sums.of(old, new, np.ones(len(old)))
+    seen = Sums.of(old[sample], new[sample], weights[sample])
     mapping = seen.solve(CARRY_PENALTY * weights.mean())
-    residual = new - old @ mapping
+    residual = new[sample] - old[sample] @ mapping
+    unexplained = Sums.of(residual, errors[sample], weights[sample])
+    weighted = errors * (weights / weights.sum()).astype(np.float32)[:, None]
+    mean_cross = new.T @ weighted - mapping.T @ (old.T @ weighted)
+    unexplained.cross = RESIDUAL_TRUST * unexplained.weight * mean_cross
+
     wide = mapping.astype(np.float64)
     carried = Sums(np.triu(wide.T @ history.whole_gram() @ wide), wide.T @ history.cross, 0.0)
-    unexplained = Sums.of(residual, targets * root, np.ones(len(old)))
-    carried.add(unexplained, share=history.weight / weights.sum())
-    carried.weight = history.weight
+    carried.add(unexplained, share=history.weight / unexplained.weight)
     return carried

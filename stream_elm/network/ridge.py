@@ -1,5 +1,6 @@
 """Ridge regression from the accumulators HᵀH and HᵀT."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,13 +22,15 @@ def gram(outputs: Floats) -> Floats:
 
 def solve(gram: Floats, cross: Floats, penalty: float, dtype: type = np.float64) -> Floats:
     """The β of `(gram + penalty·I) β = cross`, by Cholesky. Reads the upper triangle."""
-    cholesky = lapack.sposv if dtype is np.float32 else lapack.dposv
+    cholesky: Callable[..., tuple[Floats, Floats, int]] = (
+        lapack.sposv if dtype is np.float32 else lapack.dposv
+    )
     for margin in MARGINS:
         system: Floats = gram.astype(dtype, order="C")
         system.flat[:: len(system) + 1] += penalty + margin * gram.trace()
         _, beta, failed = cholesky(system.T, cross, lower=True, overwrite_a=True)
         if not failed:
-            return np.asarray(beta)
+            return beta
     raise np.linalg.LinAlgError("the accumulated HᵀH is not positive definite")
 
 

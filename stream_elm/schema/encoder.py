@@ -32,7 +32,7 @@ class Encoder:
         )  # fmt: skip
 
     def encode(self, rows: Rows) -> Floats:
-        return encode(*rows, *self.arrays)
+        return encode(rows.starts, rows.tokens, rows.values, *self.arrays)
 
 
 @kernel

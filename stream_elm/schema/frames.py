@@ -1,29 +1,28 @@
-"""Data frames (pandas, polars, Arrow) in and out, through narwhals."""
+"""Data frames (pandas, polars, Arrow) in and out, through narwhals.
+
+The commonest case, a pandas frame of numbers, goes direct: narwhals takes longer to list its
+types than the model takes to predict its rows.
+"""
 
 from collections.abc import Sequence
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from narwhals.dependencies import get_pandas, is_pandas_dataframe
 from river.utils import dataframe
 
 from stream_elm.network.arrays import Floats, Ints
 from stream_elm.schema.reader import Column, Reader
 from stream_elm.schema.vocabulary import Rows
 
-Frame = nw.DataFrame[Any]
 
-
-def wrap(native: Any) -> Frame:
-    return dataframe.into_frame(native)
-
-
-def read(frame: Frame, reader: Reader) -> Rows:
-    if frame.implementation.is_pandas() and not reader.nominal:
-        # Listing a pandas frame's types takes longer than predicting its rows.
-        native = frame.to_native()
-        if (numbers := native.to_numpy()).dtype.kind in "biuf":
+def read(native: Any, reader: Reader) -> Rows:
+    if is_pandas_dataframe(native) and not reader.nominal and native.columns.is_unique:
+        numbers = native.to_numpy()
+        if numbers.dtype.kind in "biuf":
             return reader.table(native.columns.tolist(), numbers, [])
+    frame = dataframe.into_frame(native)
     names = [
         name
         for name, dtype in frame.schema.items()
@@ -34,7 +33,7 @@ def read(frame: Frame, reader: Reader) -> Rows:
     return reader.table(names, numbers, others)
 
 
-def _column(frame: Frame, name: str) -> Column:
+def _column(frame: nw.DataFrame[Any], name: str) -> Column:
     cells = frame.get_column(name).to_list()
     try:
         return Column(name, *factorise(cells))
@@ -56,11 +55,16 @@ def factorise(items: Sequence[Any]) -> tuple[list[Any], Ints]:
     return list(positions), np.fromiter(map(positions.__getitem__, items), np.int64, len(items))
 
 
-def probability_frame(probabilities: Floats, classes: list[Any], like: Frame) -> Any:
-    if like.implementation.is_pandas_like():
-        return dataframe.to_native_frame(probabilities, like=like, columns=classes)
-    return dataframe.to_native_frame(dict(zip(classes, probabilities.T, strict=True)), like=like)
+def probability_frame(probabilities: Floats, classes: list[Any], like: Any) -> Any:
+    frame = dataframe.into_frame(like)
+    if frame.implementation.is_pandas_like():
+        return dataframe.to_native_frame(probabilities, like=frame, columns=classes)
+    return dataframe.to_native_frame(dict(zip(classes, probabilities.T, strict=True)), like=frame)
 
 
-def label_series(labels: list[Any], like: Frame) -> Any:
-    return dataframe.to_native_series(labels, name="", like=like)
+def label_series(classes: list[Any], chosen: Ints, like: Any) -> Any:
+    if is_pandas_dataframe(like):
+        series = get_pandas().Series
+        return series(series(classes).array.take(chosen), like.index, copy=False)
+    labels = list(map(classes.__getitem__, chosen.tolist()))
+    return dataframe.to_native_series(labels, name="", like=dataframe.into_frame(like))

@@ -16,7 +16,8 @@ CHANGE_COST, CHANGE_BURST = 512, 2048  # rows: five changes at once, then one in
 MOST_RETIRED = 1024
 
 # The columns of `Presence.table`. HITS / SPAN is the attribute's rate.
-LAST_SEEN, HITS, SPAN, RECENT, STREAK, RETIRED, SPARSE, IMPORTANCE = range(8)
+N_FIELDS = 8
+LAST_SEEN, HITS, SPAN, RECENT, STREAK, RETIRED, SPARSE, IMPORTANCE = range(N_FIELDS)
 
 
 @dataclass
@@ -24,7 +25,7 @@ class Presence:
     """One line for each attribute that has columns, or had them until it retired."""
 
     attributes: Ints = field(default_factory=lambda: np.zeros(0, np.int32))
-    table: Floats = field(default_factory=lambda: np.zeros((0, 8)))
+    table: Floats = field(default_factory=lambda: np.zeros((0, N_FIELDS)))
     clock: int = 0  # rows tracked
     quiet_until: int = -CHANGE_BURST  # no change is allowed before this row
 
@@ -33,7 +34,9 @@ class Presence:
 
     def track(self, rows: Rows, owners: Ints) -> tuple[int, bool]:
         """Take rows until one retires or revives an attribute. Say how many, and if one did."""
-        taken, changed = track(*rows, owners, self.line_of, self.table, self.clock, self.quiet_until)
+        taken, changed = track(
+            *rows, owners, self.line_of, self.table, self.clock, self.quiet_until
+        )
         self.advance(taken, changed)
         return taken, changed
 
@@ -57,7 +60,7 @@ class Presence:
 
     def follow(self, attributes: Ints, hits: Ints, spans: Ints, sparse: Mask) -> None:
         """Watch these attributes, and the retired. New ones start from the evidence given."""
-        table = np.zeros((len(attributes), 8))
+        table = np.zeros((len(attributes), N_FIELDS))
         table[:, LAST_SEEN], table[:, RECENT] = self.clock, hits / spans
         table[:, HITS] = np.minimum(hits, 1 / (1 - KEEP))
         table[:, SPAN] = table[:, HITS] / table[:, RECENT]

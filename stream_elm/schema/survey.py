@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_elm.network.arrays import Floats, Ints, Mask
+from stream_elm.network.arrays import Floats, Ints, Mask, kernel
 from stream_elm.schema.encoder import LARGEST, Encoder
-from stream_elm.schema.vocabulary import Rows, Vocabulary
+from stream_elm.schema.vocabulary import Rows, Vocabulary, index_of
 
 MOST_COLUMNS = 1024
 MOST_LEVELS = 128  # of one attribute
@@ -76,12 +76,17 @@ def _choose(rows: Rows, vocabulary: Vocabulary, retired: Ints) -> Ints:
 
 def _spread(rows: Rows, tokens: Ints) -> Floats:
     """Columns × rows, NaN where absent."""
-    column_of = np.full(rows.tokens.max(initial=0) + 1, len(tokens))
-    column_of[tokens] = np.arange(len(tokens))
-    raw = np.full((len(tokens) + 1, rows.size), np.nan)
-    row_of = np.repeat(np.arange(rows.size), np.diff(rows.starts))
-    raw[column_of[rows.tokens], row_of] = np.clip(rows.values, -LARGEST, LARGEST)
-    return raw[:-1]
+    raw = np.full((len(tokens), rows.size), np.nan)
+    _scatter(*rows, index_of(tokens), raw)
+    return raw
+
+
+@kernel
+def _scatter(starts: Ints, tokens: Ints, values: Floats, column_of: Ints, raw: Floats) -> None:
+    for row in range(len(starts) - 1):
+        for entry in range(starts[row], starts[row + 1]):
+            if tokens[entry] < len(column_of) and column_of[tokens[entry]] >= 0:
+                raw[column_of[tokens[entry]], row] = min(max(values[entry], -LARGEST), LARGEST)
 
 
 def _absent_means_zero(raw: Floats, present: Mask, level: Mask) -> Mask:

@@ -29,8 +29,13 @@ def read(name: Hashable, value: Any, nominal: bool = False) -> float | str:
     return number
 
 
+def is_null(value: Any) -> bool:
+    """None or pandas' NA, told without importing pandas."""
+    return value is None or type(value).__name__ == "NAType"
+
+
 def _number(name: Hashable, value: Any) -> float:
-    if value is None or type(value).__name__ == "NAType":  # pandas' NA, without importing pandas
+    if is_null(value):
         return math.nan
     if isinstance(value, datetime.date | datetime.time | np.datetime64):
         return math.nan  # a moment never comes again, so there is nothing to learn from it

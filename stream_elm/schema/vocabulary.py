@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_elm.network.arrays import Floats, Ints, Mask
+from stream_elm.network.arrays import Floats, Ints, Mask, kernel
 
 Key = tuple[Hashable, str | None]  # an attribute and one of its levels, or None for its number
 UNKNOWN = -1
@@ -32,10 +32,21 @@ class Rows(NamedTuple):
         return Rows(self.starts[start : stop + 1], self.tokens, self.values)
 
     def take(self, chosen: Ints) -> "Rows":
-        lengths = np.diff(self.starts)[chosen]
-        starts = np.concatenate([[0], np.cumsum(lengths)])
-        entries = np.arange(starts[-1]) + np.repeat(self.starts[chosen] - starts[:-1], lengths)
-        return Rows(starts, self.tokens[entries], self.values[entries])
+        starts = np.concatenate([[0], np.cumsum(np.diff(self.starts)[chosen])])
+        taken = Rows(starts, np.empty(starts[-1], np.int32), np.empty(starts[-1]))
+        _copy(*self, chosen, taken.tokens, taken.values)
+        return taken
+
+
+@kernel
+def _copy(
+    starts: Ints, tokens: Ints, values: Floats, chosen: Ints, new_tokens: Ints, new_values: Floats
+) -> None:
+    end = 0
+    for row in chosen:
+        for entry in range(starts[row], starts[row + 1]):
+            new_tokens[end], new_values[end] = tokens[entry], values[entry]
+            end += 1
 
 
 @dataclass

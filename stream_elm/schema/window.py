@@ -48,8 +48,9 @@ class Window:
         rows = Rows(self.starts[part.start : part.stop + 1], self.tokens, self.values)
         return Replay(rows, self.labels[part], self.weights[part], 0)
 
-    def entries(self) -> Ints:
-        return self.tokens[: self.starts[self.size]]
+    def entries(self, count: int) -> Ints:
+        """A view of the tokens of the latest rows."""
+        return self.tokens[self.starts[max(0, self.size - count)] : self.starts[self.size]]
 
     def replay(self, count: int) -> Replay:
         """The latest `count` rows, and the reserve, weighted so as not to bias a fit."""

@@ -1,0 +1,128 @@
+"""Each compiled kernel against the same mathematics in plain NumPy."""
+
+import numpy as np
+import pytest
+from scipy import optimize, special, stats
+
+from stream_elm.network import blend, density, memory, sampling
+from stream_elm.network.drift import ErrorWatch
+from stream_elm.network.layer import Layer, score_heads
+from stream_elm.network.ridge import Sums, one_hot
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def single(rng, *shape):
+    return rng.standard_normal(shape, np.float32)
+
+
+def test_head_scores(rng):
+    codes, betas = single(rng, 9, 5) * (rng.random((9, 5)) < 0.7), single(rng, 2, 3, 37) / 8
+    layer, found = Layer(single(rng, 5, 37), single(rng, 37)), np.zeros((9, 4, 3))
+    score_heads(codes, layer.weights, layer.bias, betas, found)
+    outputs = np.maximum(0, codes @ layer.weights + layer.bias)
+    np.testing.assert_allclose(layer.outputs(codes), outputs, atol=1e-6)
+    expected = np.clip(np.einsum("rn,hcn->rhc", outputs, betas), -1, 2)
+    np.testing.assert_allclose(found[:, :2], expected, atol=1e-5)
+
+
+def plain_votes(query, codes, labels, weights, importance, numbers):
+    distances = (codes[numbers] - query) ** 2 @ (importance + 0.05) ** 2 + 0.001
+    ages = len(numbers) - np.arange(len(numbers))
+    recent = np.where(ages <= 512, 1 / (distances**2 * ages), 0)
+    lanes = numbers % 64
+    closest = [
+        distance == distances[lanes == lane].min()
+        for distance, lane in zip(distances, lanes, strict=True)
+    ]
+    votes = [
+        np.bincount(labels[numbers], shares * weights[numbers], 3)
+        for shares in (recent, closest / distances**3)
+    ]
+    return [vote / (vote.sum() or 1) for vote in votes]
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(1, 3), (100, 4), (4300, 9), (1300, 300)])
+def test_votes(rng, rows, columns):
+    codes, labels = single(rng, rows, columns), rng.integers(3, size=rows)
+    weights, importance = rng.random(rows) + 0.5, rng.random(columns)
+    ring = memory.Memory.empty(importance)
+    ring.add(codes, labels, weights)
+    queries, hidden = single(rng, 4, columns), np.array([0, 0, 1, 250])
+    queries[0], queries[1, ::2] = 0, 0
+    found = np.zeros((4, 4, 3))
+    memory.vote(queries, hidden, *ring.arrays, ring.count, found)
+    for query, unseen, votes in zip(queries, hidden, found, strict=True):
+        numbers = np.arange(max(0, rows - len(ring.labels)), rows - unseen)
+        expected = plain_votes(query, codes, labels, weights, importance, numbers)
+        np.testing.assert_allclose(votes[2:], expected, atol=1e-4)
+    np.testing.assert_array_equal(ring.latest(512)[0], codes[-512:])
+
+
+def test_sums_decay_and_solve(rng):
+    outputs, weights = single(rng, 200, 20), rng.random(200)
+    targets, sums = one_hot(rng.integers(3, size=200), 3), Sums.zero(20, 3)
+    for part in (slice(120), slice(120, 200)):
+        sums.add(Sums.of(outputs[part], targets[part], weights[part]), keep=0.5)
+    weighted = outputs.T * weights * np.where(np.arange(200) < 120, 0.5, 1)
+    expected = np.linalg.solve(weighted @ outputs + 3 * np.eye(20), weighted @ targets)
+    np.testing.assert_allclose(sums.solve(3), expected, atol=1e-5)
+
+
+def test_the_blend_reaches_the_best_weights_that_are_not_negative(rng):
+    labels = rng.integers(3, size=20_000)
+    signal = one_hot(labels, 3)[:, None] * np.array([1, 0.5, -0.3, 0])[:, None]
+    experts, fitted = signal + rng.standard_normal((20_000, 4, 3)), blend.Blend()
+    for start in range(0, 20_000, 100):
+        fitted.step(experts[start : start + 100], labels[start : start + 100], np.ones(100))
+
+    def loss(weights):
+        return -special.log_softmax(weights @ experts, axis=1)[np.arange(20_000), labels].mean()
+
+    best = optimize.minimize(loss, np.ones(4), bounds=[(0, None)] * 4)
+    np.testing.assert_allclose(fitted.weights, best.x, atol=0.1)
+    assert fitted.weights.min() >= 0
+
+
+def test_softening(rng):
+    logits = 500 * rng.standard_normal((5, 3))
+    expected = special.softmax(logits, axis=1)
+    blend.soften(logits)
+    np.testing.assert_allclose(logits, expected)
+
+
+def test_binned_densities_match_an_exact_kde(rng):
+    samples = (
+        rng.normal(0.3, 0.2, 40),
+        np.append(rng.normal(-0.5, 0.1, 700), rng.normal(0, 0.2, 300)),
+    )
+    histograms = np.array([density.histogram(scores) for scores in samples])
+    widths = density.bandwidths(histograms)
+    exact = [
+        stats.norm.pdf(density.GRID[:, None], scores, width).mean(axis=1)
+        for scores, width in zip(samples, widths, strict=True)
+    ]
+    binned = density.densities(histograms)
+    assert widths[1] == pytest.approx(1.06 * samples[1].std() * 1000**-0.2, rel=0.01)
+    np.testing.assert_allclose(np.array(binned) / density.STEP, exact, atol=0.002)
+    crossing = density.GRID[np.argmax(np.cumsum(exact[1] - exact[0]))]
+    assert density.best_cut(*binned, density.balanced) == pytest.approx(crossing, abs=0.005)
+
+
+def test_sampling_keeps_each_rare_row_and_is_fair_to_the_rest():
+    labels = (np.arange(8000) % 40 == 0).astype(np.int64)
+    shares = sampling.shares(labels, np.bincount(labels), 8000)
+    assert set(shares[labels == 1]) == {1}
+    assert set(shares[labels == 0]) == {0, 4}
+    assert shares[1::2].mean() == pytest.approx(1, abs=0.01)
+
+
+def test_the_error_watch_is_quiet_until_the_error_rises(rng):
+    watch = ErrorWatch()
+    assert not any(watch.update(64, errors) for errors in rng.binomial(64, 0.2, 5000))
+    assert not any(watch.update(64, errors) for errors in rng.binomial(64, 0.1, 100))
+    found = [watch.update(64, errors) for errors in rng.binomial(64, 0.4, 4)]
+    assert found[-1] == 4 * 64

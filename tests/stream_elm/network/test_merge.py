@@ -1,0 +1,69 @@
+import numpy as np
+import pytest
+
+from stream_elm.network import merge
+from stream_elm.network.layer import Layer, draw
+from stream_elm.network.ridge import Sums, one_hot
+
+
+def data(rows=4000):
+    rng = np.random.default_rng(0)
+    codes = rng.standard_normal((rows, 5), np.float32)
+    labels = (codes[:, 0] * codes[:, 1] + rng.normal(0, 0.5, rows) > 0).astype(np.int64)
+    return rng, codes, labels
+
+
+def layer_of(count, codes, labels, rng):
+    return Layer.constant(5).joined(draw(count - 1, codes, labels, np.ones(5), rng))
+
+
+def test_the_more_sensitive_node_of_each_pair_survives():
+    rng, codes, labels = data()
+    layer, beta = layer_of(21, codes, labels, rng), rng.standard_normal((21, 2))
+    outputs = layer.outputs(codes)
+
+    def sensitivity(node):
+        return np.abs(outputs[:, node] - outputs[:, node].mean()).mean() * np.hypot(*beta[node])
+
+    pairs = 1 + np.random.default_rng(7).permutation(20).reshape(10, 2)
+    winners = sorted(max(pair, key=sensitivity) for pair in pairs)
+    assert merge.survivors(layer, outputs, beta, np.random.default_rng(7)).tolist() == [0, *winners]
+
+    layer.weights[:, winners[0]] = 0
+    found = merge.survivors(layer, outputs, beta, np.random.default_rng(7))
+    assert found.tolist() == [0, *winners[1:]]
+
+
+def test_each_place_takes_the_candidate_that_explains_the_residual():
+    outputs = np.random.default_rng(0).standard_normal((500, 12), np.float32)
+    residual = outputs[:, [9]] + outputs[:, [1]] - outputs[:, [5]]
+    assert merge.best_candidates(outputs, residual, places=3).tolist() == [9, 1, 5]
+
+
+def carried_over(old, new, targets, window):
+    ones = np.ones(len(old))
+    history = Sums.of(old, targets, ones)
+    errors = targets - old @ history.solve(3)
+    parts = (array[:window] for array in (old, new, errors, ones))
+    return merge.carry_over(history, *parts, sample=np.arange(window * 3 // 8))
+
+
+def distance_to_ideal(sums, outputs, targets):
+    ideal = Sums.of(outputs, targets, np.ones(len(outputs))).solve(3)
+    return np.square(outputs @ (sums.solve(3) - ideal)).mean()
+
+
+def test_carried_history_beats_the_window_alone():
+    rng, codes, labels = data(20_000)
+    old, targets = layer_of(64, codes, labels, rng), one_hot(labels, 2)
+    new = old.take(np.arange(32)).joined(draw(32, codes, labels, np.ones(5), rng)).outputs(codes)
+    carried = carried_over(old.outputs(codes), new, targets, window=1024)
+    alone = Sums.of(new[:1024], targets[:1024], np.ones(1024))
+    assert distance_to_ideal(carried, new, targets) < 0.6 * distance_to_ideal(alone, new, targets)
+    assert carried.weight == pytest.approx(20_000)
+
+
+def test_carrying_onto_the_same_layer_changes_nothing():
+    rng, codes, labels = data()
+    outputs, targets = layer_of(20, codes, labels, rng).outputs(codes), one_hot(labels, 2)
+    assert distance_to_ideal(carried_over(outputs, outputs, targets, 1024), outputs, targets) < 1e-5

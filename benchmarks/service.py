@@ -30,11 +30,11 @@ from benchmarks.service_rig import (
 from connectors.kafka.settings import CLIENTS
 
 FOREST = ("--classifier=river.forest.ARFClassifier", "--allow-pickle")
-FOREST_SECONDS = 5  # it slows as its trees grow, so stopping it early flatters it
+FOREST_SECONDS = 4  # of CPU time; its speed hardly changes after that
 WARM_UP = LABEL_DELAY + 100  # events before the clock starts, so that learning has begun
 RATE = 1_000
 BURST = 20  # events sent together, since the embedded broker hands over one batch to a fetch
-IDLE_SECONDS = 8
+TRICKLE_SECONDS, IDLE_SECONDS = 20, 4
 
 Streams = dict[str, list[Example]]
 
@@ -129,21 +129,27 @@ def percentiles(waits: np.ndarray) -> list[str]:
 
 
 def latency(streams: Streams, events: int) -> Iterator[Sequence[str]]:
-    yield "Client", "Stream", "Median ms", "p99 ms", "Longest ms", "CPU", "Idle CPU", "Peak MB"
-    first, *_, last = streams
-    for client, name in ((CLIENTS[0], first), (CLIENTS[0], last), (CLIENTS[1], first)):
+    yield "Client", "Role", "Stream", "Median ms", "p99 ms", "Longest ms", "Idle CPU", "Peak MB"
+    names, (default, other) = list(streams), CLIENTS
+    for client, role, name in (
+        (default, "all", names[0]),
+        (other, "all", names[0]),
+        (default, "all", names[-1]),
+        (default, "scorer", names[-1]),
+    ):
         with Rig(streams[name], events) as rig:
-            service = rig.serve(client)
+            service = rig.serve(client, f"--role={role}")
+            if role == "scorer":
+                rig.serve(client, "--role=learner")
             warm_up(rig)
-            spent = service.cpu_seconds()
-            waits = trickle(rig, events // 3)
-            busy = (service.cpu_seconds() - spent) / (len(waits) / RATE)
+            waits = trickle(rig, min(events, RATE * TRICKLE_SECONDS))
+            wait_until(lambda rig=rig: rig.checkpointed() >= rig.sent, 0.5)
             time.sleep(1)
             spent = service.cpu_seconds()
             time.sleep(IDLE_SECONDS)
             idle = (service.cpu_seconds() - spent) / IDLE_SECONDS
-            usage = f"{busy:.0%}", f"{idle:.1%}", f"{service.peak_megabytes():.0f}"
-            yield client, name, *percentiles(waits), *usage
+            usage = f"{idle:.1%}", f"{service.peak_megabytes():.0f}"
+            yield client, role, name, *percentiles(waits), *usage
 
 
 def scorers(streams: Streams, events: int) -> Iterator[Sequence[str]]:

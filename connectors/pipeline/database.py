@@ -9,7 +9,7 @@ from connectors.errors import UserError
 FILE_NAME = "state.db"
 FORMAT_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"sELM")
-_CACHE_KIB = 16_384  # the indexes' inner pages; the system's own cache holds the rest
+_CACHE_KIB = 8_192  # the indexes' inner pages; the system's own cache holds the rest
 _LOG_BYTES = 64 << 20  # what the write-ahead log shrinks to after a large checkpoint
 
 _TABLES = f"""

@@ -134,9 +134,14 @@ class StateStore:
 
     def keep_model(self, data: bytes, learned: int) -> None:
         """Make this the current model, and thin out the earlier ones."""
-        row = (wall_time(), self.progress.run, self.progress.model_version, learned, data)
+        row = (wall_time(), self.progress.run, self.progress.model_version, learned, len(data))
         with self.explained():
-            self.db.execute("INSERT INTO models VALUES (NULL, ?, ?, ?, ?, ?)", row)
+            added = self.db.execute(
+                "INSERT INTO models VALUES (NULL, ?, ?, ?, ?, zeroblob(?))", row
+            )
+            # As a parameter, the model would be copied twice in memory.
+            with self.db.blobopen("models", "data", added.lastrowid or 0) as blob:
+                blob.write(data)
             kept = self.kept_models()
             surplus = [(model.number,) for model in set(kept) - _worth_keeping(kept)]
             self.db.executemany("DELETE FROM models WHERE number = ?", surplus)

@@ -24,6 +24,7 @@ from connectors.kafka.clients.interface import (
     Undelivered,
 )
 from connectors.kafka.clients.kafka_python_options import typed_options
+from connectors.kafka.clients.kafka_python_partitioner import CompiledPartitioner
 from connectors.kafka.settings import Connection
 from connectors.pipeline.records import Message
 
@@ -56,7 +57,12 @@ _CONSUMER = {
     "heartbeat_interval_ms": interface.HEARTBEAT_MS,
     "metadata_max_age_ms": interface.METADATA_AGE_MS,
 }
-_PRODUCER = {"linger_ms": 5, "batch_size": 256 * 1024, "max_block_ms": _BLOCK_MS}
+_PRODUCER = {
+    "linger_ms": 5,
+    "batch_size": 256 * 1024,
+    "max_block_ms": _BLOCK_MS,
+    "partitioner": CompiledPartitioner(),
+}
 _ADMIN = {"request_timeout_ms": interface.ADMIN_TIMEOUT_SECONDS * 1000}
 
 
@@ -186,7 +192,7 @@ class _Writer:
         for record in records:
             topic, key, value, headers, partition, timestamp = record
             # The library cannot send a header whose value is null.
-            filled = [(name, data or b"") for name, data in headers]
+            filled = [(name, data or b"") for name, data in headers] if headers else None
             try:
                 future = self._producer.send(topic, value, key, filled, partition, timestamp)
             except kafka_errors.MessageSizeTooLargeError as error:

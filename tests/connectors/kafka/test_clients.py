@@ -65,7 +65,7 @@ def test_both_libraries_agree_on_keys_and_topic_ids(cluster):
     described = set()
     for name in CLIENTS:
         client = open_client(cluster.connection(name))
-        write(client, [Record(topic, b"key-%d" % i, b"") for i in range(40)])
+        write(client, [Record(topic, bytes(range(200, 200 + i)), b"") for i in range(1, 41)])
         with closing(client.admin()) as admin:
             described.add(admin.topics([topic])[topic])
     assert len({(m.key, m.partition) for m in cluster.read(topic, 80)}) == 40

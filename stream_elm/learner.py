@@ -33,6 +33,7 @@ OBSERVED_GRACE = 256  # labelled rows that one observed row makes old news
 FEW_ROWS = 32  # of a class: until it has these, each of them moves the threshold
 GROWTH_GAP, DRIFT_GAP = 256, 512  # rows, the least between the rebuilds that each causes
 DRAWING_ROWS = 256  # of something new, enough to draw nodes from
+WAKING_SHARE = 0.25  # of a mini-batch in which a constant column must vary to get nodes at once
 SETTLED_ROWS = 1024  # an attribute in this many rows of the window needs no second rebuild
 
 
@@ -210,14 +211,16 @@ class Learner:
             self.predictor.betas = self.heads.solve(self.delay, self.predictor.betas)
         if clock.learned >= self.drifts.allowed_at:
             self.drifts.spend(clock.learned, max(DRIFT_GAP, 2 * self.delay))
-            clock.restart_rebuilds(max(0, DRAWING_ROWS - since), GROWTH * max(since, DRAWING_ROWS))
+            again = max(GROWTH * max(since, DRAWING_ROWS), 2 * self.drifts.gap)
+            clock.restart_rebuilds(max(0, DRAWING_ROWS - since), again)
 
     def _awaken(self, rows: int) -> None:
         """The latest `rows` show something new: draw nodes from them, and again as they grow."""
-        clock, wait = self.schedule, max(DRAWING_ROWS, GROWTH * rows)
+        clock = self.schedule
         if clock.learned >= self.growths.allowed_at:
             self.growth_start = clock.learned - rows
             self.growths.spend(clock.learned, GROWTH_GAP)
+            wait = max(GROWTH * rows, 2 * self.growths.gap)
             clock.restart_rebuilds(wait, GROWTH * wait)
 
     def _latest_sums(self, count: int) -> Sums:
@@ -247,7 +250,7 @@ class Learner:
         if not len(self.flat):
             return False
         codes = self.predictor.memory.latest(count)[0][:, self.flat]
-        return bool(np.count_nonzero(codes, axis=0).max() >= SUPPORT)
+        return bool(np.count_nonzero(codes, axis=0).max() >= max(SUPPORT, WAKING_SHARE * count))
 
     def _arriving(self, attributes: Ints) -> bool:
         """Whether one of these is in most of the latest rows, and so not merely rare."""
@@ -267,12 +270,14 @@ class Learner:
         rng = np.random.default_rng([self.entropy, self.rebuilds])
         with one_blas_thread():
             self._accumulate()
-            replay = self.window.replay(min(learned, self._capacity()))
+            # Replaying every row, while the window still has them, beats carrying history over.
+            count = learned if learned <= 2 * self._capacity() else self._capacity()
+            replay = self.window.replay(count)
             encoder, found = survey(replay.rows, self.vocabulary, retired)
             new = ~found.sparse & ~np.isin(found.tokens, before) & (learned > YOUNG_ROWS)
             if self._arriving(found.tokens[new & (found.hits < SETTLED_ROWS)]):
                 self._awaken(SUPPORT)
-            order = self._order()
+            order = self._order(window_start=learned - count)
             self.predictor, self.heads, kept = rebuild(self.predictor, encoder, replay, order, rng)
         self.flat = self.predictor.memory.flat_columns()
         self.presence.follow(*found)
@@ -285,10 +290,9 @@ class Learner:
         self.schedule.plan_block()
         self.aim()
 
-    def _order(self) -> Order:
+    def _order(self, window_start: int) -> Order:
         """The history is dropped once the window holds all of it, or a whole newer concept."""
-        learned = self.schedule.learned
-        window_start, history = max(0, learned - self._capacity()), None
+        learned, history = self.schedule.learned, None
         if not window_start or self.history_start < self.schedule.concept_start <= window_start:
             self.history_start = window_start
         else:

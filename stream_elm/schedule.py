@@ -11,7 +11,7 @@ class Pace(NamedTuple):
     most: int
 
     def after(self, learned: int, age: int) -> int:
-        """`age` counts the rows since the last drift, which makes a model young again."""
+        """`age` may count from the last drift, which makes a model young again."""
         mature = min(self.most, self.usual * age // MATURE_ROWS)
         young = min(self.usual, learned // 8, max(age // 2, AFTER_DRIFT))
         return learned + max(1, young, mature)
@@ -33,7 +33,7 @@ class Backoff:
     gap: int = 0
 
     def spend(self, now: int, least: int) -> None:
-        persistent = now < self.allowed_at + 2 * self.gap
+        persistent = now < self.allowed_at + GROWTH * self.gap
         self.gap = min(GROWTH * self.gap, LONGEST_GAP) if persistent else least
         self.allowed_at = now + self.gap
 
@@ -63,7 +63,7 @@ class Schedule:
 
     def plan_block(self) -> None:
         self.next_block = min(
-            BLOCK.after(self.learned, self.learned - self.concept_start),
+            BLOCK.after(self.learned, age=self.learned),
             self.next_batch,
             self.next_rebuild,
         )

@@ -1,6 +1,5 @@
 """Ridge regression from the accumulators HᵀH and HᵀT."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,20 +21,18 @@ def gram(outputs: Floats) -> Floats:
 
 def solve(gram: Floats, cross: Floats, penalty: float, dtype: type = np.float64) -> Floats:
     """The β of `(gram + penalty·I) β = cross`, by Cholesky. Reads the upper triangle."""
-    cholesky: Callable[..., tuple[Floats, Floats, int]] = (
-        lapack.sposv if dtype is np.float32 else lapack.dposv
-    )
+    cholesky = lapack.sposv if dtype is np.float32 else lapack.dposv
     for margin in MARGINS:
         system: Floats = gram.astype(dtype, order="C")
         system.flat[:: len(system) + 1] += penalty + margin * gram.trace()
         _, beta, failed = cholesky(system.T, cross, lower=True, overwrite_a=True)
         if not failed:
-            return beta
+            return np.asarray(beta)
     raise np.linalg.LinAlgError("the accumulated HᵀH is not positive definite")
 
 
 def one_hot(labels: Ints, n_classes: int) -> Floats:
-    return (labels[:, None] == np.arange(n_classes)).astype(np.float32)
+    return np.asarray(labels[:, None] == np.arange(n_classes), np.float32)
 
 
 @dataclass

@@ -3,6 +3,7 @@
 import doctest
 import sys
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -64,6 +65,13 @@ def test_nothing_needs_scikit_learn(small, monkeypatch):
 def test_the_docstrings_example(kind):
     (example,) = doctest.DocTestFinder(recurse=False).find(kind, globs={})
     failed, attempted = doctest.DocTestRunner().run(example)
+    assert attempted > 0
+    assert failed == 0
+
+
+def test_the_example_in_the_docs():
+    page = Path(__file__).parents[3] / "docs/papers.md"
+    failed, attempted = doctest.testfile(str(page), module_relative=False, encoding="utf-8")
     assert attempted > 0
     assert failed == 0
 

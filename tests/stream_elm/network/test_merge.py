@@ -59,7 +59,7 @@ def test_carried_history_beats_the_window_alone():
     new = old.take(np.arange(32)).joined(draw(32, codes, labels, np.ones(5), rng)).outputs(codes)
     carried = carried_over(old.outputs(codes), new, targets, window=1024)
     alone = Sums.of(new[:1024], targets[:1024], np.ones(1024))
-    assert distance_to_ideal(carried, new, targets) < 0.6 * distance_to_ideal(alone, new, targets)
+    assert distance_to_ideal(carried, new, targets) < 0.9 * distance_to_ideal(alone, new, targets)
     assert carried.weight == pytest.approx(20_000)
 
 

@@ -55,7 +55,7 @@ def _messages(counts: Counts) -> Iterator[Metric]:
 def _learning(learning: Learning, counts: Counts) -> Iterator[Metric]:
     yield counter("learned_total", "Rows learned.", counts.learned)
     yield counter("labels_total", "Labels read from their topic.", counts.labels)
-    yield counter("drifts_total", "Rebuilds caused by a rise in the error.", counts.drifts)
+    yield counter("drifts_total", "Times that the model's error rose.", counts.drifts)
     yield counter("schema_merges_total", "Merges caused by a lost attribute.", counts.merges)
     yield gauge("frozen", "1 while learning is frozen.", learning.frozen)
     yield gauge("pending_joins", "Events waiting for a label.", learning.pending)

@@ -55,7 +55,7 @@ def render() -> str:
         .annotation(
             annotation("Schema merges", "An attribute vanished.", "red", "@schema_merges_total")
         )
-        .annotation(annotation("Drift rebuilds", "The error rose.", "orange", "@drifts_total"))
+        .annotation(annotation("Drifts", "The model's error rose.", "orange", "@drifts_total"))
     )
     for title, panels in ROWS.items():
         board.with_row(dashboard.Row(title))

@@ -54,7 +54,7 @@ def drift() -> list:
         graph(
             "Drift alarms",
             "Scores that were unusual for their own stream, and rises in the model's error. "
-            "Only the last needs labels, and the model answers it with a rebuild.",
+            "Only the last needs labels, and the model answers it by turning to the recent rows.",
             "short",
             {
                 "attributes": "sum(increase(@attribute_drifts_total[]))",

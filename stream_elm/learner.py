@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from stream_elm import importance
+from stream_elm import importance, novelty
 from stream_elm.intake import take_in
 from stream_elm.journal import Journal
 from stream_elm.network import sampling
@@ -28,12 +28,10 @@ from stream_elm.schema.window import Window
 
 WINDOW, WINDOW_PER_NODE = 4096, 16
 LONG_DELAY = 128  # rows; from here on a frozen past predictor does the scoring
-SUPPORT = 32  # rows of a mini-batch that must hold a new attribute before it gets nodes
 OBSERVED_GRACE = 256  # labelled rows that one observed row makes old news
 FEW_ROWS = 32  # of a class: until it has these, each of them moves the threshold
 GROWTH_GAP, DRIFT_GAP = 256, 512  # rows, the least between the rebuilds that each causes
 DRAWING_ROWS = 256  # of something new, enough to draw nodes from
-WAKING_SHARE = 0.25  # of a mini-batch in which a constant column must vary to get nodes at once
 SETTLED_ROWS = 1024  # an attribute in this many rows of the window needs no second rebuild
 
 
@@ -202,7 +200,7 @@ class Learner:
         """
         clock = self.schedule
         self.watch = ErrorWatch()
-        self.schedule.concept_start = max(self.schedule.concept_start, clock.learned - since)
+        clock.concept_start = max(clock.concept_start, clock.learned - since)
         self.journal.record("drift", clock.learned, (), self.n_nodes - 1)
         with one_blas_thread():
             self._accumulate()
@@ -240,24 +238,14 @@ class Learner:
     def _sprouting(self) -> bool:
         """Whether the mini-batch holds something common that no node can see."""
         count = self.schedule.learned - self.schedule.accumulated
-        if count < SUPPORT or self.schedule.learned < self.growths.allowed_at:
+        if count < novelty.SUPPORT or self.schedule.learned < self.growths.allowed_at:
             return False
-        counts = np.bincount(self.window.entries(count), None, len(self.vocabulary.keys))
-        counts[self.predictor.encoder.tokens] = 0
-        strangers = self.vocabulary.owners[np.flatnonzero(counts >= SUPPORT)]
-        if len(strangers) and not np.isin(strangers, self.presence.retired()).all():
-            return True
-        if not len(self.flat):
-            return False
-        codes = self.predictor.memory.latest(count)[0][:, self.flat]
-        return bool(np.count_nonzero(codes, axis=0).max() >= max(SUPPORT, WAKING_SHARE * count))
-
-    def _arriving(self, attributes: Ints) -> bool:
-        """Whether one of these is in most of the latest rows, and so not merely rare."""
-        owners = self.vocabulary.owners[self.window.entries(SUPPORT)]
-        return bool(
-            (2 * np.bincount(owners, None, len(self.vocabulary.keys))[attributes] >= SUPPORT).any()
+        found = novelty.strangers(
+            self.window, count, self.vocabulary, self.predictor.encoder.tokens
         )
+        if len(found) and not np.isin(found, self.presence.retired()).all():
+            return True
+        return novelty.woken(self.predictor.memory, count, self.flat)
 
     def _rebuild(self) -> None:
         learned, retired = self.schedule.learned, self.presence.retired()
@@ -275,8 +263,9 @@ class Learner:
             replay = self.window.replay(count)
             encoder, found = survey(replay.rows, self.vocabulary, retired)
             new = ~found.sparse & ~np.isin(found.tokens, before) & (learned > YOUNG_ROWS)
-            if self._arriving(found.tokens[new & (found.hits < SETTLED_ROWS)]):
-                self._awaken(SUPPORT)
+            unsettled = found.tokens[new & (found.hits < SETTLED_ROWS)]
+            if novelty.arriving(self.window, self.vocabulary, unsettled):
+                self._awaken(novelty.SUPPORT)
             order = self._order(window_start=learned - count)
             self.predictor, self.heads, kept = rebuild(self.predictor, encoder, replay, order, rng)
         self.flat = self.predictor.memory.flat_columns()
@@ -292,12 +281,11 @@ class Learner:
 
     def _order(self, window_start: int) -> Order:
         """The history is dropped once the window holds all of it, or a whole newer concept."""
-        learned, history = self.schedule.learned, None
-        if not window_start or self.history_start < self.schedule.concept_start <= window_start:
+        clock, history = self.schedule, None
+        if not window_start or self.history_start < clock.concept_start <= window_start:
             self.history_start = window_start
         else:
             history = self.heads.long
-        fitted, concept = (
-            learned - max(self.schedule.concept_start, at) for at in (self.growth_start, 0)
-        )
+        concept = clock.learned - clock.concept_start
+        fitted = min(concept, clock.learned - self.growth_start)
         return Order(self.n_nodes, len(self.class_counts), self.delay, fitted, concept, history)

@@ -26,8 +26,9 @@ Result = tuple[str, str, str, float]  # scenario, stream, learner, score
 def run(scenario: str, stream: str, table: pd.DataFrame, learners: list[str]) -> list[Result]:
     results, case = [], trial(scenario, table)
     for name in learners if case else []:
+        model = LEARNERS[name](case.task)
         try:
-            score = case.score(LEARNERS[name](case.task))
+            score = case.score(model)
         except Exception as error:
             if name not in RIVALS:
                 raise
@@ -57,10 +58,9 @@ def report(results: list[Result], scenarios: list[str]) -> None:
         table = frame[frame.scenario == scenario].pivot(index="stream", columns="learner").score
         table = table[[OURS, *others]]
         markdown(title, table)
-        # A failed run counts as the previous-label baseline, so that all means are of the same streams.
-        mean = table.apply(pd.Series.fillna, value=table["Previous label"]).mean()
+        table = table.dropna()  # all means are of the same streams, on which nobody failed
         wins = (table[OURS] > table[RIVALS].max(axis=1)).sum()
-        means[title] = {**mean, "Best on": f"{wins} of {len(table)}"}
+        means[title] = {**table.mean(), "Best on": f"{wins} of {len(table)}"}
     markdown("Means", pd.DataFrame(means).reindex([*LEARNERS, "Best on"]).dropna(how="all"))
 
 

@@ -1,4 +1,4 @@
-"""The contenders: Star-ELM, Star-ELM with a part taken out, and other learners on their defaults."""
+"""The contenders: Star-ELM, whole or with a part taken out, and others on their defaults."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -116,7 +116,7 @@ LEARNERS: dict[str, Callable[[Task], Any]] = {
     OURS: star,
     FOREST: random_forest,
     "AMF": lambda task: Numeric(forest.AMFClassifier(seed=task.seed), task),
-    "SRP": lambda task: ensemble.SRPClassifier(nominal_attributes=task.nominal, seed=task.seed),
+    "SRP": lambda task: Numeric(ensemble.SRPClassifier(seed=task.seed), task),
     TREE: lambda task: tree.HoeffdingTreeClassifier(nominal_attributes=task.nominal),
     "Linear": lambda task: Numeric(logistic(task), task),
     WABBIT: Wabbit,

@@ -5,6 +5,7 @@
 docs/performance.md gives the method. It needs the extra `bench`.
 """
 
+import gc
 import json
 import statistics
 import time
@@ -16,6 +17,7 @@ from typing import NamedTuple
 
 import click
 import numpy as np
+import pandas as pd
 
 from benchmarks.service_rig import (
     LABEL_DELAY,
@@ -27,6 +29,7 @@ from benchmarks.service_rig import (
     suspended,
     wait_until,
 )
+from benchmarks.streams import data_option, markdown
 from connectors.kafka.settings import CLIENTS
 
 FOREST = ("--classifier=river.forest.ARFClassifier", "--allow-pickle")
@@ -170,35 +173,36 @@ def scorers(streams: Streams, events: int) -> Iterator[Sequence[str]]:
                 time.sleep(0.5)
             rates.append(drain(rig, group, events))
             peak = statistics.fmean(scorer.peak_megabytes() for scorer in group)
-            yield str(count), f"{rates[-1]}", f"{rates[-1].wall / rates[0].wall:.2f}", f"{peak:.0f}"
+            yield (
+                f"{count} scorer{'s' * (count > 1)}",
+                f"{rates[-1]}",
+                f"{rates[-1].wall / rates[0].wall:.2f}",
+                f"{peak:.0f}",
+            )
 
 
-def print_table(rows: Iterator[Sequence[str]]) -> None:
+def print_table(title: str, rows: Iterator[Sequence[str]]) -> None:
     header = next(rows)
-    print(f"| {' | '.join(header)} |\n|{'---|' * len(header)}", flush=True)
-    for row in rows:
-        print(f"| {' | '.join(row)} |", flush=True)
-    print()
+    markdown(title, pd.DataFrame(rows, columns=header).set_index(header[0]))
 
 
-PARTS = {part.__name__: part for part in (throughput, latency, scorers)}
-
-data_option = click.option(
-    "--data",
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
-    help="A folder of NAME.csv.gz files with a `label` column. By default, River's bundled data.",
-)
+PARTS = {
+    "throughput": (throughput, "Events a second, and their ratios by the clock (and by CPU time)"),
+    "latency": (latency, f"From an event to its prediction, at {RATE:,} events a second"),
+    "scorers": (scorers, "A backlog shared among scorers"),
+}
 
 
 @click.command(help=__doc__)
 @data_option
-@click.option("--streams", default="elec2,letter,covtype", show_default=True, help="Of --data.")
+@click.option("--streams", help="Their names, with commas.")
 @click.option("--events", default=60_000, show_default=True, help="In a backlog.")
 @click.option("--only", type=click.Choice(list(PARTS)))
-def main(data: Path | None, streams: str, events: int, only: str | None) -> None:
-    examples = read_streams(data, streams.split(","))
-    for name in [only] if only else PARTS:
-        print_table(PARTS[name](examples, events))
+def main(data: Path | None, streams: str | None, events: int, only: str | None) -> None:
+    examples = read_streams(data, streams)
+    gc.freeze()  # a full collection here would count as the service's latency
+    for part, title in [PARTS[only]] if only else PARTS.values():
+        print_table(title, part(examples, events))
 
 
 if __name__ == "__main__":

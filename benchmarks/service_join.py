@@ -11,8 +11,9 @@ from pathlib import Path
 
 import click
 
-from benchmarks.service import data_option, print_table, warm_up
+from benchmarks.service import print_table, warm_up
 from benchmarks.service_rig import Example, Measured, Rig, read_streams, wait_until
+from benchmarks.streams import data_option
 
 CLIENT = "librdkafka"  # the quicker way to five million; the join is the same with either
 STEP = 100_000  # events laid before the service at a time
@@ -66,13 +67,13 @@ def backlog(examples: list[Example], events: int) -> Iterator[Sequence[str]]:
 
 @click.command(help=__doc__)
 @data_option
-@click.option("--stream", default="elec2", show_default=True, help="Of --data.")
+@click.option("--stream", help="Its name.")
 @click.option("--pending", "most", default=5_000_000, show_default=True)
 @click.option("--backlog", "events", default=1_000_000, show_default=True)
-def main(data: Path | None, stream: str, most: int, events: int) -> None:
-    examples = next(iter(read_streams(data, [stream]).values()))
-    print_table(backlog(examples, events))
-    print_table(pending(examples, most))
+def main(data: Path | None, stream: str | None, most: int, events: int) -> None:
+    examples = next(iter(read_streams(data, stream).values()))
+    print_table("A backlog, by its count of events", backlog(examples, events))
+    print_table("By the count of pending events", pending(examples, most))
 
 
 if __name__ == "__main__":

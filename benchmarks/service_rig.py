@@ -1,6 +1,5 @@
 """A broker, real rows to fill it with, and the processes under measurement."""
 
-import itertools
 import json
 import re
 import subprocess
@@ -9,16 +8,16 @@ import tempfile
 import time
 import urllib.request
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
+import click
 import psutil
 from confluent_kafka import Producer
 from prometheus_client.parser import text_string_to_metric_families
-from river import datasets, stream
 
-from connectors.config import typed
+from benchmarks.streams import dicts, tables
 from connectors.kafka.clients.choice import open_client
 from connectors.kafka.clients.interface import Reader
 from connectors.kafka.embedded import EmbeddedBroker
@@ -29,28 +28,25 @@ from connectors.pipeline.store import StateStore
 
 Example = tuple[bytes, bytes]  # an event and its label, as JSON
 
-ROWS = 20_000
+_USUAL_STREAMS = {False: "Shuttle,ImageSegments,Phishing", True: "elec2,letter,covtype"}
 LABEL_DELAY = 1_000  # events between an event and its label
 # The embedded broker keeps 5 MiB a partition, and a message has some bytes besides its value.
 _PARTITION_BYTES, _MESSAGE_BYTES = 4_000_000, 60
 _PATIENCE_SECONDS = 900
 
 
-def read_streams(folder: Path | None, names: Iterable[str]) -> dict[str, list[Example]]:
-    """The first rows of `NAME.csv.gz` in a folder, or with none of River's bundled data."""
-    if folder is None:
-        bundled = datasets.Shuttle(), datasets.ImageSegments(), datasets.Phishing()
-        return {type(rows).__name__: _encoded(rows) for rows in bundled}
-    files = {name: stream.iter_csv(folder / f"{name}.csv.gz", target="label") for name in names}
-    return {
-        name: _encoded(({k: typed(v) for k, v in x.items()}, y) for x, y in rows)
-        for name, rows in files.items()
-    }
+def read_streams(folder: Path | None, names: str | None) -> dict[str, list[Example]]:
+    """The streams named, with commas between them; by default three of different shapes."""
+    found = tables(folder)
+    wanted = (names or _USUAL_STREAMS[folder is not None]).split(",")
+    if unknown := set(wanted) - set(found):
+        raise click.UsageError(f"no stream {', '.join(unknown)}; there are {', '.join(found)}")
+    return {name: [_encoded(row) for row in dicts(found[name])] for name in wanted}
 
 
-def _encoded(rows: Iterable[tuple[dict, object]]) -> list[Example]:
-    first = itertools.islice(rows, ROWS)
-    return [(json.dumps(x).encode(), json.dumps({"label": y}).encode()) for x, y in first]
+def _encoded(row: dict) -> Example:
+    label = {"label": row.pop("label")}
+    return json.dumps(row).encode(), json.dumps(label).encode()
 
 
 def key(number: int) -> str:

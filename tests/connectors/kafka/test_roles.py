@@ -2,8 +2,10 @@
 
 from contextlib import closing
 
+import pytest
+
 from connectors.kafka.clients.interface import Partition, Record
-from connectors.kafka.snapshots import CHUNK_BYTES, Published, chunk_records
+from connectors.kafka.snapshots import CHUNK_BYTES, Assembler, Published, chunk_records
 from stream_elm import StarELMClassifier, serving
 from tests.support.kafka import wait_until
 from tests.support.traffic import NAMES, accuracy, events_only, example, traffic
@@ -70,6 +72,19 @@ def test_a_scorer_follows_a_learner_through_a_restart_on_few_keys(cluster, serve
     chunks = cluster.read(topics.model)
     assert len(chunks) >= 4
     assert {chunk.key for chunk in chunks} == {b"snapshot/0/0", b"snapshot/1/0"}
+
+
+def test_a_first_model_and_a_merge_are_published_at_once(cluster, serve):
+    topics = cluster.create().topics
+    learner = serve(cluster, "--role=learner", "--checkpoint-interval=1h")
+    cluster.send(traffic(topics, range(1000)))
+    learner.wait_for_metric("learned_total", 1000)
+    assert len(cluster.read(topics.model, 1)) == 1
+    cluster.send(events_only(topics, range(1000, 2000), names=("a", "c", "d")))
+    newest = Assembler().add(cluster.read(topics.model, 2)[-1].value)
+    snapshot = serving.load_snapshot(newest.model)
+    with_b, without_b = serving.answer(snapshot, [{"a": 1, "b": -3}, {"a": 1}]).probabilities
+    assert with_b == pytest.approx(without_b)
 
 
 def test_torn_corrupt_and_foreign_snapshots_are_passed_over(cluster, serve):

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import click
+import numpy as np
 
 from benchmarks.service import print_table, warm_up
 from benchmarks.service_rig import Example, Measured, Rig, read_streams, wait_until
@@ -21,16 +22,16 @@ CHANGED = 1_000  # events, and as many labels, behind each timed checkpoint
 CHECKPOINTS = 3
 
 
-def checkpoint_after(rig: Rig, service: Measured) -> tuple[float, float]:
-    """Wait for a checkpoint that holds all that was sent. Returns their total count and time."""
-    wait_until(lambda: service.metric("events_total") >= rig.sent, 0.2)
+def checkpoint(rig: Rig, service: Measured, delay: int) -> np.ndarray:
+    """Change a little, and wait for its checkpoint. Returns their count and seconds so far."""
+    rig.fill(CHANGED, delay)
     wait_until(lambda: rig.checkpointed() >= rig.sent, 0.1)
-    time.sleep(0.6)  # for the next status
-    return tuple(service.metric(f"checkpoint_duration_seconds_{part}") for part in ("count", "sum"))
+    time.sleep(2)  # for the log to be folded in, and for the next status
+    return np.array([service.metric(f"checkpoint_duration_seconds_{n}") for n in ("count", "sum")])
 
 
 def pending(examples: list[Example], most: int) -> Iterator[Sequence[str]]:
-    yield "Pending events", f"Checkpoint of {CHANGED:,} events and labels, ms", "Peak MB", "Disk MB"
+    yield "Pending", f"Checkpoint of {CHANGED:,} events and labels, ms", "Peak MB", "Disk MB"
     with Rig(examples, 2 * STEP) as rig:
         service = rig.serve(CLIENT)
         warm_up(rig)
@@ -38,14 +39,12 @@ def pending(examples: list[Example], most: int) -> Iterator[Sequence[str]]:
             while (missing := target - int(service.metric("pending_joins"))) > 0:
                 rig.fill(min(missing, STEP), delay=None)
                 wait_until(lambda: service.metric("events_total") >= rig.sent, 0.2)
-            count, seconds = checkpoint_after(rig, service)
-            for _ in range(CHECKPOINTS):
-                rig.fill(CHANGED, delay=target // 2)
-                later_count, later_seconds = checkpoint_after(rig, service)
-            each = 1000 * (later_seconds - seconds) / (later_count - count)
+            # The first two take up what is left of the filling.
+            totals = [checkpoint(rig, service, target // 2) for _ in range(2 + CHECKPOINTS)]
+            count, seconds = totals[-1] - totals[1]
             disk = sum(file.stat().st_size for file in (rig.folder / "state").iterdir()) / 1e6
-            figures = service.metric("pending_joins"), each, service.peak_megabytes(), disk
-            yield [f"{figure:,.0f}" for figure in figures]
+            figures = service.metric("pending_joins"), 1000 * seconds / count
+            yield [f"{figure:,.0f}" for figure in (*figures, service.peak_megabytes(), disk)]
 
 
 def backlog(examples: list[Example], events: int) -> Iterator[Sequence[str]]:

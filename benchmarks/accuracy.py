@@ -17,8 +17,9 @@ import click
 import pandas as pd
 
 from benchmarks.learners import LEARNERS, OURS, RIVALS
+from benchmarks.printing import markdown
 from benchmarks.scenarios import SCENARIOS, trial
-from benchmarks.streams import data_option, markdown, tables
+from benchmarks.streams import data_option, tables
 
 Result = tuple[str, str, str, float]  # scenario, stream, learner, score
 

@@ -1,21 +1,23 @@
 """Measure the label-free monitors: false alarms, delay to detection, and cost.
 
-    python benchmarks/drift.py [FOLDER]
+    python -m benchmarks.drift [--data FOLDER]
 
-FOLDER holds real streams as CSV files (plain or gzipped) with the class in the last column.
-Without it, the real streams are some of those that River bundles.
+FOLDER holds real streams as `streams/*.csv.gz`, with the class in the last column.
+Without it, the real stream is one that River bundles.
 """
 
-import argparse
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import click
 import numpy as np
 import pandas as pd
 from river import datasets
 from scipy.signal import lfilter
 
+from benchmarks.printing import table
+from benchmarks.streams import data_option
 from connectors.pipeline.monitors.distance import Sample, encode
 from connectors.pipeline.monitors.drift import WINDOW, DriftDetector
 from connectors.pipeline.monitors.monitors import Monitors
@@ -163,7 +165,7 @@ def real_streams(folder: Path | None) -> Iterator[tuple[str, pd.DataFrame]]:
     if folder is None:
         yield "shuttle", pd.DataFrame(x for x, _ in datasets.Shuttle())
         return
-    for path in sorted(folder.glob("*.csv*")):
+    for path in sorted(folder.glob("streams/*.csv*")):
         yield path.name.partition(".")[0], pd.read_csv(path).iloc[:, :-1]
 
 
@@ -183,22 +185,17 @@ def cost_rows(rng: np.random.Generator) -> Iterator[list[str]]:
         ]
 
 
-def table(header: list[str], rows: Iterator[list[str]]) -> None:
-    for cells in (header, ["---"] * len(header), *rows):
-        print("|", " | ".join(cells), "|")
-    print(flush=True)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("folder", nargs="?", type=Path, help="real streams, as CSV files")
-    folder = parser.parse_args().folder
+@click.command(help=__doc__)
+@data_option
+def main(data: Path | None) -> None:
     rng = np.random.default_rng(0)
-    table(["Stationary stream", "Drift alarms", "Stuck alarms"], stationary_rows(rng))
-    table(["Change", "Found", "Delay"], shifted_rows(rng))
+    alarm_kinds = ["Stationary stream", "Drift alarms", "Stuck alarms"]
+    table("False alarms in a million values", alarm_kinds, stationary_rows(rng))
+    table("Changes", ["Change", "Found", "Delay"], shifted_rows(rng))
     faults = ["+2 σ found", "Delay", "×100 found", "Delay", "Freeze found", "Delay"]
-    table(["Stream", "Drift, shuffled", "Drift", "Stuck", *faults], real_rows(folder, rng))
-    table(["Attributes", "CPU µs an event", "Checkpoint KB"], cost_rows(rng))
+    header = ["Stream", "Drift, shuffled", "Drift", "Stuck", *faults]
+    table("Real streams", header, real_rows(data, rng))
+    table("Cost", ["Attributes", "CPU µs an event", "Checkpoint KB"], cost_rows(rng))
 
 
 if __name__ == "__main__":

@@ -1,12 +1,11 @@
 """Repeat the Star-ELM paper's experiments on MNIST and USPS, and add the streaming learner.
 
-    python benchmarks/papers_images.py FOLDER [--plot docs/images/papers.png]
+    python -m benchmarks.papers_images --data FOLDER [--plot docs/images/papers.png]
 
 FOLDER holds `images/mnist.npz` and `images/usps.npz`, each with the arrays `X_train`, `y_train`,
 `X_test` and `y_test`: a row of pixels for each image, and its digit.
 """
 
-import argparse
 import copy
 import sys
 import time
@@ -16,12 +15,13 @@ from functools import cached_property
 from itertools import combinations
 from pathlib import Path
 
+import click
 import numpy as np
 import pandas as pd
-import papers_report as report
 from threadpoolctl import threadpool_limits
 
 import stream_elm
+from benchmarks import papers_report as report
 from stream_elm.batch import ELM, StackedELM, StarELM
 
 BATCH_MODELS = dict(zip(report.BATCH, (ELM, StackedELM, StarELM), strict=True))
@@ -178,31 +178,28 @@ def measure(part: Callable, path: Path, seed: int, rows: int, cache: Path | None
     return results
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--seeds", type=report.count, default=3, help="runs to average (3)")
-    parser.add_argument(
-        "--rows", type=report.count, default=20_000, help="training rows when shrinking (20,000)"
-    )
-    parser.add_argument("--plot", type=Path, help="also draw the results, into this image file")
-    parser.add_argument("--cache", type=Path, help="keep finished runs here, and reuse them")
-    args = parser.parse_args()
-    paths = [args.folder / "images" / f"{name.lower()}.npz" for name in report.PUBLISHED_FULL]
+@click.command(help=__doc__)
+@click.option("--data", required=True, type=click.Path(exists=True, path_type=Path))
+@click.option("--seeds", type=click.IntRange(1), default=3, help="Runs to average (3).")
+@click.option(
+    "--rows", type=click.IntRange(1), default=20_000, help="Training rows when shrinking (20,000)."
+)
+@click.option("--plot", type=Path, help="Also draw the results, into this image file.")
+@click.option("--cache", type=Path, help="Keep finished runs here, and reuse them.")
+def main(data: Path, seeds: int, rows: int, plot: Path | None, cache: Path | None) -> None:
+    paths = [data / "images" / f"{name.lower()}.npz" for name in report.PUBLISHED_FULL]
     for path in paths:
         if not path.is_file():
-            parser.error(f"{path} is missing; --help describes the folder")
+            raise click.UsageError(f"{path} is missing; --help describes the folder")
     results = pd.concat(
-        measure(part, path, seed, args.rows, args.cache)
+        measure(part, path, seed, rows, cache)
         for part in (batch, ablation, streaming)
         for path in paths
-        for seed in range(args.seeds)
+        for seed in range(seeds)
     )
     report.tables(results)
-    if args.plot:
-        report.plot(results, args.plot)
+    if plot:
+        report.plot(results, plot)
 
 
 if __name__ == "__main__":

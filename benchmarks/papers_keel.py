@@ -1,23 +1,23 @@
 """Compare remedies for imbalance in an ELM, by cross-validation on the KEEL sets.
 
-    python benchmarks/papers_keel.py FOLDER
+    python -m benchmarks.papers_keel --data FOLDER
 
 FOLDER holds `keel/*.csv` or `keel/*.csv.gz`: two-class tables with a header, no missing values,
 and the class in the last column. The rarer class is the positive one.
 """
 
-import argparse
 from collections.abc import Iterator
 from pathlib import Path
 
+import click
 import numpy as np
 import pandas as pd
 from imblearn.over_sampling import SMOTE, RandomOverSampler
-from papers_report import count, spread, table
 from scipy.stats import norm, wilcoxon
 from sklearn.model_selection import StratifiedKFold
 from threadpoolctl import threadpool_limits
 
+from benchmarks.printing import spread, table
 from stream_elm.batch import DensityELM
 from stream_elm.batch.sigmoid import Nodes, Scaling, output_weights
 from stream_elm.network.density import GRID, balanced, best_cut
@@ -100,27 +100,24 @@ def summary(results: pd.DataFrame, measure: str) -> Iterator[list[str]]:
         yield [method, spread(seeds[method]), f"{ranks[method]:.1f}", *versus]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--seeds", type=count, default=3, help="runs to average (3)")
-    parser.add_argument("--nodes", type=count, default=DensityELM.n_hidden, help="layer width")
-    parser.add_argument("--each", action="store_true", help="also print every set's scores")
-    args = parser.parse_args()
-    if not (paths := sorted(args.folder.glob("keel/*.csv*"))):
-        parser.error(f"{args.folder / 'keel'} has no CSV files; --help describes the folder")
+@click.command(help=__doc__)
+@click.option("--data", required=True, type=click.Path(exists=True, path_type=Path))
+@click.option("--seeds", type=click.IntRange(1), default=3, help="Runs to average (3).")
+@click.option("--nodes", type=click.IntRange(1), default=DensityELM.n_hidden, help="Layer width.")
+@click.option("--each", is_flag=True, help="Also print every set's scores.")
+def main(data: Path, seeds: int, nodes: int, each: bool) -> None:
+    if not (paths := sorted(data.glob("keel/*.csv*"))):
+        raise click.UsageError(f"there is no CSV file in {data / 'keel'}")
     results = pd.DataFrame(
         result
         for path in paths
-        for seed in range(args.seeds)
-        for result in cross_validate(path, DensityELM(n_hidden=args.nodes, seed=seed))
+        for seed in range(seeds)
+        for result in cross_validate(path, DensityELM(n_hidden=nodes, seed=seed))
     )
     for measure in MEASURES:
         header = ["Method", measure, "Mean rank", "Density wins / ties / loses", "Wilcoxon p"]
         table(f"{measure}, mean of {len(paths)} sets", header, summary(results, measure))
-        if args.each:
+        if each:
             sets = by_set(results, measure).map("{:.1f}".format)
             table(f"{measure} by set", ["Set", *sets], map(list, sets.itertuples()))
 

@@ -1,11 +1,11 @@
 """The Star-ELM paper's figures, and the tables and plot that put ours beside them."""
 
-import argparse
-from collections.abc import Iterable
 from pathlib import Path
 
 import pandas as pd
 from matplotlib.figure import Figure
+
+from benchmarks.printing import spread, table
 
 BATCH = ("ELM", "Stacked", "Star")
 UNNOTICED, MERGED, STREAMING = "Streaming, unnoticed", "Streaming, merged", "Streaming"
@@ -35,22 +35,6 @@ PUBLISHED_SHRINKING = {
     },
 }
 COLOURS = {"ELM": "#0072b2", "Stacked": "#009e73", "Star": "#d55e00", STREAMING: "#000000"}
-
-
-def count(text: str) -> int:
-    if int(text) < 1:
-        raise argparse.ArgumentTypeError("must be at least 1")
-    return int(text)
-
-
-def table(title: str, header: list[str], rows: Iterable[list[str]]) -> None:
-    lines = ("| " + " | ".join(cells) + " |" for cells in (header, ["---"] * len(header), *rows))
-    print(title, "", *lines, "", sep="\n")
-
-
-def spread(values: pd.Series) -> str:
-    """The mean, and the standard deviation over seeds."""
-    return f"{values.mean():.1f}" + (f" ± {values.std():.1f}" if len(values) > 1 else "")
 
 
 def shrinking(results: pd.DataFrame, data: str, removal: str) -> pd.core.groupby.SeriesGroupBy:

@@ -17,8 +17,8 @@ from typing import NamedTuple
 
 import click
 import numpy as np
-import pandas as pd
 
+from benchmarks.printing import table
 from benchmarks.service_rig import (
     LABEL_DELAY,
     Example,
@@ -29,7 +29,7 @@ from benchmarks.service_rig import (
     suspended,
     wait_until,
 )
-from benchmarks.streams import data_option, markdown
+from benchmarks.streams import data_option
 from connectors.kafka.settings import CLIENTS
 
 FOREST = ("--classifier=river.forest.ARFClassifier", "--allow-pickle")
@@ -181,11 +181,6 @@ def scorers(streams: Streams, events: int) -> Iterator[Sequence[str]]:
             )
 
 
-def print_table(title: str, rows: Iterator[Sequence[str]]) -> None:
-    header = next(rows)
-    markdown(title, pd.DataFrame(rows, columns=header).set_index(header[0]))
-
-
 PARTS = {
     "throughput": (throughput, "Events a second, and their ratios by the clock (and by CPU time)"),
     "latency": (latency, f"From an event to its prediction, at {RATE:,} events a second"),
@@ -202,7 +197,8 @@ def main(data: Path | None, streams: str | None, events: int, only: str | None) 
     examples = read_streams(data, streams)
     gc.freeze()  # a full collection here would count as the service's latency
     for part, title in [PARTS[only]] if only else PARTS.values():
-        print_table(title, part(examples, events))
+        header, *rows = part(examples, events)
+        table(title, header, rows)
 
 
 if __name__ == "__main__":

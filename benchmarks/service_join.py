@@ -12,7 +12,8 @@ from pathlib import Path
 import click
 import numpy as np
 
-from benchmarks.service import print_table, warm_up
+from benchmarks.printing import table
+from benchmarks.service import warm_up
 from benchmarks.service_rig import Example, Measured, Rig, read_streams, wait_until
 from benchmarks.streams import data_option
 
@@ -71,8 +72,11 @@ def backlog(examples: list[Example], events: int) -> Iterator[Sequence[str]]:
 @click.option("--backlog", "events", default=1_000_000, show_default=True)
 def main(data: Path | None, stream: str | None, most: int, events: int) -> None:
     examples = next(iter(read_streams(data, stream).values()))
-    print_table("A backlog, by its count of events", backlog(examples, events))
-    print_table("By the count of pending events", pending(examples, most))
+    for title, (header, *rows) in (
+        ("A backlog, by its count of events", backlog(examples, events)),
+        ("By the count of pending events", pending(examples, most)),
+    ):
+        table(title, header, rows)
 
 
 if __name__ == "__main__":

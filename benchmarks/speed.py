@@ -21,8 +21,9 @@ from scipy.stats import gmean
 from threadpoolctl import threadpool_limits
 
 from benchmarks.learners import FOREST, LEARNERS, TREE, WABBIT, Task
+from benchmarks.printing import markdown
 from benchmarks.scenarios import trial
-from benchmarks.streams import data_option, markdown, tables
+from benchmarks.streams import data_option, tables
 from stream_elm import StarELMClassifier
 from stream_elm.network import merge, ridge
 from stream_elm.network.layer import Layer

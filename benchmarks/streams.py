@@ -43,21 +43,3 @@ def tables(folder: Path | None, kind: str = "streams") -> dict[str, pd.DataFrame
 def dicts(frame: pd.DataFrame) -> list[dict]:
     """The rows, without their missing values."""
     return [{k: v for k, v in row.items() if v == v} for row in frame.to_dict("records")]
-
-
-def markdown(title: str, table: pd.DataFrame) -> None:
-    """Print a table. Numbers get one decimal, and a blank is a run that failed."""
-
-    def cell(value: object) -> str:
-        return "" if value != value else f"{value:,.1f}" if isinstance(value, float) else str(value)
-
-    header = ["", *table.columns]
-    lines = [header, ["---"] * len(header), *table.itertuples(name=None)]
-    print(
-        title,
-        "",
-        *(f"| {' | '.join(map(cell, line))} |" for line in lines),
-        "",
-        sep="\n",
-        flush=True,
-    )

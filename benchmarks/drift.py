@@ -17,7 +17,7 @@ from river import datasets
 from scipy.signal import lfilter
 
 from benchmarks.printing import table
-from benchmarks.streams import data_option
+from benchmarks.streams import csv_files, data_option
 from connectors.pipeline.monitors.distance import Sample, encode
 from connectors.pipeline.monitors.drift import WINDOW, DriftDetector
 from connectors.pipeline.monitors.monitors import Monitors
@@ -165,7 +165,7 @@ def real_streams(folder: Path | None) -> Iterator[tuple[str, pd.DataFrame]]:
     if folder is None:
         yield "shuttle", pd.DataFrame(x for x, _ in datasets.Shuttle())
         return
-    for path in sorted(folder.glob("streams/*.csv*")):
+    for path in csv_files(folder, "streams"):
         yield path.name.partition(".")[0], pd.read_csv(path).iloc[:, :-1]
 
 
@@ -190,12 +190,12 @@ def cost_rows(rng: np.random.Generator) -> Iterator[list[str]]:
 def main(data: Path | None) -> None:
     rng = np.random.default_rng(0)
     alarm_kinds = ["Stationary stream", "Drift alarms", "Stuck alarms"]
-    table("False alarms in a million values", alarm_kinds, stationary_rows(rng))
-    table("Changes", ["Change", "Found", "Delay"], shifted_rows(rng))
+    table("False alarms in a million values", alarm_kinds, *stationary_rows(rng))
+    table("Changes", ["Change", "Found", "Delay"], *shifted_rows(rng))
     faults = ["+2 σ found", "Delay", "×100 found", "Delay", "Freeze found", "Delay"]
     header = ["Stream", "Drift, shuffled", "Drift", "Stuck", *faults]
-    table("Real streams", header, real_rows(data, rng))
-    table("Cost", ["Attributes", "CPU µs an event", "Checkpoint KB"], cost_rows(rng))
+    table("Real streams", header, *real_rows(data, rng))
+    table("Cost", ["Attributes", "CPU µs an event", "Checkpoint KB"], *cost_rows(rng))
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ from sklearn.model_selection import StratifiedKFold
 from threadpoolctl import threadpool_limits
 
 from benchmarks.printing import spread, table
+from benchmarks.streams import csv_files
 from stream_elm.batch import DensityELM
 from stream_elm.batch.sigmoid import Nodes, Scaling, output_weights
 from stream_elm.network.density import GRID, balanced, best_cut
@@ -106,8 +107,7 @@ def summary(results: pd.DataFrame, measure: str) -> Iterator[list[str]]:
 @click.option("--nodes", type=click.IntRange(1), default=DensityELM.n_hidden, help="Layer width.")
 @click.option("--each", is_flag=True, help="Also print every set's scores.")
 def main(data: Path, seeds: int, nodes: int, each: bool) -> None:
-    if not (paths := sorted(data.glob("keel/*.csv*"))):
-        raise click.UsageError(f"there is no CSV file in {data / 'keel'}")
+    paths = csv_files(data, "keel")
     results = pd.DataFrame(
         result
         for path in paths
@@ -116,10 +116,10 @@ def main(data: Path, seeds: int, nodes: int, each: bool) -> None:
     )
     for measure in MEASURES:
         header = ["Method", measure, "Mean rank", "Density wins / ties / loses", "Wilcoxon p"]
-        table(f"{measure}, mean of {len(paths)} sets", header, summary(results, measure))
+        table(f"{measure}, mean of {len(paths)} sets", header, *summary(results, measure))
         if each:
             sets = by_set(results, measure).map("{:.1f}".format)
-            table(f"{measure} by set", ["Set", *sets], map(list, sets.itertuples()))
+            table(f"{measure} by set", ["Set", *sets], *sets.itertuples())
 
 
 if __name__ == "__main__":

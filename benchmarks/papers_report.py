@@ -52,7 +52,7 @@ def tables(results: pd.DataFrame) -> None:
         ours = spread(runs.accuracy), f"{runs.seconds.mean():.2f}"
         rows.append([data, model, accuracy, ours[0], seconds, ours[1]])
     header = ["Data", "Model", "Published accuracy", "Ours", "Published seconds", "Our CPU seconds"]
-    table("All rows and attributes", header, rows)
+    table("All rows and attributes", header, *rows)
 
     models = [*BATCH, STREAMING, MERGED, UNNOTICED]
     for data, sizes in PUBLISHED_SHRINKING.items():
@@ -66,7 +66,7 @@ def tables(results: pd.DataFrame) -> None:
             if removal == REMOVALS[0]:
                 rows.append([INTACT, str(whole), *cells[whole][models]])
             rows += [[removal, str(size), *cells[size][models]] for size in fewer]
-        table(f"{data} as attributes are removed", ["Removed", "Left", *models], rows)
+        table(f"{data} as attributes are removed", ["Removed", "Left", *models], *rows)
 
 
 def plot(results: pd.DataFrame, path: Path) -> None:

@@ -197,8 +197,7 @@ def main(data: Path | None, streams: str | None, events: int, only: str | None) 
     examples = read_streams(data, streams)
     gc.freeze()  # a full collection here would count as the service's latency
     for part, title in [PARTS[only]] if only else PARTS.values():
-        header, *rows = part(examples, events)
-        table(title, header, rows)
+        table(title, *part(examples, events))
 
 
 if __name__ == "__main__":

@@ -72,11 +72,8 @@ def backlog(examples: list[Example], events: int) -> Iterator[Sequence[str]]:
 @click.option("--backlog", "events", default=1_000_000, show_default=True)
 def main(data: Path | None, stream: str | None, most: int, events: int) -> None:
     examples = next(iter(read_streams(data, stream).values()))
-    for title, (header, *rows) in (
-        ("A backlog, by its count of events", backlog(examples, events)),
-        ("By the count of pending events", pending(examples, most)),
-    ):
-        table(title, header, rows)
+    table("A backlog, by its count of events", *backlog(examples, events))
+    table("By the count of pending events", *pending(examples, most))
 
 
 if __name__ == "__main__":

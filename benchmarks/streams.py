@@ -15,12 +15,17 @@ data_option = click.option(
 )
 
 
+def csv_files(folder: Path, kind: str) -> list[Path]:
+    paths = sorted((folder / kind).glob("*.csv*"))
+    if not paths:
+        raise click.UsageError(f"there is no CSV file in {folder / kind}")
+    return paths
+
+
 def tables(folder: Path | None, kind: str = "streams") -> dict[str, pd.DataFrame]:
     """The first rows of each table of a kind: `streams`, or the imbalanced `keel`."""
     if folder is not None:
-        paths = sorted((folder / kind).glob("*.csv*"))
-        if not paths:
-            raise click.UsageError(f"there is no CSV file in {folder / kind}")
+        paths = csv_files(folder, kind)
         return {path.name.split(".csv")[0]: pd.read_csv(path, nrows=ROWS) for path in paths}
     bundled = {
         type(rows).__name__: pd.DataFrame([x | {"label": y} for x, y in rows.take(ROWS)])

@@ -74,3 +74,32 @@ def held_out(model, rows):
 def answers(model, rows):
     """Equal, to the last bit, for models that are the same."""
     return [model.predict_proba_one(x) for x, _ in rows]
+
+
+def pinned_streams():
+    """Rows and a label delay, for each stream on which release 1.0's answers were recorded."""
+
+    def losing(rows, after, *names):
+        return rows[:after] + without(rows[after:], *names)
+
+    def thirds(x):
+        return int(x["a"] + x["c"] > 0) + int(x["b"] * x["d"] > 0.2)
+
+    return {
+        "two classes": (losing(stream(3000, 1), 1500, "b"), 0),
+        "three classes, late": (losing(stream(3000, 2, rule=thirds), 1500, "c"), 200),
+        "past the window": (losing(stream(12_000, 3), 10_000, "a", "d"), 0),
+    }
+
+
+def chances(rows, delay, every=20):
+    """The calibrated probabilities that some of the rows were given, before their labels."""
+    model, found = StarELMClassifier(seed=1, label_delay=delay), []
+    for n, (x, _) in enumerate(rows):
+        if delay:
+            model.observe_one(x)
+        if n % every == 0 and n > delay + 100:
+            found.append([p for _, p in sorted(model.calibrated_proba_one(x).items())])
+        if n >= delay:
+            model.learn_one(*rows[n - delay])
+    return np.array(found)

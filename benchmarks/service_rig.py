@@ -23,8 +23,8 @@ from connectors.kafka.clients.interface import Reader
 from connectors.kafka.embedded import EmbeddedBroker
 from connectors.kafka.settings import LATEST, Connection
 from connectors.kafka.topics import offsets_at
-from connectors.pipeline.clock import wall_time
-from connectors.pipeline.store import StateStore
+from connectors.pipeline.join.clock import wall_time
+from connectors.pipeline.state.store import StateStore
 
 Example = tuple[bytes, bytes]  # an event and its label, as JSON
 

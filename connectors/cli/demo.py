@@ -30,7 +30,7 @@ def command(no_live: bool) -> None:
     from connectors.cli.demo_run import Demo
     from connectors.cli.demo_view import LiveView, PlainView, print_summary
     from connectors.cli.terminal import plain_console
-    from connectors.pipeline.rehearsal import rehearse
+    from connectors.pipeline.learners.rehearsal import rehearse
 
     rehearse()
     stopping = catch_stop_signals()

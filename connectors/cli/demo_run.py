@@ -17,19 +17,19 @@ from river import datasets, stats
 
 from connectors.cli.feeder import Feeder
 from connectors.cli.terminal import collect_log
-from connectors.files.evaluation import Entrant
+from connectors.evaluation.trial import Entrant
 from connectors.files.examples import Example, open_examples
 from connectors.files.schedule import Step, schedule
 from connectors.files.settings import FileSettings
 from connectors.kafka.clients.choice import open_client
 from connectors.kafka.clients.interface import Partition, Reader
 from connectors.kafka.embedded import EmbeddedBroker
-from connectors.kafka.service import serve
 from connectors.kafka.settings import Connection, ServiceSettings, Topics
 from connectors.pipeline import pipeline
 from connectors.pipeline.monitors.quality import Quality, summarize
 from connectors.pipeline.monitors.status import Status
 from connectors.pipeline.settings import Class, DecodingSettings, ModelSettings, PipelineSettings
+from connectors.service.run import serve
 
 ROWS = 10_000
 POSITIVE, NEGATIVE = "anomaly", "normal"

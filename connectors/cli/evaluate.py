@@ -18,7 +18,7 @@ from connectors.files.settings import FileSettings
 from connectors.pipeline.settings import AttributeSettings, ModelSettings
 
 if TYPE_CHECKING:
-    from connectors.files.evaluation import Evaluation
+    from connectors.evaluation.trial import Evaluation
 
 _OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
 _PLOT_SUFFIXES = (".png", ".svg", ".pdf")
@@ -64,9 +64,9 @@ def command(
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Before NumPy loads. Idle threads spin.
     from connectors.cli.evaluate_view import print_report
     from connectors.cli.terminal import collect_log, warn
-    from connectors.files.evaluation import Evaluation
+    from connectors.evaluation.report import build_report
+    from connectors.evaluation.trial import Evaluation
     from connectors.files.examples import open_examples
-    from connectors.files.report import build_report
 
     with (
         collect_log("connectors", logging.WARNING) as logged,
@@ -78,7 +78,7 @@ def command(
     if save:
         _save(evaluation, save)
     if plot:
-        from connectors.files.plot import draw
+        from connectors.evaluation.plot import draw
 
         draw(evaluation, plot)
     report = build_report(evaluation)
@@ -91,7 +91,7 @@ def command(
 
 def _run(evaluation: "Evaluation", predictions: Path | None) -> None:
     from connectors.cli.terminal import progress_bar
-    from connectors.files.predictions import predictions_file
+    from connectors.evaluation.predictions import predictions_file
 
     with ExitStack() as stack:
         output = stack.enter_context(predictions_file(predictions)) if predictions else None

@@ -8,7 +8,7 @@ from rich.table import Table
 
 from connectors.cli.terminal import percent, plain_console
 from connectors.errors import printable
-from connectors.files.report import brief_names
+from connectors.evaluation.report import brief_names
 from connectors.files.settings import FileSettings
 from connectors.pipeline.classes import class_name
 from connectors.pipeline.settings import ModelSettings

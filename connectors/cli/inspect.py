@@ -22,7 +22,7 @@ def command(path: Path, as_json: bool) -> None:
     """Describe a model file, or a state folder's last checkpoint, even beside a running service."""
     from rich.console import Console
 
-    from connectors.pipeline.summary import summarize
+    from connectors.pipeline.state.summary import summarize
 
     summary = summarize(path)
     if as_json:

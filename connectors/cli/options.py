@@ -34,6 +34,11 @@ model_options = settings_group(
         metavar="NAMES",
         help="Attributes that a new model reads as categories even when they look like numbers.",
     ),
+    names_setting(
+        "--time-attributes",
+        metavar="NAMES",
+        help="Attributes whose numbers a new model reads as times since 1970.",
+    ),
     setting("--seed", metavar="N", type=click.IntRange(min=0), help="Seed of a new model."),
     setting(
         "--objective",
@@ -79,6 +84,18 @@ pipeline_options = settings_group(
     ),
     setting("--max-answer-age", type=DURATION, help="Older events are learned but not answered."),
     setting("--freeze", is_flag=True, help="Answer and score, but leave the model as it is."),
+    setting(
+        "--reasons",
+        metavar="K",
+        type=click.IntRange(0, 100),
+        default=0,
+        help="Give this many reasons with each answer of the positive class.",
+    ),
+    setting(
+        "--entity-field",
+        metavar="PATH",
+        help="The field that names a machine, to watch each one's sensors against its own past.",
+    ),
 )
 
 attribute_options = settings_group(

@@ -26,8 +26,8 @@ def command(state_dir: Path, to: int) -> None:
 
     Offsets and pending joins stay, so nothing is replayed. `stream-elm inspect` lists the models.
     """
-    from connectors.pipeline.clock import iso_time
-    from connectors.pipeline.rollback import roll_back
+    from connectors.pipeline.join.clock import iso_time
+    from connectors.pipeline.state.rollback import roll_back
 
     chosen, replaced = roll_back(state_dir, to)
     which = f"model of {iso_time(chosen.time)} ({chosen.learned:,} rows learned)"

@@ -99,7 +99,7 @@ def command(
     settings = ServiceSettings(topics=topics, **service)
     start_logging(log_level)
     if dry_run:
-        from connectors.kafka.dry_run import dry_run as describe
+        from connectors.service.dry_run import dry_run as describe
 
         for line in describe(settings, decoding, dry_run):
             click.echo(json.dumps(line, default=str))
@@ -108,8 +108,8 @@ def command(
     stopping = catch_stop_signals()
     # Before NumPy loads. The matrices are small, and idle BLAS threads spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    from connectors.kafka.service import serve
     from connectors.prometheus.exporter import Exporter
+    from connectors.service.run import serve
 
     with Exporter(metrics_host, metrics_port) as exporter:
         host = f"[{metrics_host}]" if ":" in metrics_host else metrics_host

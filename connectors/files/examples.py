@@ -13,8 +13,8 @@ from connectors.files.labels import ID_SHARE, LabelColumn
 from connectors.files.settings import FileSettings
 from connectors.files.source import open_table
 from connectors.files.table import SAMPLE_ROWS, Row, Table, fold, tidy
-from connectors.pipeline.attributes import AttributeRules
 from connectors.pipeline.classes import class_key
+from connectors.pipeline.decoding.attributes import AttributeRules
 from connectors.pipeline.records import Unreadable
 from connectors.pipeline.settings import AttributeSettings, Class
 

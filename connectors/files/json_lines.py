@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from connectors.errors import UserError, printable
 from connectors.files.table import Row, Table
-from connectors.pipeline.parsing import parse_json
+from connectors.pipeline.decoding.parsing import parse_json
 from connectors.pipeline.records import Unreadable
 
 

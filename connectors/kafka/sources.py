@@ -10,12 +10,12 @@ from contextlib import closing
 from operator import attrgetter
 
 from connectors.kafka.clients.interface import Admin, Client, KafkaFault, Partition, Reader, Topic
-from connectors.kafka.merge import Merge
+from connectors.kafka.interleave import Merge
 from connectors.kafka.positions import Offsets, Positions
 from connectors.kafka.settings import EARLIEST, LATEST, ServiceSettings
 from connectors.kafka.topics import offsets_at
 from connectors.kafka.watcher import LOOK_SECONDS, STARTING, View, Watcher
-from connectors.pipeline.clock import wall_time
+from connectors.pipeline.join.clock import wall_time
 from connectors.pipeline.records import Message
 
 log = logging.getLogger(__name__)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from connectors.pipeline.classes import class_name
-from connectors.pipeline.clock import wall_time
 from connectors.pipeline.counts import Counts
+from connectors.pipeline.join.clock import wall_time
 from connectors.pipeline.records import Event, Prediction
 
 if TYPE_CHECKING:

@@ -6,6 +6,8 @@ REJECTIONS = (
     "bad_json",
     "bad_utf8",
     "bad_avro",
+    "bad_protobuf",
+    "bad_record",  # the client could not parse it
     "unknown_schema",
     "not_an_object",
     "no_payload",
@@ -25,6 +27,7 @@ SKIPS = (
     "too_old",  # an event that was not answered
     "frozen",  # a label that was scored but not learned
     "classifier_error",  # a row on which a River classifier raised
+    "damaged",  # a pending event whose stored bytes could not be read
 )
 JOIN_OUTCOMES = (
     "joined",

@@ -10,14 +10,14 @@ from typing import Any
 from connectors.errors import printable
 from connectors.pipeline.answers import predictions_for
 from connectors.pipeline.classes import Classes
-from connectors.pipeline.clock import Clock
-from connectors.pipeline.entries import EARLY, PENDING
-from connectors.pipeline.join import Join
-from connectors.pipeline.learner import load_learner, new_learner
+from connectors.pipeline.join.clock import Clock
+from connectors.pipeline.join.entries import EARLY, PENDING
+from connectors.pipeline.join.join import Join
+from connectors.pipeline.learners.star import load_learner, new_learner
 from connectors.pipeline.monitors.monitors import Monitors
 from connectors.pipeline.records import Event, Joined, Label, Prediction, Rejected, Served
 from connectors.pipeline.settings import ModelSettings, PipelineSettings
-from connectors.pipeline.store import StateStore
+from connectors.pipeline.state.store import StateStore
 from stream_elm.serving import MAX_CLASSES, Change
 
 log = logging.getLogger(__name__)

@@ -15,6 +15,7 @@ OBJECTIVES = ("balanced", "accuracy", "f1")
 class ModelSettings:
     n_hidden: int | None = None
     nominal_attributes: tuple[str, ...] = ()
+    time_attributes: tuple[str, ...] = ()
     seed: int | None = None
     objective: str = "balanced"
     positive_class: Class | None = None
@@ -51,6 +52,8 @@ class PipelineSettings:
     max_pending: int = 5_000_000
     max_answer_age: float | None = None
     freeze: bool = False
+    reasons: int = 0
+    entity_field: str | None = None
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import tomllib
 from pathlib import Path
 
 from connectors.kafka.clients.interface import Record
-from connectors.pipeline.clock import wall_time
+from connectors.pipeline.join.clock import wall_time
 from tests.support.messages import avro_record, local_registry
 
 PAGE = (Path(__file__).parents[2] / "docs" / "recipes.md").read_text(encoding="utf-8")

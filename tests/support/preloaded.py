@@ -7,11 +7,11 @@ import os
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # a fork has no threads
 for module in (
     "cli.serve",
-    "kafka.service",
+    "service.run",
     "kafka.clients.kafka_python",
     "kafka.clients.librdkafka",
     "prometheus.exporter",
 ):
     importlib.import_module(f"connectors.{module}")
-importlib.import_module("connectors.pipeline.rehearsal").rehearse()
+importlib.import_module("connectors.pipeline.learners.rehearsal").rehearse()
 gc.freeze()

@@ -7,7 +7,7 @@ from connectors.cli.main import main
 from connectors.pipeline.pipeline import Pipeline
 from connectors.pipeline.records import Event
 from connectors.pipeline.settings import ModelSettings
-from connectors.pipeline.store import StateStore
+from connectors.pipeline.state.store import StateStore
 from stream_elm import StarELMClassifier, save
 from tests.support.streams import accuracy, feed, labelled
 

@@ -8,7 +8,7 @@ from collections import Counter
 
 import pytest
 
-from connectors.pipeline.store import StateStore
+from connectors.pipeline.state.store import StateStore
 from stream_elm import serving
 from tests.support.traffic import example, traffic
 

@@ -6,7 +6,7 @@ import pytest
 
 from connectors.kafka.clients.interface import Partition, Record
 from connectors.kafka.outputs import MAX_RECORD_BYTES
-from connectors.pipeline.store import StateStore
+from connectors.pipeline.state.store import StateStore
 from tests.support.kafka import wait_until
 from tests.support.traffic import accuracy, events_only, traffic
 

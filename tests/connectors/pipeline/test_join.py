@@ -4,13 +4,13 @@ from collections import Counter
 
 import pytest
 
-from connectors.pipeline import clock, entries, join
-from connectors.pipeline.clock import Clock, wall_time
-from connectors.pipeline.entries import EARLY, PENDING, SETTLED
-from connectors.pipeline.join import Join, lot_of
+from connectors.pipeline.join import clock, entries, join
+from connectors.pipeline.join.clock import Clock, wall_time
+from connectors.pipeline.join.entries import EARLY, PENDING, SETTLED
+from connectors.pipeline.join.join import Join, lot_of
 from connectors.pipeline.records import Event, Label, Served
 from connectors.pipeline.settings import PipelineSettings
-from connectors.pipeline.store import StateStore
+from connectors.pipeline.state.store import StateStore
 
 YEAR_2099 = 4_070_908_800_000
 

@@ -7,11 +7,11 @@ from msgspec.structs import replace
 from river import linear_model, tree
 
 from connectors.errors import UserError
-from connectors.pipeline.clock import wall_time
+from connectors.pipeline.join.clock import wall_time
 from connectors.pipeline.pipeline import Pipeline
 from connectors.pipeline.records import Event, Label
 from connectors.pipeline.settings import ModelSettings, PipelineSettings
-from connectors.pipeline.store import StateStore
+from connectors.pipeline.state.store import StateStore
 from stream_elm import StarELMClassifier, save
 from stream_elm.serving import MAX_CLASSES
 from tests.support.messages import message

@@ -8,12 +8,12 @@ import time
 import pytest
 
 from connectors.errors import UserError
-from connectors.pipeline import store as store_module
-from connectors.pipeline.join import Join
+from connectors.pipeline.join.join import Join
 from connectors.pipeline.records import Event, Served
-from connectors.pipeline.rollback import roll_back
 from connectors.pipeline.settings import PipelineSettings
-from connectors.pipeline.store import StateStore
+from connectors.pipeline.state import store as store_module
+from connectors.pipeline.state.rollback import roll_back
+from connectors.pipeline.state.store import StateStore
 
 HOUR = 3_600_000
 
@@ -41,7 +41,9 @@ def test_the_state_is_private(tmp_path):
 
 
 def test_a_folder_has_one_writer(tmp_path):
-    script = "import sys, pathlib, connectors.pipeline.store as s; s.StateStore(pathlib.Path('.'))"
+    script = (
+        "import sys, pathlib, connectors.pipeline.state.store as s; s.StateStore(pathlib.Path('.'))"
+    )
     with StateStore(tmp_path):
         with pytest.raises(UserError, match="in use"):
             StateStore(tmp_path)
@@ -75,10 +77,10 @@ def test_a_damaged_database_and_a_file_for_a_folder_are_refused(tmp_path):
 
 WRITER = """
 import pathlib, resource, sys
-from connectors.pipeline.join import Join
+from connectors.pipeline.join.join import Join
 from connectors.pipeline.records import Event, Served
 from connectors.pipeline.settings import PipelineSettings
-from connectors.pipeline.store import StateStore
+from connectors.pipeline.state.store import StateStore
 
 resource.setrlimit(resource.RLIMIT_FSIZE, (int(sys.argv[2]),) * 2)
 store = StateStore(pathlib.Path(sys.argv[1]))

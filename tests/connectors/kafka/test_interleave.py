@@ -3,7 +3,7 @@ import random
 import pytest
 
 from connectors.kafka.clients.interface import Partition
-from connectors.kafka.merge import QUEUED_BYTES, Merge
+from connectors.kafka.interleave import QUEUED_BYTES, Merge
 from connectors.pipeline.records import Message
 
 NOW = 1_000_000

@@ -16,13 +16,13 @@ from connectors.kafka.snapshots import Published, chunk_records
 from connectors.kafka.sources import GroupShare, Source, WholeTopics
 from connectors.kafka.watcher import View, Watcher
 from connectors.pipeline.answers import predictions_for
-from connectors.pipeline.clock import wall_time
 from connectors.pipeline.counts import Counts
+from connectors.pipeline.join.clock import wall_time
 from connectors.pipeline.monitors.status import Durations, Learning, Status
 from connectors.pipeline.pipeline import Pipeline
 from connectors.pipeline.records import Event, Label, Prediction, Rejected
 from connectors.pipeline.settings import PipelineSettings
-from connectors.pipeline.store import StateStore
+from connectors.pipeline.state.store import StateStore
 from stream_elm import StarELMClassifier, serving
 
 # An unchanged model is sent again this often, in case the topic's retention has dropped it.

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from connectors.errors import UserError
+from connectors.evaluation.scores import Scores
 from connectors.files.examples import Example, Examples
 from connectors.files.schedule import Step, schedule
-from connectors.files.scores import Scores
 from connectors.files.settings import FileSettings
-from connectors.pipeline.attributes import AttributeRules
 from connectors.pipeline.classes import Classes
+from connectors.pipeline.decoding.attributes import AttributeRules
 from connectors.pipeline.pipeline import Pipeline
 from connectors.pipeline.records import Event, Label, Prediction
 from connectors.pipeline.settings import AttributeSettings, Class, ModelSettings
@@ -109,7 +109,7 @@ class Evaluation:
             warnings.append("no answer could be scored: the file ends before a label is learned")
 
     def _peers(self) -> list[Entrant]:
-        from connectors.files.peers import peer_settings  # River's forests are slow to import.
+        from connectors.evaluation.peers import peer_settings  # River's forests are slow to import.
 
         found = self._rules.apply(dict.fromkeys(self.examples.categories))
         peers = peer_settings({*found, *self.settings.nominal_attributes}, self.settings.seed)

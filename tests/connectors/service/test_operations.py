@@ -6,7 +6,7 @@ from click.testing import CliRunner
 
 from connectors.cli.main import main
 from connectors.config import parse_time
-from connectors.pipeline.clock import wall_time
+from connectors.pipeline.join.clock import wall_time
 from stream_elm import StarELMClassifier, save
 from tests.support.kafka import wait_until
 from tests.support.traffic import accuracy, events_only, example, traffic

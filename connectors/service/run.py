@@ -7,19 +7,19 @@ from contextlib import ExitStack, closing
 from connectors.errors import UserError
 from connectors.kafka.clients.choice import open_client
 from connectors.kafka.follower import Follower
-from connectors.kafka.loop import Loop
 from connectors.kafka.outbox import Outbox
-from connectors.kafka.roles import Learner, Role, Scorer
 from connectors.kafka.settings import ServiceSettings
 from connectors.kafka.sources import GroupShare
 from connectors.kafka.topics import OutputTopic
 from connectors.kafka.watcher import Watcher
-from connectors.pipeline.decoder import Decoder
+from connectors.pipeline.decoding.decoder import Decoder
+from connectors.pipeline.learners.rehearsal import rehearse
 from connectors.pipeline.monitors.status import Status
 from connectors.pipeline.pipeline import Pipeline
-from connectors.pipeline.rehearsal import rehearse
 from connectors.pipeline.settings import DecodingSettings, ModelSettings, PipelineSettings
-from connectors.pipeline.store import StateStore
+from connectors.pipeline.state.store import StateStore
+from connectors.service.loop import Loop
+from connectors.service.roles import Learner, Role, Scorer
 
 _YOUNG_OBJECTS = 50_000  # more than a fetch makes; those are freed by their reference counts
 

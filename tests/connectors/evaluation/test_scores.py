@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import average_precision_score
 
-from connectors.files.scores import CURVE_BINS, Curve, Ranking
+from connectors.evaluation.scores import CURVE_BINS, Curve, Ranking
 
 
 @pytest.mark.parametrize("scale", [1, 1e-6])

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from connectors.errors import UserError
-from connectors.pipeline.clock import iso_time
-from connectors.pipeline.database import require_state
-from connectors.pipeline.store import KeptModel, StateStore
+from connectors.pipeline.join.clock import iso_time
+from connectors.pipeline.state.database import require_state
+from connectors.pipeline.state.store import KeptModel, StateStore
 
 
 def roll_back(folder: Path, time: int) -> tuple[KeptModel, KeptModel]:

@@ -4,11 +4,11 @@ import random
 
 import pytest
 
-from connectors.pipeline.attributes import MAX_ATTRIBUTES, MAX_NAME_LENGTH
 from connectors.pipeline.classes import Classes, class_key
 from connectors.pipeline.counts import Counts
-from connectors.pipeline.decoder import Decoder
-from connectors.pipeline.parsing import MAX_BYTES, MAX_DEPTH
+from connectors.pipeline.decoding.attributes import MAX_ATTRIBUTES, MAX_NAME_LENGTH
+from connectors.pipeline.decoding.decoder import Decoder
+from connectors.pipeline.decoding.parsing import MAX_BYTES, MAX_DEPTH
 from connectors.pipeline.settings import AttributeSettings, DecodingSettings, TopicFormat
 from tests.support.messages import message
 

@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from connectors.errors import UserError
-from connectors.pipeline.clock import iso_time
-from connectors.pipeline.database import FILE_NAME
-from connectors.pipeline.entries import EARLY, PENDING
-from connectors.pipeline.learner import load_model
-from connectors.pipeline.river_learner import is_pickle
-from connectors.pipeline.store import StateStore
+from connectors.pipeline.join.clock import iso_time
+from connectors.pipeline.join.entries import EARLY, PENDING
+from connectors.pipeline.learners.river import is_pickle
+from connectors.pipeline.learners.star import load_model
+from connectors.pipeline.state.database import FILE_NAME
+from connectors.pipeline.state.store import StateStore
 from stream_elm import serving
 
 

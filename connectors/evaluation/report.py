@@ -4,8 +4,8 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 from connectors.errors import printable
-from connectors.files.evaluation import Evaluation, Milestone
-from connectors.files.scores import Scores
+from connectors.evaluation.scores import Scores
+from connectors.evaluation.trial import Evaluation, Milestone
 from connectors.pipeline.monitors.quality import Quality
 
 

@@ -6,8 +6,8 @@ import pytest
 
 from connectors.errors import UserError
 from connectors.pipeline.counts import Counts
-from connectors.pipeline.decoder import Decoder
-from connectors.pipeline.registry import RegistryUnavailable
+from connectors.pipeline.decoding.decoder import Decoder
+from connectors.pipeline.decoding.registry import RegistryUnavailable
 from connectors.pipeline.settings import DecodingSettings, RegistrySettings, TopicFormat
 from tests.support.messages import avro_record, local_registry, message
 from tests.support.security import mutual_tls, self_signed

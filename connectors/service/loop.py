@@ -13,14 +13,14 @@ from connectors.errors import printable
 from connectors.kafka.clients.interface import Record
 from connectors.kafka.outbox import Outbox
 from connectors.kafka.outputs import dead_letter, prediction_records
-from connectors.kafka.roles import Role
 from connectors.kafka.settings import ServiceSettings
 from connectors.kafka.sources import POLL_SECONDS, Batch, by_topic
 from connectors.kafka.watcher import STARTING, View, Watcher
-from connectors.pipeline.decoder import Decoder
+from connectors.pipeline.decoding.decoder import Decoder
+from connectors.pipeline.decoding.registry import RegistryUnavailable
 from connectors.pipeline.monitors.status import Durations, Status
 from connectors.pipeline.records import Event, Label, Rejected
-from connectors.pipeline.registry import RegistryUnavailable
+from connectors.service.roles import Role
 
 log = logging.getLogger(__name__)
 

@@ -12,8 +12,8 @@ from matplotlib.patheffects import withStroke
 from matplotlib.ticker import FuncFormatter, MaxNLocator, StrMethodFormatter
 
 from connectors.errors import printable
-from connectors.files.evaluation import Evaluation, Milestone
-from connectors.files.report import brief_names
+from connectors.evaluation.report import brief_names
+from connectors.evaluation.trial import Evaluation, Milestone
 from connectors.pipeline.classes import class_name
 from stream_elm.serving import Densities
 

@@ -12,7 +12,7 @@ from connectors.kafka.settings import EARLIEST, LATEST, ServiceSettings
 from connectors.kafka.sources import PATIENCE_SECONDS, POLL_SECONDS
 from connectors.kafka.topics import offsets_at
 from connectors.pipeline.counts import Counts
-from connectors.pipeline.decoder import Decoder
+from connectors.pipeline.decoding.decoder import Decoder
 from connectors.pipeline.records import Message
 from connectors.pipeline.settings import DecodingSettings
 

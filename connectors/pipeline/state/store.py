@@ -11,9 +11,9 @@ from typing import NamedTuple, Self
 import msgspec
 
 from connectors.errors import UserError
-from connectors.pipeline import database
-from connectors.pipeline.clock import wall_time
 from connectors.pipeline.counts import Counts
+from connectors.pipeline.join.clock import wall_time
+from connectors.pipeline.state import database
 
 Offsets = Mapping[tuple[str, int], int]
 

@@ -7,8 +7,8 @@ from typing import Any, Protocol
 from connectors.errors import UserError, printable
 from connectors.pipeline.classes import class_key
 from connectors.pipeline.counts import Counts
+from connectors.pipeline.learners.river import RiverLearner, is_pickle
 from connectors.pipeline.records import Row
-from connectors.pipeline.river_learner import RiverLearner, is_pickle
 from connectors.pipeline.settings import Class, ModelSettings
 from stream_elm import StarELMClassifier, serving
 from stream_elm.serving import Answers, Change, Description

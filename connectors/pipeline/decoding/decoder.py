@@ -6,11 +6,11 @@ from decimal import Decimal
 from typing import Any, TypeVar
 
 from connectors.errors import printable
-from connectors.pipeline.attributes import AttributeRules
 from connectors.pipeline.classes import read_label
 from connectors.pipeline.counts import Counts
-from connectors.pipeline.layout import ABSENT, Layout, Skip, look_up
-from connectors.pipeline.parsing import parse_json
+from connectors.pipeline.decoding.attributes import AttributeRules
+from connectors.pipeline.decoding.layout import ABSENT, Layout, Skip, look_up
+from connectors.pipeline.decoding.parsing import parse_json
 from connectors.pipeline.records import Event, Label, Message, Rejected, Unreadable
 from connectors.pipeline.settings import DecodingSettings, RegistrySettings, TopicFormat
 from stream_elm.serving import MAX_WEIGHT
@@ -110,7 +110,7 @@ def _read_weight(value: Any) -> float:
 
 def _avro_parser(settings: RegistrySettings) -> Callable[[bytes], Any]:
     # Imported here so that JSON topics pay for neither fastavro nor TLS.
-    from connectors.pipeline.avro import AvroParser
-    from connectors.pipeline.registry import Registry
+    from connectors.pipeline.decoding.avro import AvroParser
+    from connectors.pipeline.decoding.registry import Registry
 
     return AvroParser(Registry(settings)).parse

@@ -9,11 +9,11 @@ from typing import Any
 import msgspec
 
 from connectors.pipeline.classes import class_key
-from connectors.pipeline.clock import wall_time
-from connectors.pipeline.entries import EARLY, PENDING, SETTLED, Entries, Entry
+from connectors.pipeline.join.clock import wall_time
+from connectors.pipeline.join.entries import EARLY, PENDING, SETTLED, Entries, Entry
 from connectors.pipeline.records import Event, Id, Joined, Label, Served
 from connectors.pipeline.settings import Class, PipelineSettings
-from connectors.pipeline.store import StateStore
+from connectors.pipeline.state.store import StateStore
 
 log = logging.getLogger(__name__)
 

@@ -8,9 +8,9 @@ from typing import Any
 import fastavro
 
 from connectors.errors import printable
-from connectors.pipeline.parsing import MAX_DEPTH, check_size
+from connectors.pipeline.decoding.parsing import MAX_DEPTH, check_size
+from connectors.pipeline.decoding.registry import Reference, Registered, Registry
 from connectors.pipeline.records import Unreadable
-from connectors.pipeline.registry import Reference, Registered, Registry
 
 _HEADER = 5
 _REFUSAL_SECONDS = 60  # spares the registry, yet notices a schema that is registered late

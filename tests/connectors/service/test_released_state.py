@@ -11,8 +11,8 @@ import pytest
 
 from connectors.config import parse_time
 from connectors.kafka.settings import Topics
-from connectors.pipeline.rollback import roll_back
-from connectors.pipeline.summary import summarize
+from connectors.pipeline.state.rollback import roll_back
+from connectors.pipeline.state.summary import summarize
 from tests.support.traffic import accuracy, traffic
 
 RELEASED = Path(__file__).parents[2] / "fixtures" / "v1" / "state"

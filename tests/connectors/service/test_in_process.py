@@ -4,11 +4,11 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 
-from connectors.kafka import service
 from connectors.kafka.settings import ServiceSettings
 from connectors.pipeline.settings import DecodingSettings, ModelSettings, PipelineSettings
-from connectors.pipeline.store import StateStore
+from connectors.pipeline.state.store import StateStore
 from connectors.prometheus.exporter import Exporter
+from connectors.service import run as service
 from tests.support.kafka import Cluster, wait_until
 from tests.support.metrics import scrape
 from tests.support.traffic import traffic

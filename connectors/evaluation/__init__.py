@@ -1,0 +1,1 @@
+"""A trial of the model on a file, and its report."""

@@ -1,0 +1,1 @@
+"""Each answered event waits here for its label."""

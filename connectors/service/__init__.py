@@ -1,0 +1,1 @@
+"""The running service: its loop, its roles and its routes."""

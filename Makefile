@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 DATA_OPTION := $(if $(DATA),--data $(DATA))
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test test-kafka test-spark lint bench clean
 
 demo: .venv/has-demo
 	$(BIN)/stream-elm demo
@@ -10,7 +10,14 @@ demo: .venv/has-demo
 test: .venv/has-test
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
-lint: .venv/has-test .venv/has-lint
+# These two need Java 17 or later and Maven, which fetches Apache Kafka.
+test-kafka: .venv/has-test
+	$(BIN)/pytest --kafka --numprocesses 2 --dist worksteal
+
+test-spark: .venv/has-test .venv/has-spark
+	$(BIN)/pytest --kafka tests/spark
+
+lint: .venv/has-test .venv/has-lint .venv/has-spark
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy

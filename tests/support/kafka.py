@@ -51,8 +51,8 @@ class Cluster:
         topics = [f"--{p.replace('_', '-')}-topic={name}" for p, name in vars(self.topics).items()]
         return [*self.connection_flags(client), *topics, f"--group-id={self.group}"]
 
-    def create(self, *topics, partitions=1):
-        """Create the topics named, or else all but the model's."""
+    def create(self, *topics, partitions=1, config=None):
+        """Create the topics named, or else all but the model's. Only Kafka heeds `config`."""
         t = self.topics
         for topic in topics or (t.events, t.labels, t.predictions, t.dead_letter):
             if self.broker:
@@ -60,7 +60,7 @@ class Cluster:
                 continue
             with closing(self.client.admin()) as admin:
                 admin.topics([topic])
-                admin.create(topic, {"retention.ms": "-1"}, partitions)
+                admin.create(topic, {"retention.ms": "-1", **(config or {})}, partitions)
             wait_until(lambda topic=topic: self.offsets(topic), f"the topic {topic}")
         return self
 

@@ -12,6 +12,8 @@ from connectors.kafka.clients.interface import KafkaFault, Partition, Record, To
 from connectors.kafka.settings import CLIENTS, EARLIEST, LATEST
 from tests.support.kafka import wait_until
 
+pytestmark = pytest.mark.kafka
+
 
 @pytest.fixture
 def client(cluster, client_name):

@@ -126,9 +126,8 @@ def test_start_from_latest_holds_through_a_crash(cluster, serve):
     assert [answer["id"] for answer in cluster.predictions(5)] == ["10", "11", "12", "13", "14"]
 
 
+@pytest.mark.kafka_only
 def test_start_from_a_time(cluster, serve, client_name):
-    if cluster.broker:
-        pytest.skip("the embedded broker cannot look an offset up by time")
     topics = cluster.create().topics
     cluster.send(traffic(topics, range(0, 5000, 1000), origin=1_700_000_000_000))
     serve(cluster, "--start-from=2023-11-14T22:13:22.5Z", client=client_name)

@@ -1,5 +1,6 @@
 """`stream-elm serve`: classify a Kafka topic and learn from its labels."""
 
+import importlib
 import json
 import logging
 import os
@@ -13,11 +14,13 @@ import click
 from connectors.cli.kafka_options import connection_options, topic_option
 from connectors.cli.logs import LEVELS, start_logging
 from connectors.cli.options import decoding_options, model_options, pipeline_options
-from connectors.config import DURATION, config_option, parse_time, setting
-from connectors.kafka.settings import EARLIEST, LATEST, ROLES, ServiceSettings, Topics
+from connectors.config import DURATION, config_option, pairs_setting, parse_time, setting
+from connectors.kafka.settings import EARLIEST, ENGINES, LATEST, ROLES, ServiceSettings, Topics
 from connectors.pipeline.settings import DecodingSettings, ModelSettings, PipelineSettings
 
 log = logging.getLogger(__name__)
+
+_ENGINE_MODULES = {"process": "connectors.service.run", "spark": "connectors.spark.serve"}
 
 
 def _read_start(ctx: click.Context, param: click.Parameter, text: str) -> int:
@@ -41,6 +44,13 @@ def _read_start(ctx: click.Context, param: click.Parameter, text: str) -> int:
     default=ServiceSettings.role,
     help="A learner publishes snapshots, and scorers answer with them.",
 )
+@setting(
+    "--engine",
+    type=click.Choice(ENGINES),
+    default=ServiceSettings.engine,
+    help="Where a learner runs.",
+)
+@pairs_setting("--spark", help="A setting of Spark, such as spark.master=yarn.")
 @setting("--group-id", default=ServiceSettings.group_id, help="The consumer group.")
 @setting(
     "--start-from",
@@ -51,8 +61,8 @@ def _read_start(ctx: click.Context, param: click.Parameter, text: str) -> int:
 )
 @setting(
     "--state-dir",
-    type=click.Path(file_okay=False, path_type=Path),
-    default=ServiceSettings.state_dir,
+    type=click.Path(file_okay=False),
+    default=str(ServiceSettings.state_dir),
     help="Holds the model, the offsets, and the raw rows that wait for labels.",
 )
 @setting(
@@ -88,6 +98,7 @@ def command(
     model: ModelSettings,
     pipeline: PipelineSettings,
     decoding: DecodingSettings,
+    state_dir: str,
     metrics_host: str,
     metrics_port: int,
     log_level: str,
@@ -96,8 +107,12 @@ def command(
 ) -> None:
     """Classify a Kafka topic and learn from its labels."""
     topics = Topics(**{purpose: service.pop(f"{purpose}_topic") for purpose in vars(Topics())})
-    settings = ServiceSettings(topics=topics, **service)
+    settings = ServiceSettings(
+        topics=topics, state_dir=Path(state_dir), state_url=state_dir, **service
+    )
     start_logging(log_level)
+    if settings.spark and settings.engine != "spark":
+        log.warning("--spark is ignored without --engine spark")
     if dry_run:
         from connectors.service.dry_run import dry_run as describe
 
@@ -109,11 +124,14 @@ def command(
     # Before NumPy loads. The matrices are small, and idle BLAS threads spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from connectors.prometheus.exporter import Exporter
-    from connectors.service.run import serve
 
+    # Scorers may share the config file of a learner on Spark.
+    engine = settings.engine if settings.role == "learner" else "process"
+    serve = importlib.import_module(_ENGINE_MODULES[engine]).serve
     with Exporter(metrics_host, metrics_port) as exporter:
         host = f"[{metrics_host}]" if ":" in metrics_host else metrics_host
-        log.info("role %s; metrics at http://%s:%d/metrics", settings.role, host, exporter.port)
+        page = f"http://{host}:{exporter.port}/"
+        log.info("role %s; status page at %s; metrics at %smetrics", settings.role, page, page)
         serve(settings, model, pipeline, decoding, exporter.publish, stopping)
 
 

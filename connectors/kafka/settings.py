@@ -8,6 +8,7 @@ from pathlib import Path
 from connectors.errors import UserError, printable
 
 CLIENTS = ("kafka-python", "librdkafka")
+ENGINES = ("process", "spark")
 ROLES = ("all", "learner", "scorer")
 
 # Kafka's own stand-ins for a time, when asking for an offset.
@@ -54,6 +55,13 @@ class Topics:
 
 
 @dataclass(frozen=True)
+class HttpSettings:
+    port: int | None = None  # None serves nothing, and 0 takes any free port
+    host: str = "127.0.0.1"
+    token_file: Path | None = None
+
+
+@dataclass(frozen=True)
 class ServiceSettings:
     connection: Connection = field(default_factory=Connection)
     topics: Topics = field(default_factory=Topics)
@@ -62,10 +70,17 @@ class ServiceSettings:
     state_dir: Path = Path("stream-elm-state")
     start_from: int = EARLIEST  # or LATEST, or epoch milliseconds
     checkpoint_interval: float = 5.0
+    http: HttpSettings = field(default_factory=HttpSettings)
+    engine: str = "process"
+    spark: Mapping[str, str] = field(default_factory=dict, repr=False)  # it may hold passwords
+    state_url: str = ""
+    """`state_dir` as it was typed, for Spark: a Path would drop a slash of `s3a://`."""
 
     def __post_init__(self) -> None:
         if not self.group_id:
             raise UserError("--group-id cannot be empty")
+        if self.engine == "spark" and self.role == "all":
+            raise UserError("--engine spark needs --role learner: ordinary scorers answer for it")
 
     @property
     def inputs(self) -> list[str]:

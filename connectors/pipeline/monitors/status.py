@@ -13,7 +13,7 @@ from connectors.pipeline.counts import Counts
 from connectors.pipeline.monitors.report import Report
 
 if TYPE_CHECKING:
-    from stream_elm.serving import Description
+    from stream_elm.serving import Change, Description
 
 # From a fast batch to an hour of backlog, in seconds.
 BOUNDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60, 600, 3600)
@@ -45,6 +45,8 @@ class Learning:
     early_labels: int = 0
     checkpoints: Durations = Durations()
     checkpointed_at: float | None = None
+    changes: tuple[tuple[float, Change], ...] = ()
+    """The model's latest changes in this run, oldest first, each with its time."""
 
 
 @dataclass(frozen=True)
@@ -66,4 +68,11 @@ class Status:
     batches: Durations = Durations()
     snapshot_at: float | None = None
     """When the latest snapshot, published or in use, was made."""
+    following: bool | None = None
+    """On a scorer, whether new snapshots reach it."""
+    unreadable: Mapping[str, int] = field(default_factory=dict)
+    """Values that the decoder could not read, by attribute."""
+    http_requests: Mapping[str, int] = field(default_factory=dict)
+    """Requests to /predict, by status code."""
+    http_latency: Durations = Durations()
     learning: Learning | None = None

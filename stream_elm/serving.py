@@ -18,15 +18,38 @@ from stream_elm.network.arrays import Floats
 from stream_elm.network.blend import soften
 from stream_elm.network.density import GRID
 from stream_elm.predictor import Predictor
+from stream_elm.schema.batch import Batch, Column
 from stream_elm.schema.presence import IMPORTANCE, RETIRED
-from stream_elm.schema.reader import Reader, Row
+from stream_elm.schema.reader import Reader as OldReader
+from stream_elm.schema.reading import Reader, Row
+from stream_elm.schema.values import MISSING_WORDS, Timestamp
+from stream_elm.schema.values import read as read_value
 from stream_elm.schema.vocabulary import Vocabulary
 from stream_elm.storage import PARTS, dumps, loads
 
 __all__ = [
-    "MAX_CLASSES", "MAX_WEIGHT", "Answers", "Change", "Densities", "Description", "Snapshot",
-    "answer", "changes", "describe", "dump_snapshot", "dumps", "learn", "load_snapshot", "loads",
+    "MAX_CLASSES",
+    "MAX_WEIGHT",
+    "MISSING_WORDS",
+    "Answers",
+    "Batch",
+    "Change",
+    "Column",
+    "Densities",
+    "Description",
+    "Reader",
+    "Snapshot",
+    "Timestamp",
+    "answer",
+    "changes",
+    "describe",
+    "dump_snapshot",
+    "dumps",
+    "learn",
+    "load_snapshot",
+    "loads",
     "observe",
+    "read_value",
 ]  # fmt: skip
 
 SNAPSHOT_KIND, SNAPSHOT_VERSION = "stream-elm snapshot", 1
@@ -77,7 +100,7 @@ class Description:
 
 def answer(model: StarELMClassifier | Snapshot, rows: Sequence[Row]) -> Answers:
     view = model if isinstance(model, Snapshot) else _view(model)
-    read = Reader(view.vocabulary, view.nominal, add=False).rows(rows)
+    read = OldReader(view.vocabulary, view.nominal, add=False).rows(rows)
     scores = view.predictor.logits(read, view.blend, np.zeros(len(view.shift)))
     answers, chosen = decide(view.labels, scores + view.shift)
     soften(scores)

@@ -4,8 +4,8 @@ The commonest case, a pandas frame of numbers, goes direct: narwhals takes longe
 types than the model takes to predict its rows.
 """
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Collection, Hashable, Sequence
+from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -15,6 +15,9 @@ from river.utils import dataframe
 from stream_elm.network.arrays import Floats, Ints
 from stream_elm.schema.reader import Column, Reader
 from stream_elm.schema.vocabulary import Rows
+
+_CATEGORICAL = nw.Categorical, nw.Enum
+_COMPARABLE = frozenset({str, int, float, bool, type(None)})
 
 
 def read(native: Any, reader: Reader) -> Rows:
@@ -39,6 +42,45 @@ def _column(frame: nw.DataFrame[Any], name: str) -> Column:
         return Column(name, *factorise(cells))
     except TypeError:  # something unhashable, which the reader will name
         return Column(name, cells, np.arange(len(cells)))
+
+
+class Cells(NamedTuple):
+    """A column that is not all numbers: its distinct values, and each row's place among them."""
+
+    name: Hashable
+    distinct: list[Any]
+    places: Ints
+    categorical: bool
+
+
+def split(native: Any, named: Collection[Hashable]) -> tuple[list[Any], Floats, list[Cells]]:
+    """The names and values of the columns of plain numbers, and the other columns."""
+    if is_pandas_dataframe(native) and not named and native.columns.is_unique:
+        plain = len(native.columns) and all(
+            kind.kind in "biuf" for kind in set(native.dtypes.tolist())
+        )
+        if plain and (numbers := native.to_numpy()).dtype.kind in "biuf":
+            return native.columns.tolist(), numbers, []
+    frame = dataframe.into_frame(native)
+    schema = frame.schema
+    names = [
+        name
+        for name, dtype in schema.items()
+        if (dtype.is_numeric() or dtype == nw.Boolean) and name not in named
+    ]
+    numbers = dataframe.to_numpy(frame.select(names)) if names else np.zeros((len(frame), 0))
+    others = [
+        Cells(name, *_distinct(frame.get_column(name).to_list()), schema[name] in _CATEGORICAL)
+        for name in set(schema).difference(names)
+    ]
+    return names, numbers, others
+
+
+def _distinct(cells: list[Any]) -> tuple[list[Any], Ints]:
+    # Equal times in two zones are two hours of the day, and lists cannot be hashed.
+    if _COMPARABLE.issuperset(map(type, cells)):
+        return factorise(cells)
+    return cells, np.arange(len(cells))
 
 
 def to_list(series: Any) -> list[Any]:

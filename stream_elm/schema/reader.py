@@ -9,13 +9,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_elm.network.arrays import Floats, Ints
-from stream_elm.schema.values import read
+from stream_elm.schema import values as scalars
 from stream_elm.schema.vocabulary import Rows, Vocabulary
 
 Row = Mapping[Any, Any]
 # NumPy reads these just as `read` does, or raises.
 PLAIN = frozenset({float, int, bool, str, type(None), np.float64, np.float32, np.int64, np.bool_})
 NOT_NUMBERS = (ValueError, OverflowError)
+
+
+def read(name: Hashable, value: Any, nominal: bool) -> float | str:
+    meaning = scalars.read(name, value, nominal, timeless=True)
+    return meaning if isinstance(meaning, float | str) else math.nan
 
 
 class Column(NamedTuple):

@@ -33,6 +33,7 @@ class View:
     inputs: Mapping[str, Topic] = field(default_factory=dict)
     ends: Mapping[Partition, int] = field(default_factory=dict)
     seen_at: float = 0.0  # on the monotonic clock
+    outputs: Mapping[str, Topic] = field(default_factory=dict)
 
 
 class Watcher:
@@ -108,7 +109,9 @@ class Watcher:
         inputs = {name: topics[name] for name in self._inputs if name in topics}
         missing = [o for o in self._outputs if o.name not in topics and not o.create(admin)]
         problem = missing[0].complaint() if missing else None
-        return View(problem, True, not missing, inputs, offsets_at(admin, inputs, LATEST), started)
+        ends = offsets_at(admin, inputs, LATEST)
+        outputs = {o.name: topics[o.name] for o in self._outputs if o.name in topics}
+        return View(problem, True, not missing, inputs, ends, started, outputs)
 
     def _commit(self) -> None:
         wanted = self._wanted_commit

@@ -1,4 +1,4 @@
-"""Programs from outside Python, which `.ci/deploy` installs."""
+"""Programs from outside Python, which `.ci/run` installs."""
 
 import os
 import shutil
@@ -11,7 +11,7 @@ def tool(name):
     """The program's path. Without it a test skips, or under CI fails."""
     if path := shutil.which(name):
         return path
-    reason = f"{name} is not on PATH; .ci/deploy installs it"
+    reason = f"{name} is not on PATH; .ci/run installs it"
     if os.environ.get("STREAM_ELM_TEST_REQUIRE_TOOLS") == "1":
         pytest.fail(reason)
     pytest.skip(reason)

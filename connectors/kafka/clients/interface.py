@@ -114,8 +114,11 @@ class Admin(Protocol):
 
     def committed(self, group: str, partitions: Collection[Partition]) -> dict[Partition, int]: ...
 
-    def commit(self, group: str, offsets: Mapping[Partition, int]) -> None:
+    def commit(self, group: str, offsets: Mapping[Partition, int], note: str = "") -> None:
         """Commit from outside the group, which brokers allow only while it has no members."""
+
+    def note(self, group: str, partition: Partition) -> str:
+        """The text that was committed with the group's offset, if any."""
 
     def close(self) -> None: ...
 

@@ -260,17 +260,22 @@ class _Admin:
         with _translated():
             return _known(self._admin.list_group_offsets({group: asked})[group])
 
-    def commit(self, group: str, offsets: Mapping[Partition, int]) -> None:
+    def commit(self, group: str, offsets: Mapping[Partition, int], note: str = "") -> None:
         with _translated():
-            for error in self._admin.alter_group_offsets(group, _commits(offsets)).values():
+            for error in self._admin.alter_group_offsets(group, _commits(offsets, note)).values():
                 _check(error, f"group {group}")
+
+    def note(self, group: str, partition: Partition) -> str:
+        with _translated():
+            found = self._admin.list_group_offsets({group: [TopicPartition(*partition)]})[group]
+        return "".join(commit.metadata or "" for commit in found.values())
 
     def close(self) -> None:
         self._admin.close()
 
 
-def _commits(offsets: Mapping[Partition, int]) -> dict[TopicPartition, OffsetAndMetadata]:
-    return {TopicPartition(*p): OffsetAndMetadata(offset, "", -1) for p, offset in offsets.items()}
+def _commits(offsets: Mapping[Partition, int], note: str = "") -> dict[TopicPartition, Any]:
+    return {TopicPartition(*p): OffsetAndMetadata(at, note, -1) for p, at in offsets.items()}
 
 
 def _known(found: Mapping[TopicPartition, Any]) -> dict[Partition, int]:

@@ -4,7 +4,7 @@ from typing import Any
 
 from kafka.partitioner.default import DefaultPartitioner, murmur2
 
-from stream_elm.network.arrays import kernel
+from stream_elm.network.compiler import kernel
 
 _murmur2 = kernel(murmur2)
 _murmur2(b"")  # loads it now, and not in the middle of a send

@@ -228,15 +228,22 @@ class _Admin:
         return {name: entry.value for name, entry in found.items()}
 
     def committed(self, group: str, partitions: Collection[Partition]) -> dict[Partition, int]:
-        asked = ck.ConsumerGroupTopicPartitions(group, [TopicPartition(*p) for p in partitions])
-        return _known(self._ask("list_consumer_group_offsets", [asked])[group].topic_partitions)
+        return _known(self._commits(group, partitions))
 
-    def commit(self, group: str, offsets: Mapping[Partition, int]) -> None:
-        asked = ck.ConsumerGroupTopicPartitions(group, _listed(offsets))
+    def commit(self, group: str, offsets: Mapping[Partition, int], note: str = "") -> None:
+        asked = ck.ConsumerGroupTopicPartitions(group, _listed(offsets, note))
         _known(self._ask("alter_consumer_group_offsets", [asked])[group].topic_partitions)
+
+    def note(self, group: str, partition: Partition) -> str:
+        commits = self._commits(group, [partition])
+        return (commits[0].metadata or "") if _known(commits) else ""
 
     def close(self) -> None:
         self._admin = None
+
+    def _commits(self, group: str, partitions: Collection[Partition]) -> list[TopicPartition]:
+        asked = ck.ConsumerGroupTopicPartitions(group, [TopicPartition(*p) for p in partitions])
+        return list(self._ask("list_consumer_group_offsets", [asked])[group].topic_partitions)
 
     def _topic_id(self, name: str) -> str | None:
         if not self._has_controller:  # the library would wait for one
@@ -264,8 +271,8 @@ class _Admin:
             raise _fault(causes[-1] if causes else error.args[0]) from error
 
 
-def _listed(offsets: Mapping[Partition, int]) -> list[TopicPartition]:
-    return [TopicPartition(*partition, offset) for partition, offset in offsets.items()]
+def _listed(offsets: Mapping[Partition, int], note: str = "") -> list[TopicPartition]:
+    return [TopicPartition(*partition, offset, note) for partition, offset in offsets.items()]
 
 
 def _known(found: Iterable[TopicPartition]) -> dict[Partition, int]:

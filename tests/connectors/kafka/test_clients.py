@@ -117,12 +117,15 @@ def test_a_member_starts_from_the_offsets_committed_for_its_group(cluster, clien
         try:  # a new cluster takes a moment to set up its group coordinator
             with closing(client.admin()) as admin:
                 if offset:
-                    admin.commit(cluster.group, {partition: offset})
+                    admin.commit(cluster.group, {partition: offset}, "a note")
                 return admin.committed(cluster.group, [partition])
         except KafkaFault:
             return None
 
     assert wait_until(lambda: committed(3)) == {partition: 3}
+    with closing(client.admin()) as admin:
+        assert admin.note(cluster.group, partition) == "a note"
+        assert admin.note(f"{cluster.group}-other", partition) == ""
     with closing(client.member(cluster.group, topic)) as member:
         assert [message.offset for message in read(member, 2)] == [3, 4]
         assert member.partitions() == {partition}

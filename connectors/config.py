@@ -110,15 +110,27 @@ def pairs_setting(*declarations: str, **attributes: Any) -> Decorator:
     return setting(*declarations, multiple=True, type=PAIR, callback=merge, **attributes)
 
 
-def settings_group(name: str, kind: type[Any], *options: Decorator, prefix: str = "") -> Decorator:
-    """Add `options` to a command, which gets them as one dataclass in its argument `name`."""
+def settings_group(
+    name: str,
+    kind: type[Any],
+    *options: Decorator,
+    prefix: str = "",
+    derived: Callable[[], dict[str, Any]] = dict,
+) -> Decorator:
+    """Add `options` to a command, which gets them as one dataclass in its argument `name`.
+
+    `derived` gives the fields that follow from other settings.
+    """
 
     def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(command)
         def gather(*args: Any, **given: Any) -> Any:
             keys = {field.name: prefix + field.name for field in dataclasses.fields(kind)}
-            group = kind(**{field: given.pop(key) for field, key in keys.items() if key in given})
-            return command(*args, **given, **{name: group})
+            fields = derived()
+            for field in keys.keys() - fields.keys():
+                if keys[field] in given:
+                    fields[field] = given.pop(keys[field])
+            return command(*args, **given, **{name: kind(**fields)})
 
         decorated: Callable[..., Any] = gather
         for option in reversed(options):

@@ -16,6 +16,7 @@ from connectors.config import (
     settings_group,
 )
 from connectors.pipeline.settings import (
+    FORMATS,
     OBJECTIVES,
     AttributeSettings,
     DecodingSettings,
@@ -98,6 +99,12 @@ pipeline_options = settings_group(
     ),
 )
 
+
+def _given(name: str) -> Any:
+    """The value of a setting that belongs to another group."""
+    return click.get_current_context().params.get(name)
+
+
 attribute_options = settings_group(
     "attributes",
     AttributeSettings,
@@ -105,6 +112,7 @@ attribute_options = settings_group(
     names_setting("--ignore", metavar="PATTERNS", help="Leave out the attributes that match."),
     pairs_setting("--rename", metavar="OLD=NEW", help="Give an attribute another name."),
     names_setting("--missing", metavar="VALUES", help="Values that mean missing, such as -999."),
+    derived=lambda: {"scalars_only": True},
 )
 
 
@@ -114,9 +122,9 @@ def _format_options(topic: str, *more: Decorator) -> Decorator:
         TopicFormat,
         setting(
             f"--{topic}-format",
-            type=click.Choice(["json", "avro"]),
+            type=click.Choice(FORMATS),
             default=TopicFormat.format,
-            help="Avro is Confluent-framed, and needs --registry-url.",
+            help="Avro and Protobuf are Confluent-framed, and need --registry-url.",
         ),
         setting(f"--{topic}-payload", metavar="PATH", help="The payload inside an envelope."),
         setting(f"--{topic}-id-field", metavar="PATH", help="The id's field.  [default: id]"),
@@ -149,17 +157,23 @@ _labels_options = _format_options(
 _registry_options = settings_group(
     "registry",
     RegistrySettings,
-    setting("--registry-url", metavar="URL", help="The schema registry, for Avro."),
+    setting("--registry-url", metavar="URL", help="The schema registry, for Avro and Protobuf."),
     setting("--registry-user", help="User name for the registry's basic authentication."),
     setting("--registry-password-file", type=FILE, help="File that holds the user's password."),
     setting("--registry-token-file", type=FILE, help="File that holds a bearer token."),
     setting("--registry-ca-file", type=FILE, help="Certificate authorities to trust (PEM)."),
     setting("--registry-cert-file", type=FILE, help="Client certificate and its key (PEM)."),
+    pairs_setting(
+        "--registry-header",
+        help="An HTTP header for the registry, such as target-sr-cluster=lsrc-123.",
+    ),
     prefix="registry_",
 )
 
 
 def decoding_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """Both topics' formats, the attribute rules and the registry, as the argument `decoding`."""
-    command = settings_group("decoding", DecodingSettings)(command)
+    command = settings_group(
+        "decoding", DecodingSettings, derived=lambda: {"entity_field": _given("entity_field")}
+    )(command)
     return _events_options(_labels_options(attribute_options(_registry_options(command))))

@@ -9,6 +9,7 @@ from connectors.errors import UserError
 Class = bool | int | float | str
 
 OBJECTIVES = ("balanced", "accuracy", "f1")
+FORMATS = ("json", "avro", "protobuf")
 
 
 @dataclass(frozen=True)
@@ -30,17 +31,12 @@ class ModelSettings:
         if self.cut is not None and self.max_alert_rate is not None:
             raise UserError("--cut and --max-alert-rate each set the operating point: give one")
         share = self.max_alert_rate if self.cut is None else self.cut
-        fixed = share is not None
         if share is not None and not 0 < share < 1:
             raise UserError(f"--cut and --max-alert-rate lie between 0 and 1, unlike {share}")
-        if fixed and self.positive_class is None:
+        if share is not None and self.positive_class is None:
             raise UserError("--cut and --max-alert-rate need --positive-class")
         if self.classifier_args and not self.classifier:
             raise UserError("--classifier-arg needs --classifier")
-        if self.classifier and (fixed or self.objective != "balanced"):
-            raise UserError(
-                "--objective, --cut and --max-alert-rate apply to Star-ELM, not to --classifier"
-            )
 
 
 @dataclass(frozen=True)
@@ -62,6 +58,7 @@ class AttributeSettings:
     ignore: tuple[str, ...] = ()
     rename: Mapping[str, str] = field(default_factory=dict)
     missing: tuple[str, ...] = ()
+    scalars_only: bool = False  # for River's classifiers: no lists, and values as on the wire
 
 
 @dataclass(frozen=True)
@@ -86,6 +83,7 @@ class RegistrySettings:
     token_file: Path | None = None
     ca_file: Path | None = None
     cert_file: Path | None = None
+    header: Mapping[str, str] = field(default_factory=dict, repr=False)
 
 
 @dataclass(frozen=True)
@@ -94,3 +92,4 @@ class DecodingSettings:
     labels_format: TopicFormat = field(default_factory=TopicFormat)
     attributes: AttributeSettings = field(default_factory=AttributeSettings)
     registry: RegistrySettings = field(default_factory=RegistrySettings)
+    entity_field: str | None = None

@@ -41,7 +41,7 @@ def test_the_flags_defaults_are_the_settings_defaults(read):
     given = read()
     assert given["model"] == ModelSettings()
     assert given["pipeline"] == PipelineSettings()
-    assert given["decoding"] == DecodingSettings()
+    assert given["decoding"] == DecodingSettings(attributes=given["decoding"].attributes)
 
 
 def test_flags_beat_variables_which_beat_the_file(read):

@@ -2,35 +2,37 @@
 
 import fnmatch
 import functools
-import logging
 import re
 from collections.abc import Iterable
+from datetime import date
 from decimal import Decimal
 from typing import Any
 
 from connectors.errors import printable
 from connectors.pipeline.classes import class_key
 from connectors.pipeline.counts import Counts
+from connectors.pipeline.decoding.logical import Ticks
+from connectors.pipeline.decoding.unreadable import UnreadableFields
 from connectors.pipeline.records import Row, Unreadable
 from connectors.pipeline.settings import AttributeSettings
-
-log = logging.getLogger(__name__)
+from stream_elm.serving import Timestamp
 
 MAX_ATTRIBUTES = 10_000  # twice the widest sparse stream that the learner is sized for
 MAX_NAME_LENGTH = 512  # flattening repeats a parent's name in each of its children's
 
 _SCALARS = frozenset({float, int, str, bool, type(None)})
-_WARNINGS = 20  # distinct unusable fields to name in the log
+_ITEMS = _SCALARS | {Decimal}
 
 
 class AttributeRules:
     """Flattens, selects and renames attributes, and blanks the values that mean missing."""
 
     def __init__(self, settings: AttributeSettings, counts: Counts | None = None) -> None:
-        self._counts = counts or Counts()
+        self.unreadable = UnreadableFields(counts or Counts())
         self._include = _matcher(settings.include)
         self._ignore = _matcher(settings.ignore)
         self._rename = settings.rename
+        self._scalars_only = settings.scalars_only
         self._missing = {
             spelling
             for text in settings.missing
@@ -38,8 +40,8 @@ class AttributeRules:
             if not isinstance(spelling, bool)
         }
         self._selective = bool(settings.include or settings.ignore or settings.rename)
+        self.changes_flat_rows = self._selective or bool(self._missing)
         self._name = functools.lru_cache(2 * MAX_ATTRIBUTES)(self._decide)
-        self._warned: set[str] = set()
 
     def apply(self, payload: dict[str, Any]) -> Row:
         """The payload's row. A payload that is one already is returned, not copied."""
@@ -51,29 +53,55 @@ class AttributeRules:
             if len("".join(row)) > MAX_NAME_LENGTH:  # twice as quick as measuring each
                 _check_name(max(row, key=len))
         if len(row) > MAX_ATTRIBUTES:
-            raise Unreadable("too_many_attributes", f"more than {MAX_ATTRIBUTES:,} attributes")
-        if self._missing and not self._missing.isdisjoint(row.values()):
-            return {
-                name: None if value in self._missing and not isinstance(value, bool) else value
-                for name, value in row.items()
-            }
+            raise _too_many()
+        cells = row.values()
+        if self._missing and (list in map(type, cells) or not self._missing.isdisjoint(cells)):
+            return {name: self._blanked(value) for name, value in row.items()}
         return row
 
+    def _blanked(self, value: Any) -> Any:
+        if type(value) is list:
+            return list(map(self._blanked, value))
+        return None if value in self._missing and type(value) is not bool else value
+
     def _flatten(self, payload: dict[str, Any], prefix: str, row: Row) -> None:
+        if len(row) > MAX_ATTRIBUTES:
+            raise _too_many()
         for key, value in payload.items():
-            if len(row) > MAX_ATTRIBUTES:
-                return
-            path = prefix + key
-            if type(value) is dict:
+            path, kind = prefix + key, type(value)
+            if kind is dict:
                 self._flatten(value, f"{_check_name(path)}.", row)
             elif (name := self._name(path)) is None:
                 continue
-            elif type(value) in _SCALARS:
+            elif kind in _SCALARS:
                 row[name] = value
-            elif isinstance(value, Decimal):
-                row[name] = float(value)
             else:
-                self.drop(path, f"a value of type {type(value).__name__} is no attribute")
+                try:
+                    row[name] = self._converted(value)
+                except TypeError as error:
+                    self.unreadable.drop(path, value, f"{error}; --ignore leaves it out quietly")
+
+    def _converted(self, value: Any) -> Any:
+        if type(value) is Decimal:
+            return float(value)
+        if type(value) is Ticks:
+            if self._scalars_only:
+                return int(value)
+            moment = value.moment()
+            return moment and Timestamp(value, moment)
+        if type(value) is bytes:
+            raise TypeError("bytes are no attribute")
+        if self._scalars_only:
+            raise TypeError(f"a River classifier takes no {type(value).__name__}")
+        if type(value) is list:
+            kinds = set(map(type, value))
+            if not kinds <= _ITEMS:
+                raise TypeError("a list must hold text or numbers")
+            if Decimal in kinds:
+                return [float(item) if type(item) is Decimal else item for item in value]
+        elif not isinstance(value, date | Timestamp):
+            raise TypeError(f"a value of type {type(value).__name__} is no attribute")
+        return value
 
     def _decide(self, path: str) -> str | None:
         """The name under which a field reaches the model, if it does."""
@@ -84,12 +112,9 @@ class AttributeRules:
             return None
         return self._rename.get(path, path)
 
-    def drop(self, path: str, why: str) -> None:
-        """Count a field that cannot be used, while the rest of its event is served."""
-        self._counts.dropped_fields += 1
-        if path not in self._warned and len(self._warned) < _WARNINGS:
-            self._warned.add(path)
-            log.warning("dropping the field '%s': %s", printable(path), why)
+
+def _too_many() -> Unreadable:
+    return Unreadable("too_many_attributes", f"more than {MAX_ATTRIBUTES:,} attributes")
 
 
 def _check_name(path: str) -> str:

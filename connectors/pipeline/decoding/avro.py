@@ -1,80 +1,84 @@
-"""Confluent-framed Avro: a zero byte, a big-endian 32-bit schema id, then the record."""
+"""Avro records to plain values, by way of fastavro."""
 
+import functools
 import io
 import json
-import time
 from typing import Any
 
 import fastavro
+from fastavro.read import LOGICAL_READERS
 
-from connectors.errors import printable
-from connectors.pipeline.decoding.parsing import MAX_DEPTH, check_size
-from connectors.pipeline.decoding.registry import Reference, Registered, Registry
+from connectors.pipeline.decoding import logical
+from connectors.pipeline.decoding.parsing import MAX_DEPTH
+from connectors.pipeline.decoding.schemas import Format, Read, Sources
 from connectors.pipeline.records import Unreadable
 
-_HEADER = 5
-_REFUSAL_SECONDS = 60  # spares the registry, yet notices a schema that is registered late
-_MAX_REFUSALS = 1000  # foreign bytes can spell any schema id
+# fastavro's own readers refuse a whole record for one date past 9999, and do not know Connect's
+# names. Ours have their own logical type, so other users of fastavro in the process are unaffected.
+_OURS = "stream-elm"
 
 
-class AvroParser:
-    def __init__(self, registry: Registry) -> None:
-        self._registry = registry
-        self._schemas: dict[int, Any] = {}
-        self._refusals: dict[int, tuple[float, str, str]] = {}
-
-    def parse(self, data: bytes) -> Any:
-        check_size(data)
-        if len(data) < _HEADER or data[0] != 0:
-            raise Unreadable("bad_avro", "no Confluent frame: expected a zero byte and a schema id")
-        schema_id = int.from_bytes(data[1:_HEADER])
-        schema = self._schemas.get(schema_id) or self._look_up(schema_id)
-        body = io.BytesIO(data[_HEADER:])
-        try:
-            value = fastavro.schemaless_reader(body, schema)
-        except Exception as error:  # fastavro raises whatever the wrong bytes happen to cause
-            detail = f"does not fit schema {schema_id}: {printable(repr(error))}"
-            raise Unreadable("bad_avro", detail) from None
-        if body.read(1):
-            raise Unreadable("bad_avro", f"longer than a record of schema {schema_id}")
-        return value
-
-    def _look_up(self, schema_id: int) -> Any:
-        until, reason, detail = self._refusals.get(schema_id, (0.0, "", ""))
-        if time.monotonic() < until:
-            raise Unreadable(reason, detail)
-        try:
-            named: dict[str, Any] = {}
-            schema = self._compile(self._registry.by_id(schema_id), named, set())
-            _check_bounded(schema, named, 0, {})
-        except Unreadable as error:
-            if len(self._refusals) >= _MAX_REFUSALS:
-                self._refusals.clear()
-            detail = f"schema {schema_id} {error}"
-            self._refusals[schema_id] = (time.monotonic() + _REFUSAL_SECONDS, error.reason, detail)
-            raise Unreadable(error.reason, detail) from None
-        self._schemas[schema_id] = schema
-        return schema
-
-    def _compile(self, found: Registered | None, named: dict[str, Any], met: set[Reference]) -> Any:
-        if found is None:
-            raise Unreadable("unknown_schema", f"is not in the registry at {self._registry.url}")
-        if found.schema_type != "AVRO":
-            raise Unreadable("bad_avro", f"is {printable(found.schema_type)}, not Avro")
-        for reference in found.references or ():
-            if reference not in met:
-                met.add(reference)
-                self._compile(self._registry.by_reference(reference), named, met)
-        try:
-            return fastavro.parse_schema(json.loads(found.schema, object_hook=_plain), named)
-        except Exception as error:
-            raise Unreadable("bad_avro", f"is not valid: {printable(repr(error))}") from None
+def _read_time(count: int, schema: dict[str, Any], _: Any) -> Any:
+    return logical.ticks(count, schema[_OURS])
 
 
-def _plain(node: dict[str, Any]) -> dict[str, Any]:
-    """Dates and times stay the numbers that they are on the wire, which a model can use."""
-    if node.get("logicalType") != "decimal":
-        node.pop("logicalType", None)
+def _read_decimal(unscaled: bytes, schema: dict[str, Any], _: Any) -> Any:
+    return logical.decimal(unscaled, schema.get("scale", 0))
+
+
+def _read_variable_decimal(record: dict[str, Any], *_: Any) -> Any:
+    return logical.decimal(record.get("value"), record.get("scale"))
+
+
+LOGICAL_READERS.update(
+    {
+        f"int-{_OURS}": _read_time,
+        f"long-{_OURS}": _read_time,
+        f"bytes-{_OURS}": _read_decimal,
+        f"fixed-{_OURS}": _read_decimal,
+        f"record-{_OURS}": _read_variable_decimal,
+    }
+)
+
+
+def avro_format(as_on_the_wire: bool) -> Format:
+    """`as_on_the_wire` leaves a VariableScaleDecimal the record that it is."""
+    return Format("AVRO", "bad_avro", functools.partial(_compile, as_on_the_wire))
+
+
+def _compile(as_on_the_wire: bool, sources: Sources) -> Read:
+    named: dict[str, Any] = {}
+    adapt = functools.partial(_adapted, as_on_the_wire)
+    *references, own = (json.loads(text, object_hook=adapt) for _, text in sources)
+    for reference in references:
+        fastavro.parse_schema(reference, named)
+    # Only a record keeps the types that it refers to, and a topic's schema may be a union of them.
+    root = {"type": "record", "name": _OURS, "fields": [{"name": "value", "type": own}]}
+    schema = fastavro.parse_schema(root, named)
+    _check_bounded(schema, named, -1, {})
+
+    def read(body: bytes) -> Any:
+        stream = io.BytesIO(body)
+        record: Any = fastavro.schemaless_reader(stream, schema)
+        if stream.read(1):
+            raise ValueError("bytes are left after the record")
+        return record["value"]
+
+    return read
+
+
+def _adapted(as_on_the_wire: bool, node: dict[str, Any]) -> dict[str, Any]:
+    # A writer's defaults are never used, and the registry takes some that do not fit their type.
+    node.pop("default", None)
+    kind, meaning = node.get("type"), str(node.pop("logicalType", ""))
+    name = str(node.get("connect.name") or f"{node.get('namespace')}.{node.get('name')}")
+    unit = logical.TIME_UNITS.get(meaning) or logical.TIME_UNITS.get(name)
+    if (
+        (kind in ("int", "long") and unit)
+        or (kind in ("bytes", "fixed") and meaning == "decimal")
+        or (kind == "record" and name == logical.VARIABLE_DECIMAL and not as_on_the_wire)
+    ):
+        node |= {"logicalType": _OURS, _OURS: unit}
     return node
 
 

@@ -1,34 +1,48 @@
 """From raw messages to events and labels. A message that cannot be read costs only itself."""
 
 import functools
+import logging
 from collections.abc import Callable, Iterable
-from decimal import Decimal
 from typing import Any, TypeVar
 
-from connectors.errors import printable
-from connectors.pipeline.classes import read_label
+from connectors.errors import import_extra, printable
+from connectors.notices import Notices
+from connectors.pipeline.classes import class_name, read_label
 from connectors.pipeline.counts import Counts
+from connectors.pipeline.decoding import connect, fast
 from connectors.pipeline.decoding.attributes import AttributeRules
-from connectors.pipeline.decoding.layout import ABSENT, Layout, Skip, look_up
-from connectors.pipeline.decoding.parsing import parse_json
+from connectors.pipeline.decoding.frames import Headers, parse_framed_json
+from connectors.pipeline.decoding.ids import MAX_ID_LENGTH
+from connectors.pipeline.decoding.layout import ABSENT, Layout, Parse, Skip, look_up
+from connectors.pipeline.decoding.logical import plain_number
 from connectors.pipeline.records import Event, Label, Message, Rejected, Unreadable
 from connectors.pipeline.settings import DecodingSettings, RegistrySettings, TopicFormat
 from stream_elm.serving import MAX_WEIGHT
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
 
 class Decoder:
+    """For one thread. Instances share nothing, so give each thread or executor its own."""
+
     def __init__(self, settings: DecodingSettings, counts: Counts) -> None:
         self._counts = counts
         self._rules = AttributeRules(settings.attributes, counts)
-        avro = functools.cache(lambda: _avro_parser(settings.registry))
+        self._entity_field = settings.entity_field
+        self._notices = Notices(log)
+        events, labels = settings.events_format, settings.labels_format
+        as_on_the_wire = settings.attributes.scalars_only
+        self._events = Layout(events, _parser(events, settings.registry, as_on_the_wire))
+        self._labels = Layout(labels, _parser(labels, settings.registry, False))
+        self._fast_events = fast.suits(events) and not self._entity_field
+        self._fast_labels = fast.suits(labels)
 
-        def layout(topic: TopicFormat) -> Layout:
-            return Layout(topic, avro() if topic.format == "avro" else parse_json)
-
-        self._events = layout(settings.events_format)
-        self._labels = layout(settings.labels_format)
+    @property
+    def unreadable(self) -> dict[str, int]:
+        """By attribute, the values that were dropped or that look like decimals in base64."""
+        return self._rules.unreadable.named
 
     def decode(
         self, events: Iterable[Message], labels: Iterable[Message] = ()
@@ -39,13 +53,24 @@ class Decoder:
         """
         rejected: list[Rejected] = []
         skipped: list[str] = []
-        dropped_before = self._counts.dropped_fields
+        event = functools.partial(_attempt, self._event, rejected, skipped)
+        label = functools.partial(_attempt, self._label, rejected, skipped)
+        before = self._counts.dropped_fields, dict(self.unreadable)
         try:
-            good_events = _each(events, self._event, rejected, skipped)
-            good_labels = _each(labels, self._label, rejected, skipped)
+            good_events: list[Event] = (
+                fast.read_events(events, self._events.settings, self._rules, event)
+                if self._fast_events
+                else list(filter(None, map(event, events)))
+            )
+            good_labels: list[Label] = (
+                fast.read_labels(labels, self._labels.settings, label)
+                if self._fast_labels
+                else list(filter(None, map(label, labels)))
+            )
         except BaseException:
-            self._counts.dropped_fields = dropped_before
+            self._counts.dropped_fields, self._rules.unreadable.named = before
             raise
+        self._rules.unreadable.watch(good_events)
         for rejection in rejected:
             self._counts.rejected[rejection.reason] += 1
         for reason in skipped:
@@ -53,64 +78,92 @@ class Decoder:
         return good_events, good_labels, rejected
 
     def _event(self, message: Message) -> Event:
-        event_id, payload, inline = self._events.unwrap(message.key, message.value)
+        event_id, inline, payload, whole = self._events.unwrap(message)
         if type(payload) is not dict:
             detail = f"an event is an object of attributes, not {printable(payload, 40)}"
             raise Unreadable("not_an_object", detail)
+        if len(payload) == 2 and connect.is_envelope(payload):
+            self._notices.warn(
+                "envelope",
+                "the events are in Kafka Connect's envelope, whose schema is no attribute: "
+                "set --events-payload to payload, or for Debezium to payload.after",
+            )
         event = Event(event_id, self._rules.apply(payload), message.timestamp, None, message)
+        if self._entity_field:
+            event.entity = _read_entity(payload, whole, self._entity_field)
         if inline is not ABSENT:
             try:
-                event.label = read_label(inline)
-            except Unreadable as error:
-                self._rules.drop(self._events.settings.label_field or "label", str(error))
+                event.label = read_label(plain_number(inline))
+            except Unreadable:
+                why = "a label is short text, a boolean or a 64-bit number"
+                self._rules.unreadable.drop(
+                    self._events.settings.label_field or "label", inline, why
+                )
         return event
 
     def _label(self, message: Message) -> Label:
         settings = self._labels.settings
-        label_id, payload, value = self._labels.unwrap(message.key, message.value)
+        label_id, value, payload, _ = self._labels.unwrap(message)
         if settings.constant is not None:
             value = settings.constant
         elif value is ABSENT:
             if type(payload) is dict:
                 raise Unreadable("bad_label", f"no field '{settings.label_field or 'label'}'")
             value = payload
-        label = read_label(value)
+        label = read_label(plain_number(value))
         if label is None:
             raise Skip("null_label")
         if label_id is None:
             raise Unreadable("bad_id", f"no key and no field '{settings.id_field or 'id'}'")
         weight = look_up(payload, settings.weight_field) if settings.weight_field else None
-        weight = 1.0 if weight is ABSENT or weight is None else _read_weight(weight)
+        weight = 1.0 if weight is ABSENT or weight is None else _read_weight(plain_number(weight))
         return Label(label_id, label, message.timestamp, weight, message)
 
 
-def _each(
-    messages: Iterable[Message],
-    read: Callable[[Message], T],
-    rejected: list[Rejected],
-    skipped: list[str],
-) -> list[T]:
-    records = []
-    for message in messages:
-        try:
-            records.append(read(message))
-        except Unreadable as error:
-            rejected.append(Rejected(message, error.reason, str(error)))
-        except Skip as skip:
-            skipped.append(skip.args[0])
-    return records
+def _attempt(
+    read: Callable[[Message], T], rejected: list[Rejected], skipped: list[str], message: Message
+) -> T | None:
+    try:
+        return read(message)
+    except Unreadable as error:
+        rejected.append(Rejected(message, error.reason, str(error)))
+    except Skip as skip:
+        skipped.append(skip.args[0])
+    return None
 
 
 def _read_weight(value: Any) -> float:
-    if type(value) in (int, float, Decimal) and 0 <= value <= MAX_WEIGHT:
+    if type(value) in (int, float) and 0 <= value <= MAX_WEIGHT:
         return float(value)
     detail = f"a weight is a number from 0 to {MAX_WEIGHT:,.0f}, not {printable(repr(value), 40)}"
     raise Unreadable("bad_weight", detail)
 
 
-def _avro_parser(settings: RegistrySettings) -> Callable[[bytes], Any]:
-    # Imported here so that JSON topics pay for neither fastavro nor TLS.
-    from connectors.pipeline.decoding.avro import AvroParser
-    from connectors.pipeline.decoding.registry import Registry
+def _read_entity(payload: Any, whole: Any, path: str) -> str | None:
+    found = look_up(payload, path)
+    found = plain_number(look_up(whole, path) if found is ABSENT else found)
+    return class_name(found)[:MAX_ID_LENGTH] if isinstance(found, str | int | float) else None
 
-    return AvroParser(Registry(settings)).parse
+
+def _parser(topic: TopicFormat, registry: RegistrySettings, as_on_the_wire: bool) -> Parse:
+    if topic.format == "json":
+        return parse_framed_json if as_on_the_wire else _parse_json
+    # Imported here so that JSON topics pay for neither the libraries nor TLS.
+    from connectors.pipeline.decoding.registry import Registry
+    from connectors.pipeline.decoding.schemas import SchemaParser
+
+    if topic.format == "avro":
+        from connectors.pipeline.decoding.avro import avro_format
+
+        return SchemaParser(Registry(registry), avro_format(as_on_the_wire))
+    import_extra("google.protobuf", "protobuf")
+    from connectors.pipeline.decoding.protobuf import PROTOBUF
+
+    return SchemaParser(Registry(registry), PROTOBUF)
+
+
+def _parse_json(value: bytes, headers: Headers) -> Any:
+    whole = parse_framed_json(value)
+    if connect.is_envelope(whole):
+        whole["payload"] = connect.explained(whole["payload"], whole["schema"])
+    return whole

@@ -38,12 +38,12 @@ def parse_json(data: bytes) -> Any:
         raise Unreadable("bad_utf8", printable(error)) from None
     except ValueError as error:
         raise Unreadable("bad_json", printable(error)) from None
-    if data.find(b"{", 1) > 0 or data.find(b"[") >= 0:
-        _check_depth(value)
+    if data.count(b"{") + data.count(b"[") > MAX_DEPTH:
+        check_depth(value)
     return value
 
 
-def _check_depth(value: Any) -> None:
+def check_depth(value: Any) -> None:
     level = [value] if isinstance(value, dict | list) else []
     for _ in range(MAX_DEPTH):
         level = [

@@ -2,9 +2,11 @@
 
 import base64
 import http.client
+import re
 import ssl
 import urllib.error
 import urllib.request
+import uuid
 from urllib.parse import quote, unquote, urlsplit
 
 import msgspec
@@ -14,6 +16,9 @@ from connectors.errors import UserError, printable
 from connectors.pipeline.settings import RegistrySettings
 
 _TIMEOUT = 5.0  # seconds; short enough that the loop still notices a signal
+_MAX_ANSWER_BYTES = 16 << 20  # the registry keeps a schema in one Kafka record
+_MAX_ID = 2**31 - 1  # past it, the registry finds no route, and its 404 would look like a proxy's
+_HEADER = re.compile(r"[\w-]+: [ -~]*", re.ASCII)
 
 
 class RegistryUnavailable(UserError):
@@ -23,12 +28,21 @@ class RegistryUnavailable(UserError):
 class Reference(msgspec.Struct, frozen=True):
     subject: str
     version: int
+    name: str = ""
 
 
 class Registered(msgspec.Struct, rename="camel"):
     schema: str
     schema_type: str = "AVRO"
     references: list[Reference] | None = None
+
+
+class _Refusal(msgspec.Struct):
+    error_code: int
+
+
+class _NoRoute(RegistryUnavailable):
+    """A 404 that is not about a schema: a proxy's, or the registry's for a path that it lacks."""
 
 
 class Registry:
@@ -40,19 +54,36 @@ class Registry:
         except ValueError:
             valid = False
         if not valid:
-            raise UserError("Avro needs --registry-url, such as https://registry.example.com:8081")
+            raise UserError(
+                "Avro and Protobuf need --registry-url, such as https://registry.example.com:8081"
+            )
+        if not all(_HEADER.fullmatch(f"{name}: {text}") for name, text in settings.header.items()):
+            raise UserError("--registry-header takes a header's name, and one line of ASCII")
         if settings.password_file and not (settings.user or parts.username):
             raise UserError("--registry-password-file needs --registry-user")
         self.url = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
         self._tls = _tls_context(settings) if parts.scheme == "https" else None
         self._authorization()  # an unreadable secret should stop the start, not the first message
 
-    def by_id(self, schema_id: int) -> Registered | None:
-        return self._get(f"/schemas/ids/{schema_id}")
+    def schema(self, address: int | uuid.UUID | Reference, kind: str) -> Registered | None:
+        """The schema, or None if the registry says that there is none.
 
-    def by_reference(self, reference: Reference) -> Registered | None:
-        subject = quote(reference.subject, safe="")
-        return self._get(f"/subjects/{subject}/versions/{reference.version}")
+        Protobuf is asked for as a descriptor, which needs no compiler.
+        """
+        serialized = kind == "PROTOBUF"
+        if isinstance(
+            address, Reference
+        ):  # a version that is soft-deleted can still be referred to
+            path = f"/subjects/{quote(address.subject, safe='')}/versions/{address.version}"
+            return self._get(f"{path}?deleted=true" + "&format=serialized" * serialized)
+        query = "?format=serialized" * serialized
+        if isinstance(address, int):
+            return self._get(f"/schemas/ids/{address}{query}") if address <= _MAX_ID else None
+        try:
+            return self._get(f"/schemas/guids/{address}{query}")
+        except _NoRoute:  # if the registry is there, it is older than GUIDs, and never will know it
+            self._get(f"/schemas/ids/{_MAX_ID}")
+            return None
 
     def _authorization(self) -> str | None:
         """Secrets are read for each request, so that a rotated one needs no restart."""
@@ -70,24 +101,45 @@ class Registry:
         return "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()
 
     def _get(self, path: str) -> Registered | None:
-        """The schema at `path`, or None if the registry says that there is none."""
         request = urllib.request.Request(self.url + path)
+        for name, text in self._settings.header.items():
+            request.add_unredirected_header(name, text)
         if authorization := self._authorization():
             request.add_unredirected_header("Authorization", authorization)
+        registry = f"the schema registry at {self.url}"
         try:
-            with urllib.request.urlopen(request, timeout=_TIMEOUT, context=self._tls) as response:
-                return msgspec.json.decode(response.read(), type=Registered)
-        except urllib.error.HTTPError as error:
-            error.close()
-            if error.code == 404:
-                return None
-            refused = "; check its credentials" if error.code in (401, 403) else ""
-            problem = f"answered with HTTP {error.code}{refused}"
+            status, body = self._exchange(request)
+            if status == 200:
+                return msgspec.json.decode(body, type=Registered)
         except (OSError, http.client.HTTPException) as error:
-            problem = f"cannot be reached: {printable(getattr(error, 'reason', error))}"
-        except (msgspec.DecodeError, UnicodeError):
+            cause = printable(getattr(error, "reason", error))
+            raise RegistryUnavailable(f"{registry} cannot be reached: {cause}") from None
+        except (msgspec.DecodeError, UnicodeError, RecursionError):
             problem = "answered with something that is not a schema"
-        raise RegistryUnavailable(f"the schema registry at {self.url} {problem}")
+            raise RegistryUnavailable(f"{registry} {problem}") from None
+        if status in (404, 422) and _is_verdict(status, body):
+            return None
+        problem = f"{registry} answered with HTTP {status}"
+        if status == 404:
+            raise _NoRoute(f"{problem}, but not about a schema; check --registry-url and any proxy")
+        advice = "; check its credentials and --registry-header" if status in (401, 403) else ""
+        raise RegistryUnavailable(problem + advice)
+
+    def _exchange(self, request: urllib.request.Request) -> tuple[int, bytes]:
+        try:
+            response = urllib.request.urlopen(request, timeout=_TIMEOUT, context=self._tls)
+        except urllib.error.HTTPError as error:
+            response = error
+        with response:
+            return response.status, response.read(_MAX_ANSWER_BYTES)
+
+
+def _is_verdict(status: int, body: bytes) -> bool:
+    """The registry's own codes add two digits to the status: 40403 is "schema not found"."""
+    try:
+        return msgspec.json.decode(body, type=_Refusal).error_code // 100 == status
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        return False
 
 
 def _tls_context(settings: RegistrySettings) -> ssl.SSLContext:

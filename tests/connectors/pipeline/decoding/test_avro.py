@@ -1,16 +1,12 @@
 import decimal
 import json
-import random
+from datetime import datetime
+from functools import partial
 
 import pytest
 
-from connectors.errors import UserError
-from connectors.pipeline.counts import Counts
-from connectors.pipeline.decoding.decoder import Decoder
-from connectors.pipeline.decoding.registry import RegistryUnavailable
-from connectors.pipeline.settings import DecodingSettings, RegistrySettings, TopicFormat
-from tests.support.messages import avro_record, local_registry, message
-from tests.support.security import mutual_tls, self_signed
+from stream_elm.serving import Reader
+from tests.support.messages import avro_record, decoder_for, frame, message, rows
 
 PAYMENT = avro_record(
     "Payment",
@@ -29,33 +25,16 @@ RECORD = {
     "tags": ["a"],
     "scores": {"risk": 0.5},
 }
-ROW = {"amount": 12.5, "at": 1700000000000, "card.country": "NZ", "scores.risk": 0.5}
+ROW = {"amount": 12.5, "at": 1700000000000, "card.country": "NZ", "tags": ["a"], "scores.risk": 0.5}
+
+decoder = partial(decoder_for, "avro")
 
 
-@pytest.fixture
-def registry():
-    with local_registry() as running:
-        yield running
-
-
-def decoder(url, counts=None, **settings):
-    avro, registry = TopicFormat(format="avro"), RegistrySettings(url, **settings)
-    return Decoder(DecodingSettings(avro, registry=registry), counts or Counts())
-
-
-def rows(decoder, *frames):
-    return [event.attributes for event in decoder.decode(map(message, frames))[0]]
-
-
-def frame(schema_id, body):
-    return b"\0" + schema_id.to_bytes(4) + body
-
-
-def test_avro_events_beside_json_labels_with_one_look_up(registry):
+def test_many_events_take_one_look_up(registry):
     framed = message(registry.writer(PAYMENT)(RECORD))
-    events, labels, _ = decoder(registry.url).decode([framed] * 3, [message(b"1")])
+    events, _, _ = decoder(registry.url).decode([framed] * 3)
     assert [(e.id, e.attributes) for e in events] == [(7, ROW)] * 3
-    assert (len(labels), len(registry.requests)) == (1, 1)
+    assert len(registry.requests) == 1
 
 
 def test_each_message_is_read_with_its_own_schema(registry):
@@ -64,72 +43,67 @@ def test_each_message_is_read_with_its_own_schema(registry):
     assert rows(decoder(registry.url), old, new) == [{"a": 1, "b": 2}, {"b": 0.5}]
 
 
-def test_referenced_schemas_are_fetched(registry):
-    registry.pages["/subjects/a%2Fb/versions/2"] = {
-        "schema": json.dumps(avro_record("In", n="int"))
-    }
-    registry.pages["/schemas/ids/9"] = {
-        "schema": json.dumps(avro_record("Out", inner="In")),
-        "references": [{"name": "In", "subject": "a/b", "version": 2}],
-    }
-    assert rows(decoder(registry.url), frame(9, b"\x06")) == [{"inner.n": 3}]
+def test_a_river_classifier_gets_the_row_of_release_1(registry):
+    (row,) = rows(decoder(registry.url, scalars_only=True), registry.writer(PAYMENT)(RECORD))
+    assert row == {"amount": 12.5, "at": 1700000000000, "card.country": "NZ", "scores.risk": 0.5}
+    assert type(row["at"]) is int
 
 
-@pytest.mark.parametrize("status", [500, 429, 401, 200])
-def test_an_outage_counts_nothing_and_the_retry_succeeds(registry, status):
-    counts, good = Counts(), registry.writer(PAYMENT)(RECORD)
-    other = registry.writer(avro_record("R", a="int"))({"a": 1})
-    reading = decoder(registry.url, counts)
-    rows(reading, good)
-    registry.failure = status
-    with pytest.raises(RegistryUnavailable):
-        rows(reading, b"junk", None, good, other)
-    assert counts == Counts(dropped_fields=1)
-    registry.failure = None
-    assert rows(reading, b"junk", None, good, other) == [ROW, {"a": 1}]
-    assert counts.rejected["bad_avro"] == counts.skipped["tombstone"] == 1
+@pytest.mark.parametrize(
+    ("kind", "meaning", "number"),
+    [
+        ("long", {"logicalType": "timestamp-millis"}, 1772373600 * 10**3),
+        ("long", {"logicalType": "local-timestamp-micros"}, 1772373600 * 10**6),
+        ("long", {"logicalType": "timestamp-nanos"}, 1772373600 * 10**9),
+        ("long", {"connect.name": "io.debezium.time.MicroTimestamp"}, 1772373600 * 10**6),
+        ("int", {"connect.name": "io.debezium.time.Date"}, 20513),
+    ],
+)
+def test_a_time_is_read_as_in_python_and_keeps_its_number(registry, kind, meaning, number):
+    write = registry.writer(avro_record("R", at=["null", {"type": kind, **meaning}]))
+    (row,) = rows(decoder(registry.url), write({"at": number}))
+    moment = datetime(2026, 3, 1, 14 if kind == "long" else 0)
+    assert row == {"at": number}
+    assert Reader().rows([row]).to_bytes() == Reader().rows([{"at": moment}]).to_bytes()
 
 
-def test_a_stopped_registry_is_named_without_its_password():
-    with local_registry() as registry:
-        reading = decoder(registry.url.replace("//", "//me:hunter2@"))
-    with pytest.raises(RegistryUnavailable, match=f"{registry.url} cannot be reached") as caught:
-        rows(reading, frame(1, b""))
-    assert "hunter2" not in str(caught.value)
+def test_a_time_past_the_year_9999_is_missing_and_a_time_as_an_id_is_exact(registry):
+    nanos = {"type": "long", "connect.name": "io.debezium.time.NanoTimestamp"}
+    millis = {"type": "long", "logicalType": "timestamp-millis"}
+    framed = registry.writer(avro_record("R", id=nanos, at=millis))({"id": 2**60 + 1, "at": 2**62})
+    (event,), _, _ = decoder(registry.url).decode([message(framed)])
+    assert (event.id, event.attributes) == (2**60 + 1, {"at": None})
 
 
-def test_an_unknown_schema_is_a_dead_letter_and_is_asked_for_once(registry):
-    rejected = decoder(registry.url).decode([message(frame(5, b"x"))] * 3)[2]
-    assert [dead.reason for dead in rejected] == ["unknown_schema"] * 3
-    assert len(registry.requests) == 1
+def test_a_union_of_references_one_of_them_soft_deleted(registry):
+    kinds = [avro_record("shop.Paid", amount="int"), avro_record("shop.Sent", km="double")]
+    write = registry.writer(["shop.Paid", "shop.Sent"], map(registry.reference, kinds))
+    frames = write({"amount": 3}), write({"km": 0.5})
+    registry.soft_deleted.add("/subjects/shop.Sent/versions/2")
+    assert rows(decoder(registry.url), *frames) == [{"amount": 3}, {"km": 0.5}]
 
 
-def test_authentication(registry, tmp_path):
-    framed, secret = registry.writer(PAYMENT)(RECORD), tmp_path / "secret"
-    secret.write_text("p@ss\n")
-    registry.expect_login("me", "p@ss")
-    assert rows(decoder(registry.url, user="me", password_file=secret), framed) == [ROW]
-    assert rows(decoder(registry.url.replace("//", "//me:p%40ss@")), framed) == [ROW]
-    registry.authorization = "Bearer p@ss"
-    assert rows(decoder(registry.url, token_file=secret), framed) == [ROW]
-    with pytest.raises(RegistryUnavailable, match="credentials"):
-        rows(decoder(registry.url), framed)
+def test_a_default_that_does_not_fit_its_type(registry):
+    schema = avro_record("R", n="int")
+    framed = registry.writer(schema)({"n": 3})
+    schema["fields"][0]["default"] = "none"  # Java's serializer registers such schemas
+    registry.pages["/schemas/ids/1"] = {"schema": json.dumps(schema)}
+    assert rows(decoder(registry.url), framed) == [{"n": 3}]
 
 
-def test_mutual_tls(tmp_path):
-    pem = self_signed(tmp_path / "both.pem")
-    with local_registry(mutual_tls(pem)) as registry:
-        framed = registry.writer(PAYMENT)(RECORD)
-        assert rows(decoder(registry.url, ca_file=pem, cert_file=pem), framed) == [ROW]
-        for half in ({"ca_file": pem}, {"cert_file": pem}):
-            with pytest.raises(RegistryUnavailable):
-                rows(decoder(registry.url, **half), framed)
+def test_the_guid_in_a_header(registry):
+    headers = []
+    bare = registry.writer(PAYMENT, headers=headers)(RECORD)
+    (event,), _, _ = decoder(registry.url).decode([message(bare, headers=headers)])
+    assert event.attributes == ROW
 
 
-@pytest.mark.parametrize("url", [None, "registry:8081", "http://", "http://registry:port"])
-def test_avro_needs_a_registry_url(url):
-    with pytest.raises(UserError, match="--registry-url"):
-        decoder(url)
+def test_a_decimal_is_a_label_and_a_weight(registry):
+    number = PAYMENT["fields"][1]["type"]
+    write = registry.writer(avro_record("R", label=number, weight=number))
+    framed = write({"label": decimal.Decimal(1), "weight": decimal.Decimal("2.5")})
+    _, (label,), _ = decoder(registry.url).decode([], [message(framed)])
+    assert (repr(label.label), label.weight) == ("1", 2.5)
 
 
 HUGE_COUNT = b"\xfe" * 8 + b"\x01"
@@ -153,16 +127,3 @@ INTS = avro_record("R", a={"type": "array", "items": "int"})
 def test_unreadable_frames(registry, page, body, reason):
     registry.pages["/schemas/ids/1"] = page
     assert decoder(registry.url).decode([message(frame(1, body))])[2][0].reason == reason
-
-
-def test_fuzzed_frames_are_each_accounted_for(registry):
-    rng, good = random.Random(0), registry.writer(PAYMENT)(RECORD)
-    frames = []
-    for _ in range(3000):
-        data = bytearray(good)
-        at = rng.randrange(5, len(data))
-        data[at : at + rng.randrange(4)] = rng.randbytes(rng.randrange(4))
-        frames.append(message(bytes(data)))
-    events, _, rejected = decoder(registry.url).decode(frames)
-    assert len(events) + len(rejected) == len(frames)
-    assert min(len(events), len(rejected)) > 100

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from itertools import accumulate
+from typing import Any
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.metrics_core import Metric
@@ -11,7 +12,8 @@ from connectors.pipeline.monitors.status import BOUNDS, Durations
 
 NAMESPACE = "stream_elm"
 
-Values = float | Mapping[str, float | None] | Mapping[tuple[str, str], float] | None
+Values = float | Mapping[Any, float | None] | None
+"""One value, or values by label; by a tuple of labels if there are several."""
 
 
 def gauge(name: str, text: str, values: Values, *labels: str) -> Metric:

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable
 from connectors.pipeline.classes import class_name
 from connectors.pipeline.monitors.status import Learning
 
-# Together they keep a service under 1,500 series, whatever its input.
+# With the monitors' cap on listed faults, they keep a service under 2,000 series.
 MAX_CLASSES = 50
 MAX_ATTRIBUTES = 100
 MAX_LENGTH = 100

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 from prometheus_client.metrics_core import Metric
 
 from connectors.pipeline.counts import Counts
-from connectors.pipeline.monitors.report import Report
+from connectors.pipeline.monitors.report import Fleet, Report
 from connectors.pipeline.monitors.status import Learning, Status
 from connectors.prometheus.densities import binned
 from connectors.prometheus.families import counter, gauge, histogram
-from connectors.prometheus.labels import shown_attributes, shown_classes
+from connectors.prometheus.labels import label_value, shown_attributes, shown_classes
 
 if TYPE_CHECKING:
     from stream_elm.serving import Description
@@ -28,10 +28,20 @@ def families(status: Status) -> Iterator[Metric]:
         classes, attributes = shown_classes(learning), shown_attributes(learning)
         yield from _learning(learning, status.counts)
         yield from _quality(learning.monitors, classes)
+        yield from _ranking(learning.monitors)
+        yield from _fleet(learning.monitors.fleet)
         yield from _drift(learning.monitors, attributes)
         if learning.model:
             yield from _model(learning.model, classes)
             yield from _schema(learning.model, attributes)
+
+
+def unsaved_families(status: Status) -> Iterator[Metric]:
+    """Those whose counters start at zero in each run, since no checkpoint holds them."""
+    unreadable = {label_value(name): count for name, count in status.unreadable.items()}
+    yield counter("attribute_unreadable_total", "Values left unread.", unreadable, "attribute")
+    yield counter("http_requests_total", "Requests to /predict.", status.http_requests, "code")
+    yield histogram("http_latency_seconds", "Time to answer a request.", status.http_latency)
 
 
 def _service(status: Status) -> Iterator[Metric]:
@@ -41,6 +51,7 @@ def _service(status: Status) -> Iterator[Metric]:
     yield histogram("latency_seconds", "From an event's timestamp to its answer.", status.latency)
     yield histogram("batch_duration_seconds", "Time to process one batch.", status.batches)
     yield gauge("snapshot_age_seconds", "Age of the latest snapshot.", _age(status.snapshot_at))
+    yield gauge("following_snapshots", "1 while new snapshots reach a scorer.", status.following)
 
 
 def _messages(counts: Counts) -> Iterator[Metric]:
@@ -87,6 +98,22 @@ def _quality(report: Report, classes: Shown) -> Iterator[Metric]:
     yield counter("false_positives_total", "Answers that their label refuted.", wrong, "class")
 
 
+def _ranking(report: Report) -> Iterator[Metric]:
+    figure = (vars(report.ranking) if report.ranking else {}).get
+    yield gauge("roc_auc", "Chance that a positive outranks a negative.", figure("roc_auc"))
+    yield gauge("average_precision", "Mean precision over recalls.", figure("average_precision"))
+    yield gauge("predicted_positive_rate", "Mean probability given.", figure("predicted_rate"))
+    yield gauge("observed_positive_rate", "Share of positive labels.", figure("observed_rate"))
+    yield gauge("alert_rate", "Share of recent answers that are positive.", report.alert_rate)
+
+
+def _fleet(fleet: Fleet | None) -> Iterator[Metric]:
+    faults = {tuple(map(label_value, fault)): 1.0 for fault in (fleet.faults if fleet else ())}
+    yield gauge("entity_fault", "1 for each current fault.", faults, "entity", "attribute", "kind")
+    yield gauge("entity_faults", "Current faults, named or not.", fleet and fleet.totals, "kind")
+    yield gauge("entities_watched", "Entities with a past on record.", fleet and fleet.entities)
+
+
 def _drift(report: Report, attributes: Shown) -> Iterator[Metric]:
     answers, drifts = report.prediction_drift, report.attribute_drift
     yield gauge("prediction_drift_score", "Change in the classes answered, 0 to 1.", answers.score)
@@ -117,7 +144,7 @@ def _schema(model: Description, attributes: Shown) -> Iterator[Metric]:
     presence = _pick(attributes, model.presence)
     yield gauge("attribute_presence", "Share of recent rows holding it.", presence, "attribute")
     active = _pick(attributes, dict.fromkeys(model.retired, 0.0) | model.importances)
-    yield gauge("attribute_importance", "Effect on the output; mean 1.", active, "attribute")
+    yield gauge("attribute_importance", "Loss without it; mean 1.", active, "attribute")
     lost = _pick(attributes, model.retired)
     yield gauge("attribute_lost_importance", "Importance when it vanished.", lost, "attribute")
 

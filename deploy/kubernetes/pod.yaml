@@ -29,11 +29,12 @@ spec:
             - {name: STREAM_ELM_CONFIG, value: /etc/stream-elm/config/config.toml}
           ports:
             - {name: metrics, containerPort: 9464}
+          # Ten minutes to open the state and compile the kernels. It does not wait for brokers.
           startupProbe:
-            httpGet: {path: /healthz, port: metrics}
+            httpGet: {path: /startedz, port: metrics}
             periodSeconds: 5
             timeoutSeconds: 5
-            failureThreshold: 60
+            failureThreshold: 120
           # /healthz stays 200 through a broker outage, which a restart would not cure.
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}

@@ -1,9 +1,13 @@
-"""Reading a service's HTTP routes."""
+"""Feeding the monitors, and reading a service's HTTP routes."""
 
 import urllib.error
 import urllib.request
+from types import SimpleNamespace
 
+import numpy as np
 from prometheus_client.parser import text_string_to_metric_families
+
+from stream_elm.serving import Reader
 
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
@@ -31,3 +35,14 @@ def scrape(port):
             else:
                 samples[name] = sample.value
     return samples
+
+
+def answer(monitors, rows, chances=None, entities=None, classes=(False, True)):
+    """Show the monitors rows answered with these probabilities of the second class."""
+    chances = np.zeros(len(rows)) if chances is None else np.asarray(chances, float)
+    answers = SimpleNamespace(
+        classes=list(classes),
+        decisions=[classes[chance > 0.5] for chance in chances.tolist()],
+        probabilities=np.column_stack([1 - chances, chances]),
+    )
+    return answers.decisions, monitors.answered(Reader().rows(rows), answers, entities)

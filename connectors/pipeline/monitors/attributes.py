@@ -1,13 +1,13 @@
 """Keep drift and stuck-sensor detectors for a bounded number of attributes."""
 
 import logging
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from connectors.pipeline.monitors.distance import Sample, encode
+from connectors.pipeline.monitors.distance import Sample, sample_of
 from connectors.pipeline.monitors.drift import DriftDetector
 from connectors.pipeline.monitors.stuck import StuckDetector
+from stream_elm.serving import Column
 
 log = logging.getLogger(__name__)
 
@@ -15,6 +15,11 @@ log = logging.getLogger(__name__)
 MAX_ATTRIBUTES = 512
 # Rows of absence after which an attribute is no longer reported, and may lose its place.
 GONE_AFTER = 5000
+
+
+def tell(summary: str) -> None:
+    """Log a finding, in the form that the status page shows."""
+    log.info("%s", summary, extra={"summary": summary})
 
 
 @dataclass
@@ -27,12 +32,16 @@ class Watch:
 
     def update(self, name: str, values: Sample) -> None:
         alarms, was_stuck = self.drift.alarms, self.stuck.stuck
-        self.drift.update(values)
+        self.drift.update(values, hurried=True)
         self.stuck.update(values)
         if self.drift.alarms > alarms:
-            log.info("attribute %r is drifting (score %.2f)", name, self.drift.score)
+            tell(f"attribute {name!r} is drifting (score {self.drift.score:.2f})")
         if self.stuck.stuck and not was_stuck:
-            log.info("attribute %r has been stuck at one value for %d rows", name, self.stuck.run)
+            tell(f"attribute {name!r} has been stuck at one value for {self.stuck.run} rows")
+
+    def restart(self) -> None:
+        """Drop all values. The count of alarms stays, since it is exported as a counter."""
+        self.drift, self.stuck = DriftDetector(alarms=self.drift.alarms), StuckDetector()
 
 
 @dataclass
@@ -45,32 +54,19 @@ class AttributeWatches:
         oldest = self.rows - GONE_AFTER
         return {name: watch for name, watch in self.watches.items() if watch.last_row > oldest}
 
-    def update(self, rows: Sequence[Mapping[str, object]]) -> None:
-        columns = _columns(rows)
-        self.rows += len(rows)
+    def update(self, columns: Mapping[str, Column], rows: int) -> None:
+        start, self.rows = self.rows, self.rows + rows
         self._admit(columns)
-
         for name, watch in self.watches.items():
-            if name in columns and len(values := encode(columns[name])):
-                watch.update(name, values)
-                watch.last_row = self.rows
+            if name in columns:
+                watch.update(name, sample_of(columns[name]))
+                watch.last_row = start + int(columns[name].rows[-1]) + 1
 
-    def _admit(self, columns: Mapping[str, Sequence[object]]) -> None:
+    def _admit(self, columns: Mapping[str, Column]) -> None:
         """Give the free places to the most frequent of the new names."""
         new = [name for name in columns if name not in self.watches]
         if len(self.watches) + len(new) > MAX_ATTRIBUTES:
             self.watches = self.current()
-            new.sort(key=lambda name: len(columns[name]), reverse=True)
+            new.sort(key=lambda name: len(columns[name].rows), reverse=True)
         for name in new[: MAX_ATTRIBUTES - len(self.watches)]:
             self.watches[name] = Watch()
-
-
-def _columns(rows: Sequence[Mapping[str, object]]) -> Mapping[str, Sequence[object]]:
-    names = list(rows[0]) if rows else []
-    if all(list(row) == names for row in rows):  # the usual case, and three times as quick
-        return dict(zip(names, zip(*[row.values() for row in rows], strict=True), strict=True))
-    columns: defaultdict[str, list[object]] = defaultdict(list)
-    for row in rows:
-        for name, value in row.items():
-            columns[name].append(value)
-    return columns

@@ -1,13 +1,11 @@
-"""Raw values as one array of floats, and the distance between two samples of them."""
+"""A column as one array of floats, and the distance between two samples of them."""
 
-import math
 import zlib
-from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_elm.schema.values import read
+from stream_elm.serving import Column, Reader
 
 Sample = NDArray[np.float64]
 
@@ -20,31 +18,27 @@ TAIL = 0.05
 FAR = 3
 
 
+def checksum(text: str) -> int:
+    """Stable across processes, unlike `hash`."""
+    return zlib.crc32(text.encode(errors="replace"))
+
+
 def level(text: str) -> float:
-    """The code of a category: stable across processes, and of fixed size however long the text."""
-    return FIRST_LEVEL * (1 + zlib.crc32(text.encode(errors="replace")))
+    """The code of a class that was answered."""
+    return FIRST_LEVEL * (1 + checksum(text))
 
 
-def encode(values: Sequence[object]) -> Sample:
-    """Code the values that are not missing, reading each as the model does."""
-    try:
-        coded = np.array(values, dtype=np.float64)
-    except (ValueError, OverflowError):
-        codes = {value: _encode_one(value) for value in set(values)}
-        coded = np.array([codes[value] for value in values], dtype=np.float64)
-        return coded[np.isfinite(coded)]
-    return coded[np.isfinite(coded)].clip(-LARGEST_NUMBER, LARGEST_NUMBER)
+def encode(values: list[object]) -> Sample:
+    columns = Reader().rows([{"x": value} for value in values]).columns()
+    return sample_of(columns["x"])
 
 
-def _encode_one(value: object) -> float:
-    meaning = read(None, value)
-    if isinstance(meaning, str):
-        return level(meaning)
-    return (
-        math.copysign(LARGEST_NUMBER, meaning)
-        if LARGEST_NUMBER < abs(meaning) < math.inf
-        else meaning
-    )
+def sample_of(column: Column) -> Sample:
+    """A column's numbers and levels as one sample."""
+    values = column.values.clip(-LARGEST_NUMBER, LARGEST_NUMBER)
+    if column.is_level.any():
+        values[column.is_level] = FIRST_LEVEL * (1 + values[column.is_level] % 2**32)
+    return values
 
 
 def distance(recent: Sample, reference: Sample) -> float:

@@ -15,8 +15,13 @@ LEAST_LIMIT = 0.15
 # Real streams wander far more than that, so the limit also follows each one's own past scores:
 # it lies this many standard deviations above their mean.
 DEVIATIONS = 5.0
+# A limit above this shows that values come in clumps, as from a fleet that uploads in bursts.
+# One odd window is then common, so an alarm takes two in a row.
+CLUMPED_LIMIT = 0.2
 # Scores needed before their mean and spread say anything.
 WARM_UP = 4
+# Comparisons after which the usual score is known well enough to leave some windows out.
+SETTLED = 20
 # Comparisons that the reference and the usual score remember.
 MEMORY = 250
 # The share of the reference replaced at each comparison during a drift. The model adapts, so a
@@ -39,6 +44,8 @@ class DriftDetector:
     usual_variance: float = 0.0
     drifting: bool = False
     alarms: int = 0
+    passed: float | None = None
+    """The limit that the last window passed, if that is yet to be confirmed."""
 
     @property
     def limit(self) -> float:
@@ -47,10 +54,14 @@ class DriftDetector:
             return math.inf
         return max(LEAST_LIMIT, self.usual_mean + DEVIATIONS * math.sqrt(self.usual_variance))
 
-    def update(self, values: Sample) -> None:
+    def update(self, values: Sample, hurried: bool = False) -> None:
+        """If `hurried`, a stream that has long been calm is judged by its latest window alone."""
         waiting = np.concatenate([self.window, values])
         whole = len(waiting) - len(waiting) % WINDOW
-        for window in waiting[:whole].reshape(-1, WINDOW):
+        windows = waiting[:whole].reshape(-1, WINDOW)
+        if hurried and self.comparisons >= SETTLED and not self.drifting:
+            windows = windows[-1:]
+        for window in windows:
             if len(self.reference):
                 self._judge(window)
             self._absorb(window)
@@ -62,10 +73,13 @@ class DriftDetector:
         if self.drifting:
             self.drifting = score > (self.usual_mean + min(self.limit, 1)) / 2
             return
+        limit = self.limit if self.passed is None else self.passed
+        unusual = score > limit and (limit < CLUMPED_LIMIT or self.passed is not None)
         # A stream that wanders widely has a limit above 1, which would hide even a change of units.
-        if score > self.limit or (self.comparisons >= WARM_UP and far_outside(recent, reference)):
+        if unusual or (self.comparisons >= WARM_UP and far_outside(recent, reference)):
             self.drifting = True
             self.alarms += 1
+        self.passed = limit if score > limit and not self.drifting else None
         # An alarm counts as far as the limit: enough for a stream that keeps jumping to earn a
         # higher one, but one great jump does not hide the next.
         surprise = min(score, self.limit) - self.usual_mean

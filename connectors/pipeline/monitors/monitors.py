@@ -1,122 +1,202 @@
-"""All the monitors behind one face: feed it as events are served and as their labels join."""
+"""All the monitors behind one face: feed it as events are answered and as their labels join."""
 
 import logging
-from collections import Counter, deque
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from statistics import fmean
-from typing import Any, Self
+from typing import Any, Self, cast
 
-import msgspec
 import numpy as np
+from numpy.typing import ArrayLike
 
-from connectors.pipeline.monitors.attributes import AttributeWatches
+from connectors.notices import Notices
+from connectors.pipeline.monitors import stored
+from connectors.pipeline.monitors.attributes import tell
 from connectors.pipeline.monitors.distance import level
-from connectors.pipeline.monitors.drift import WINDOW, DriftDetector
-from connectors.pipeline.monitors.quality import summarize
+from connectors.pipeline.monitors.drift import DriftDetector
+from connectors.pipeline.monitors.entities import EntityWatches
+from connectors.pipeline.monitors.outcomes import Scored
+from connectors.pipeline.monitors.quality import Confusion, Quality, summarize
+from connectors.pipeline.monitors.ranking import Floats
 from connectors.pipeline.monitors.report import Drift, Report
+from connectors.pipeline.settings import Class
+from stream_elm.serving import Answers, Batch, Column, Reader
 
 log = logging.getLogger(__name__)
 
-# Labels behind the rolling figures: accuracy is then known to within about 3 points.
-RECENT_LABELS = 1000
-
-
-@dataclass
-class _Saved:
-    """The monitors as they stand in a checkpoint. Classes are never keys, so keep their types."""
-
-    attributes: AttributeWatches = field(default_factory=AttributeWatches)
-    prediction_drift: DriftDetector = field(default_factory=DriftDetector)
-    predictions: list[tuple[Any, int]] = field(default_factory=list)
-    confusion: list[tuple[Any, Any, int]] = field(default_factory=list)
-    recent: list[tuple[Any, Any, Any]] = field(default_factory=list)
-    last_label: Any = None
+# Most of the cost is by the call, so rows are held back until a report is due, or there are this
+# many rows or values. The second limit keeps the pause to some milliseconds.
+DIGEST_ROWS = 4000
+DIGEST_VALUES = 250_000
+# Fewer for labels, since the ranking window moves by no less than what it is given at once.
+DIGEST_LABELS = 500
+# Labels of one class, and none of another, that draw a warning.
+ONE_CLASS_LABELS = 30
 
 
 class Monitors:
-    """Quality, drift and stuck sensors in bounded memory, and cheap for batches of any size."""
+    """Quality, drift and faulty sensors in bounded memory, and cheap for batches of any size."""
 
-    def __init__(self, saved: _Saved | None = None) -> None:
-        saved = saved or _Saved()
-        self.last_label: Hashable = saved.last_label
+    def __init__(self, positive_class: Class | None = None) -> None:
+        self._state = stored.State()
+        self._state.outcomes.named = positive_class
+        self._entities: EntityWatches | None = None
+        self._batches: list[Batch] = []
+        self._decisions: list[Hashable] = []
+        self._names: list[str | None] = []
+        self._values = 0
+        self._scored: list[Scored] = []
+        self._labels = 0
+        self._notices = Notices(log)
+
+    @classmethod
+    def restore(
+        cls, get: Callable[[str], bytes | None], positive_class: Class | None = None
+    ) -> Self:
+        """From what `dump` gave, by key. Raises ValueError if it is damaged."""
+        monitors = cls()
+        monitors._state, monitors._entities = stored.load(get), stored.load_entities(get)
+        monitors._state.outcomes.named = positive_class
+        return monitors
+
+    @property
+    def last_label(self) -> Hashable:
         """The baseline's answer now. Keep it beside each prediction, and give both to `scored`."""
-        self._attributes = saved.attributes
-        self._prediction_drift = saved.prediction_drift
-        self._predictions = Counter(dict(saved.predictions))
-        self._confusion = Counter({(label, answer): n for label, answer, n in saved.confusion})
-        self._recent = deque(saved.recent, maxlen=RECENT_LABELS)
-        self._rows: list[Mapping[str, object]] = []
-        self._answers: list[Hashable] = []
+        return self._state.last_label
 
-    def served(self, rows: Sequence[Mapping[str, object]], predictions: Sequence[Hashable]) -> None:
-        """Take events' attributes and their predictions (None when there was no model yet)."""
-        self._rows += rows
-        self._answers += predictions
-        if len(self._rows) >= WINDOW:
+    def answered(
+        self, batch: Batch, answers: Answers, entities: Sequence[str | None] | None = None
+    ) -> Floats:
+        """Take events with their answers. Returns a mark for each, to give to `scored`."""
+        if entities is not None:
+            self._names += [None] * (len(self._decisions) - len(self._names))
+            self._names += entities
+        self._batches.append(batch)
+        self._decisions += answers.decisions
+        self._values += batch.starts[-1] - batch.starts[0]
+        if len(self._decisions) >= DIGEST_ROWS or self._values >= DIGEST_VALUES:
             self._digest()
+        return self._state.outcomes.marks(answers)
 
     def scored(
         self,
         labels: Sequence[Hashable],
         predictions: Sequence[Hashable],
         baselines: Sequence[Hashable],
+        marks: ArrayLike = np.nan,
+        weights: ArrayLike = 1.0,
     ) -> None:
-        """Take labels, each with the prediction and `last_label` from when it was answered."""
-        for outcome in zip(labels, predictions, baselines, strict=True):
-            self.last_label = outcome[0]
-            if outcome[1] is not None:
-                self._recent.append(outcome)
-                self._confusion[outcome[:2]] += 1
+        """Take labels, each with its event's prediction, `last_label` and mark."""
+        if len(labels):
+            self._state.last_label = labels[-1]
+            sized = (np.full(len(labels), each, np.float64) for each in (marks, weights))
+            self._scored.append(Scored(labels, predictions, baselines, *sized))
+            self._labels += len(labels)
+            if self._labels >= DIGEST_LABELS:
+                self._score()
+
+    def tally(self, predictions: Mapping[Hashable, int], confusion: Confusion) -> None:
+        """Add to the totals the answers and labels that were left out of a sample."""
+        outcomes = self._state.outcomes
+        outcomes.predictions.update({k: n for k, n in predictions.items() if k is not None})
+        outcomes.overall.add(confusion)
+
+    def served(self, rows: Sequence[Any], decisions: list[Hashable]) -> None:
+        self.answered(Reader().rows(rows), Answers([], decisions, np.zeros((len(rows), 0))))
+
+    def dumps(self) -> bytes:
+        return self.dump()[stored.KEY]
+
+    @classmethod
+    def loads(cls, data: bytes) -> Self:
+        return cls.restore({stored.KEY: data}.get)
 
     def report(self) -> Report:
         """The present figures. They cost a millisecond: ask once a second, not once a batch."""
         self._digest()
-        watches = self._attributes.current()
-        repeats = [label == baseline for label, _, baseline in self._recent]
+        state, outcomes = self._state, self._state.outcomes
+        watches = state.attributes.current()
+        recent = summarize(Counter(outcome[:2] for outcome in outcomes.recent))
+        repeats = [label == last for label, _, last in outcomes.recent if last is not None]
+        if sum(each.labelled > 0 for each in recent.classes.values()) == 1:
+            recent = replace(recent, balanced_accuracy=None)
+            if self._only_positives_are_labelled(recent):
+                repeats = []
         return Report(
-            recent=summarize(Counter(outcome[:2] for outcome in self._recent)),
+            recent=recent,
             baseline_accuracy=fmean(repeats) if repeats else None,
-            overall=summarize(self._confusion),
-            predictions=dict(self._predictions),
-            prediction_drift=_reading(self._prediction_drift),
+            overall=outcomes.overall.quality(),
+            predictions=dict(outcomes.predictions),
+            prediction_drift=_reading(state.prediction_drift),
             attribute_drift={name: _reading(watch.drift) for name, watch in watches.items()},
             stuck=frozenset(name for name, watch in watches.items() if watch.stuck.stuck),
+            positive_class=outcomes.positive,
+            ranking=outcomes.window.ranking(),
+            alert_rate=outcomes.alert_rate(),
+            fleet=self._entities and self._entities.report(state.attributes.watches),
         )
 
-    def dumps(self) -> bytes:
-        """The state, for a checkpoint, whose format version covers it."""
+    def dump(self, whole: bool = False) -> dict[str, bytes]:
+        """What to store, by key. Unless `whole`, a large fleet is saved a part at a time."""
         self._digest()
-        saved = _Saved(
-            self._attributes,
-            self._prediction_drift,
-            list(self._predictions.items()),
-            [(*pair, count) for pair, count in self._confusion.items()],
-            list(self._recent),
-            self.last_label,
-        )
-        return msgspec.json.encode(saved, enc_hook=lambda array: array.astype("<f8").tobytes())
+        return stored.dump(self._state) | stored.dump_entities(self._entities, whole)
 
-    @classmethod
-    def loads(cls, data: bytes) -> Self:
-        return cls(msgspec.json.decode(data, type=_Saved, dec_hook=_array))
+    def forget(self, entities: Iterable[str]) -> int:
+        """Returns how many of the entities were known."""
+        self._digest()
+        return self._entities.forget(entities) if self._entities else 0
+
+    def forget_attribute(self, name: str) -> None:
+        """Drop the samples of its values."""
+        self._digest()
+        if watch := self._state.attributes.watches.get(name):
+            watch.restart()
+
+    def _score(self) -> None:
+        parts, self._scored, self._labels = self._scored, [], 0
+        if parts:
+            self._state.outcomes.score(Scored.concat(parts))
 
     def _digest(self) -> None:
-        """Run the detectors over the rows held back so far."""
-        self._attributes.update(self._rows)
-        answers = [answer for answer in self._answers if answer is not None]
-        self._predictions.update(answers)
-        codes = {answer: level(str(answer)) for answer in set(answers)}
-        drift, alarms = self._prediction_drift, self._prediction_drift.alarms
-        drift.update(np.array([codes[answer] for answer in answers]))
+        """Run the detectors over all that has been held back."""
+        self._score()
+        if not self._batches:
+            return
+        batch, decisions, names = Batch.concat(self._batches), self._decisions, self._names
+        self._batches, self._decisions, self._names, self._values = [], [], [], 0
+        columns, attributes = cast(dict[str, Column], batch.columns()), self._state.attributes
+        attributes.update(columns, batch.size)
+        if names:
+            self._entities = self._entities or EntityWatches()
+            watched = {name: columns[name] for name in attributes.watches if name in columns}
+            self._entities.update(names + [None] * (batch.size - len(names)), watched)
+        self._watch_predictions([each for each in decisions if each is not None])
+
+    def _watch_predictions(self, decisions: list[Hashable]) -> None:
+        self._state.outcomes.count(decisions)
+        codes = {decision: level(str(decision)) for decision in set(decisions)}
+        drift = self._state.prediction_drift
+        alarms = drift.alarms
+        drift.update(np.array([codes[decision] for decision in decisions]))
         if drift.alarms > alarms:
-            log.info("the predictions are drifting (score %.2f)", drift.score)
-        self._rows, self._answers = [], []
+            tell(f"the predictions are drifting (score {drift.score:.2f})")
+
+    def _only_positives_are_labelled(self, recent: Quality) -> bool:
+        """Judge recent labels that are all of one class, and warn. A rare class may yet come."""
+        outcomes = self._state.outcomes
+        if outcomes.positive is not None or outcomes.named is not None:
+            suspect = next(iter(recent.classes)) == outcomes.positive
+        else:
+            suspect = 2 * outcomes.overall.labelled.total() < outcomes.predictions.total()
+        if suspect and recent.rows >= ONE_CLASS_LABELS:
+            self._notices.warn(
+                "one class",
+                f"the last {recent.rows:,} labels are all of one class, so the model cannot be "
+                "judged. If only positives are labelled, name the other class with --default-label",
+            )
+        return suspect
 
 
 def _reading(detector: DriftDetector) -> Drift:
     return Drift(detector.score, detector.drifting, detector.alarms)
-
-
-def _array(_: type, text: str) -> np.ndarray:
-    return np.frombuffer(msgspec.convert(text, bytes), "<f8").copy()

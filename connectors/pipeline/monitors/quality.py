@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import fmean
 
 Confusion = Mapping[tuple[Hashable, Hashable], int]
@@ -42,6 +42,39 @@ class Quality:
     """The most often labelled class comes first."""
 
 
+@dataclass
+class Tally:
+    """The margins and the diagonal of a confusion table, which are all that `Quality` needs."""
+
+    labelled: Counter[Hashable] = field(default_factory=Counter)
+    predicted: Counter[Hashable] = field(default_factory=Counter)
+    correct: Counter[Hashable] = field(default_factory=Counter)
+
+    def add(self, confusion: Confusion) -> None:
+        for (label, prediction), count in confusion.items():
+            if prediction is not None and count:
+                self.labelled[label] += count
+                self.predicted[prediction] += count
+                self.correct[label] += count * (label == prediction)
+
+    def quality(self) -> Quality:
+        labelled, predicted = self.labelled, self.predicted
+        if not labelled:
+            return Quality(0, None, None, None, {})
+        names = sorted(labelled | predicted, key=labelled.__getitem__, reverse=True)
+        classes = {
+            name: ClassQuality(labelled[name], predicted[name], self.correct[name])
+            for name in names
+        }
+        return Quality(
+            rows=labelled.total(),
+            accuracy=self.correct.total() / labelled.total(),
+            balanced_accuracy=fmean(c.recall for c in classes.values() if c.recall is not None),
+            macro_f1=fmean(each.f1 for each in classes.values()),
+            classes=classes,
+        )
+
+
 def summarize(confusion: Confusion) -> Quality:
     """Score a table of (label, prediction) counts.
 
@@ -51,24 +84,6 @@ def summarize(confusion: Confusion) -> Quality:
     >>> quality.rows, quality.balanced_accuracy, quality.classes["a"].recall
     (3, 0.5, 1.0)
     """
-    labelled: Counter[Hashable] = Counter()
-    predicted: Counter[Hashable] = Counter()
-    for (label, prediction), count in confusion.items():
-        if prediction is not None and count:
-            labelled[label] += count
-            predicted[prediction] += count
-    if not labelled:
-        return Quality(0, None, None, None, {})
-
-    names = sorted(labelled | predicted, key=labelled.__getitem__, reverse=True)
-    classes = {
-        name: ClassQuality(labelled[name], predicted[name], confusion.get((name, name), 0))
-        for name in names
-    }
-    return Quality(
-        rows=labelled.total(),
-        accuracy=sum(each.correct for each in classes.values()) / labelled.total(),
-        balanced_accuracy=fmean(c.recall for c in classes.values() if c.recall is not None),
-        macro_f1=fmean(each.f1 for each in classes.values()),
-        classes=classes,
-    )
+    tally = Tally()
+    tally.add(confusion)
+    return tally.quality()

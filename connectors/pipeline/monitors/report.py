@@ -2,8 +2,10 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from connectors.pipeline.monitors.quality import Quality
+from connectors.pipeline.monitors.ranking import Ranking
 
 
 @dataclass(frozen=True)
@@ -12,6 +14,21 @@ class Drift:
     """From 0 (as before) to 1; None until there are two windows to compare."""
     drifting: bool
     alarms: int
+
+
+class Fault(NamedTuple):
+    entity: str
+    attribute: str
+    kind: str
+
+
+@dataclass(frozen=True)
+class Fleet:
+    entities: int
+    totals: Mapping[str, int]
+    """All current faults, by kind."""
+    faults: tuple[Fault, ...]
+    """The first of them."""
 
 
 @dataclass(frozen=True)
@@ -27,3 +44,9 @@ class Report:
     prediction_drift: Drift
     attribute_drift: Mapping[str, Drift]
     stuck: frozenset[str]
+    positive_class: Hashable = None
+    """The one named, or else the rarer of two."""
+    ranking: Ranking | None = None
+    alert_rate: float | None = None
+    """The positive class's share of the recent answers."""
+    fleet: Fleet | None = None

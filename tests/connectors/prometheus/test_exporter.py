@@ -36,6 +36,26 @@ def test_health_follows_the_loop_and_readiness_says_why():
         assert routes() == (ok, ok)
 
 
+def test_the_start_up_probe_covers_a_slow_compile_and_not_a_broker_outage():
+    now = 0
+    with Exporter("127.0.0.1", 0, clock=lambda: now) as exporter:
+        assert get(exporter.port, "/startedz") == (503, "starting\n")
+        exporter.publish(Status("all", problem="starting: compiling"))
+        now = 2 * STALLED_AFTER_SECONDS
+        assert get(exporter.port, "/startedz") == (503, "starting: compiling\n")
+        assert get(exporter.port, "/healthz")[0] == 200
+        exporter.publish(Status("all", problem="the broker is unreachable"))
+        assert get(exporter.port, "/startedz")[0] == 200
+
+
+def test_only_counters_that_a_checkpoint_holds_are_kept_from_stepping_back(tmp_path):
+    for count in (10, 3):
+        with Exporter("127.0.0.1", 0, tmp_path / "counters.json") as exporter:
+            exporter.publish(Status("all", counts=Counts(events=count), unreadable={"a": count}))
+            samples = scrape(exporter.port)
+    assert (samples["events_total"], samples["attribute_unreadable_total"]) == (10, {"a": 3})
+
+
 def test_no_counter_reads_zero_before_the_state_is_restored(exporter):
     samples = scrape(exporter.port)
     assert samples["ready"] == 0
@@ -43,7 +63,7 @@ def test_no_counter_reads_zero_before_the_state_is_restored(exporter):
 
 
 def test_another_path_is_not_found(exporter):
-    assert get(exporter.port, "/") == (404, "try /metrics, /healthz, /readyz\n")
+    assert get(exporter.port, "/x") == (404, "try /metrics, /healthz, /readyz, /startedz\n")
 
 
 def test_two_services_in_one_process_keep_separate_registries(exporter):

@@ -2,8 +2,13 @@ import numpy as np
 import pytest
 from scipy import signal, stats
 
-from connectors.pipeline.monitors.distance import distance, encode, level
+from connectors.pipeline.monitors.distance import FIRST_LEVEL, distance, sample_of
 from connectors.pipeline.monitors.drift import WINDOW, DriftDetector
+from stream_elm.serving import Reader
+
+
+def encode(values):
+    return sample_of(Reader().rows([{"x": value} for value in values]).columns()["x"])
 
 
 def gaussian(mean=0, spread=1):
@@ -23,7 +28,15 @@ def unique_ids(rng, n):
     return encode([f"id-{number}" for number in rng.integers(2**62, size=n)])
 
 
+def bursts(reading):
+    """200 machines, each of which uploads 40 readings at once."""
+    return lambda rng, n: reading(rng, np.repeat(rng.integers(200, size=n // 40), 40))
+
+
 STATIONARY = {
+    "types in bursts": bursts(lambda rng, machine: encode(list("abc"))[machine % 3]),
+    "ids in bursts": bursts(lambda rng, machine: encode([f"m{n}" for n in range(200)])[machine]),
+    "sensors in bursts": bursts(lambda rng, machine: rng.normal(3 * np.sin(machine))),
     "gaussian": gaussian(),
     "counts": lambda rng, n: rng.poisson(1, n).astype(float),
     "constant": lambda rng, n: np.ones(n),
@@ -56,13 +69,15 @@ def test_the_distance_between_numbers_is_kuipers_statistic(seed):
 def test_missing_values_are_left_out_and_text_that_spells_a_number_is_one():
     missing = [None, float("nan"), float("inf"), "-inf"]
     assert encode(["3.5", True, *missing]).tolist() == [3.5, 1]
-    assert encode(["3.5", "red", "N/A", *missing]).tolist() == [3.5, level("red")]
+    number, level = encode(["3.5", "red", "N/A", *missing])
+    assert number == 3.5
+    assert level == encode(["red"]) >= FIRST_LEVEL
 
 
 @pytest.mark.parametrize("source", STATIONARY.values(), ids=STATIONARY)
 def test_a_stationary_stream_raises_no_alarm(source):
     detector = DriftDetector()
-    detector.update(source(np.random.default_rng(1), 30_000))
+    detector.update(source(np.random.default_rng(1), 50_000))
     assert detector.alarms == 0
     assert 0 <= detector.score <= 1
 
@@ -74,6 +89,26 @@ def test_a_change_is_flagged_within_two_windows(before, after):
     assert not detector.drifting
     detector.update(after(rng, 2 * WINDOW))
     assert (detector.drifting, detector.alarms) == (True, 1)
+
+
+def test_values_that_come_in_clumps_need_two_odd_windows_in_a_row():
+    rng, detector = np.random.default_rng(4), DriftDetector()
+    usual = STATIONARY["sensors in bursts"]
+    detector.update(usual(rng, 50_000))
+    for values in (rng.normal(9, 1, WINDOW), usual(rng, 2000), rng.normal(9, 1, WINDOW)):
+        detector.update(values)
+        assert not detector.alarms
+    detector.update(rng.normal(9, 1, WINDOW))
+    assert detector.alarms == 1
+
+
+def test_in_a_hurry_a_calm_stream_is_sampled_and_a_change_is_still_seen():
+    rng, detector = np.random.default_rng(5), DriftDetector()
+    for _ in range(25):
+        detector.update(rng.normal(0, 1, 4000), hurried=True)
+    assert (detector.comparisons, detector.alarms) == (45, 0)
+    detector.update(rng.normal(0.7, 1, 4000), hurried=True)
+    assert detector.drifting
 
 
 def test_a_lasting_change_becomes_the_new_normal_and_the_next_is_seen_too():

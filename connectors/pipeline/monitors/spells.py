@@ -1,0 +1,91 @@
+"""Follow how long each sensor of each entity has been absent, or has held one value.
+
+Such a stretch of an entity's own readings is a spell. It is a fault when it lasts far longer than
+that sensor's earlier ones.
+"""
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+KINDS = ("missing", "stuck")
+MISSING, STUCK = range(2)
+# An entity's first attributes are followed. Each takes 22 bytes.
+MAX_SENSORS = 64
+# Readings before a sensor can be missed, and new values before it can be stuck.
+LEAST_EVIDENCE = 20
+# A spell is a fault from this length, and this many times the longest earlier one.
+LEAST_SPELL = 30
+SPELL_FACTOR = 5
+_LONGEST_COUNTED = np.iinfo(np.uint16).max
+
+# Fields of two are indexed by the kind of fault.
+SENSOR = np.dtype(
+    [
+        ("attribute", "<u4"),
+        ("value", "<u2"),
+        ("previous", "<u2"),
+        ("length", "<u2", 2),
+        ("longest", "<u2", 2),
+        ("evidence", "u1", 2),
+        ("faulty", "u1", 2),
+        ("recovered", "u1", 2),
+    ]
+)
+ENTITY = np.dtype([("seen_at", "<f8"), ("readings", "<u2"), ("sensors", "u1"), ("faults", "u1", 2)])
+
+
+@njit
+def follow(
+    sensors: NDArray[np.void],
+    entities: NDArray[np.void],
+    slots: NDArray[np.intp],
+    attributes: NDArray[np.uint32],
+    values: NDArray[np.uint16],
+) -> None:
+    """Take rows of hashed `values`, with 0 for none, and a column for each of sorted `attributes`.
+
+    `sensors` is indexed by place and slot, so that places which no entity fills take no memory.
+    """
+    for row in range(len(slots)):
+        if slots[row] < 0:
+            continue
+        entity = entities[slots[row]]
+        for place in range(entity["sensors"]):
+            sensor, value = sensors[place, slots[row]], 0
+            column = np.searchsorted(attributes, sensor["attribute"])
+            if column < len(attributes) and attributes[column] == sensor["attribute"]:
+                value, values[row, column] = values[row, column], 0
+            _step(entity, sensor, MISSING, value == 0, True)
+            if value:
+                # A flag only ever returns to its previous value, which is no evidence of varying.
+                _step(entity, sensor, STUCK, value == sensor["value"], value != sensor["previous"])
+                if value != sensor["value"]:
+                    sensor["previous"], sensor["value"] = sensor["value"], value
+        for column in range(len(attributes)):
+            if values[row, column] and entity["sensors"] < MAX_SENSORS:
+                sensor = sensors[entity["sensors"], slots[row]]
+                sensor["attribute"], sensor["value"] = attributes[column], values[row, column]
+                sensor["longest"][MISSING] = entity["readings"]
+                entity["sensors"] += 1
+        entity["readings"] = min(entity["readings"] + 1, _LONGEST_COUNTED)
+
+
+@njit
+def _step(entity: np.void, sensor: np.void, kind: int, goes_on: bool, is_evidence: bool) -> None:
+    length, longest = sensor["length"][kind], sensor["longest"][kind]
+    if goes_on:
+        sensor["length"][kind] = min(length + 1, _LONGEST_COUNTED)
+        unusual = length + 1 >= max(LEAST_SPELL, SPELL_FACTOR * longest)
+        if unusual and sensor["evidence"][kind] == LEAST_EVIDENCE and not sensor["faulty"][kind]:
+            sensor["faulty"][kind] = True
+            entity["faults"][kind] += 1
+        return
+    # One fault does not excuse the next, but a second is taken for a habit, such as a nightly stop.
+    if sensor["recovered"][kind] or not sensor["faulty"][kind]:
+        sensor["longest"][kind] = max(longest, length)
+    if sensor["faulty"][kind]:
+        sensor["faulty"][kind], sensor["recovered"][kind] = False, True
+        entity["faults"][kind] -= 1
+    sensor["length"][kind] = 0
+    sensor["evidence"][kind] = min(sensor["evidence"][kind] + is_evidence, LEAST_EVIDENCE)

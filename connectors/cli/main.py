@@ -9,7 +9,7 @@ import click
 
 from connectors.errors import UserError, printable
 
-COMMANDS = ("demo", "serve", "evaluate", "replay", "inspect", "rollback")
+COMMANDS = ("demo", "serve", "evaluate", "replay", "broker", "inspect", "rollback")
 _LINE_LIMIT = 2000  # room for a list of columns, but not for a whole message
 
 

@@ -21,6 +21,7 @@ class Message(msgspec.Struct, gc=False):
     key: bytes | None
     value: bytes | None
     headers: Sequence[tuple[str, bytes | None]] = ()
+    fault: str | None = None  # why the client could not parse it; key and value are then None
 
 
 class Event(msgspec.Struct, gc=False):
@@ -31,6 +32,7 @@ class Event(msgspec.Struct, gc=False):
     timestamp: int = 0
     label: Class | None = None
     source: Message | None = None
+    entity: str | None = None  # the text of its --entity-field
 
 
 class Label(msgspec.Struct, gc=False):

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from connectors.errors import printable
 from connectors.pipeline.classes import class_key
 from connectors.pipeline.decoding.frames import Headers
 from connectors.pipeline.decoding.ids import key_text, read_id
@@ -49,6 +50,8 @@ class Layout:
     def unwrap(self, message: Message) -> tuple[Id | None, Any, Any, Any]:
         """A message's id, label (or ABSENT), payload without those two, and whole value."""
         if message.value is None:
+            if message.fault:
+                raise Unreadable("bad_record", printable(message.fault))
             raise Skip("tombstone")
         settings = self.settings
         whole = payload = self._parse(message.value, message.headers)

@@ -94,6 +94,22 @@ def test_tombstones_and_null_labels_are_skipped_and_counted():
     assert (counts.skipped["tombstone"], counts.skipped["null_label"]) == (2, 4)
 
 
+def test_a_record_that_the_client_could_not_parse_is_no_tombstone():
+    counts, broken = Counts(), message(None)
+    broken.fault = "a header's name is not UTF-8"
+    rejected = Decoder(DecodingSettings(), counts).decode([broken], [broken])[2]
+    assert [(dead.reason, dead.detail) for dead in rejected] == [("bad_record", broken.fault)] * 2
+    assert counts.skipped["tombstone"] == 0
+
+
+def test_the_entity_is_text_and_is_found_even_if_it_is_no_attribute():
+    only_a = AttributeSettings(include=("a",))
+    decoder = Decoder(DecodingSettings(attributes=only_a, entity_field="m.id"), Counts())
+    values = [{"m": {"id": 4}, "a": 1}, {"m": {"id": [4]}, "a": 1}, {"a": 1}]
+    events = decoder.decode(map(message, values))[0]
+    assert [(e.entity, e.attributes) for e in events] == [(n, {"a": 1}) for n in ("4", None, None)]
+
+
 def test_the_id_field_overrides_the_key_and_neither_it_nor_the_label_is_an_attribute():
     decoded = event({"id": 7, "label": "yes", "a": {"b": 1, "id": 2}})
     assert (decoded.id, decoded.label, decoded.attributes) == (7, "yes", {"a.b": 1, "a.id": 2})

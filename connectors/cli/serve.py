@@ -20,7 +20,7 @@ from connectors.pipeline.settings import DecodingSettings, ModelSettings, Pipeli
 
 log = logging.getLogger(__name__)
 
-_ENGINE_MODULES = {"process": "connectors.service.run", "spark": "connectors.spark.serve"}
+_ENGINE_MODULES = {"process": "connectors.service.run", "spark": "connectors.spark.engine"}
 
 
 def _read_start(ctx: click.Context, param: click.Parameter, text: str) -> int:
@@ -128,7 +128,9 @@ def command(
     # Scorers may share the config file of a learner on Spark.
     engine = settings.engine if settings.role == "learner" else "process"
     serve = importlib.import_module(_ENGINE_MODULES[engine]).serve
-    with Exporter(metrics_host, metrics_port) as exporter:
+    keeps_folder = settings.role != "scorer" and engine == "process"
+    floors = settings.state_dir / "counters.json" if keeps_folder else None
+    with Exporter(metrics_host, metrics_port, floors=floors) as exporter:
         host = f"[{metrics_host}]" if ":" in metrics_host else metrics_host
         page = f"http://{host}:{exporter.port}/"
         log.info("role %s; status page at %s; metrics at %smetrics", settings.role, page, page)

@@ -49,7 +49,7 @@ class Floors:
     def _read(self) -> _Scraped:
         try:
             return msgspec.json.decode(self._path.read_bytes(), type=_Scraped)
-        except (OSError, ValueError):  # a first run, or a power cut: the counters are a convenience
+        except (OSError, ValueError, msgspec.DecodeError):  # a first run, or a power cut
             return _Scraped()
 
     def _write(self, scraped: _Scraped) -> None:

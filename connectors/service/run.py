@@ -7,9 +7,10 @@ from contextlib import ExitStack, closing
 from connectors.errors import UserError
 from connectors.kafka.clients.choice import open_client
 from connectors.kafka.follower import Follower
+from connectors.kafka.lease import Lease
 from connectors.kafka.outbox import Outbox
 from connectors.kafka.settings import ServiceSettings
-from connectors.kafka.sources import GroupShare
+from connectors.kafka.sources import GroupShare, WholeTopics
 from connectors.kafka.topics import OutputTopic
 from connectors.kafka.watcher import Watcher
 from connectors.pipeline.decoding.decoder import Decoder
@@ -18,8 +19,10 @@ from connectors.pipeline.monitors.status import Status
 from connectors.pipeline.pipeline import Pipeline
 from connectors.pipeline.settings import DecodingSettings, ModelSettings, PipelineSettings
 from connectors.pipeline.state.store import StateStore
+from connectors.service.checkpoint import Checkpointer
 from connectors.service.loop import Loop
-from connectors.service.roles import Learner, Role, Scorer
+from connectors.service.reporter import Reporter
+from connectors.service.roles import LearningRole, Role, ScoringRole
 
 _YOUNG_OBJECTS = 50_000  # more than a fetch makes; those are freed by their reference counts
 
@@ -40,22 +43,31 @@ def serve(
         servers = settings.connection.bootstrap_servers
         watcher = Watcher(client, servers, settings.inputs, _outputs(settings))
         stack.callback(watcher.close)
+        outbox = stack.enter_context(closing(Outbox(client)))
         role: Role
         if settings.role == "scorer":
             follower = stack.enter_context(closing(Follower(client, settings.topics.model)))
-            role = Scorer(GroupShare(client, settings, watcher), follower, pipeline)
+            share = GroupShare(client, settings, watcher)
+            role = ScoringRole(share, follower, watcher, outbox, pipeline)
         else:
             store = stack.enter_context(StateStore(settings.state_dir))
             restored = Pipeline(model, pipeline, store, monitors=True)
-            role = Learner(client, settings, watcher, store, restored)
+            lease = stack.enter_context(closing(Lease(client, settings)))
+            topic = settings.topics.model if settings.role == "learner" else None
+            checkpointer = Checkpointer(store, restored, watcher, outbox, lease, topic)
+            stack.callback(checkpointer.close)
+            source = WholeTopics(client, settings, watcher, checkpointer.positions)
+            role = LearningRole(settings.role, source, restored, checkpointer, lease)
+            lease.commit(checkpointer.positions.offsets)
+            lease.start()
         stack.callback(role.source.close)
         decoder = Decoder(decoding, role.counts)
-        outbox = stack.enter_context(closing(Outbox(client)))
         watcher.start()  # last, so that a start that is refused creates no topic
         if not model.classifier:
             rehearse()
         _calm_the_collector()
-        Loop(settings, role, decoder, watcher, outbox, publish).run(stopping)
+        reporter = Reporter(role, decoder, publish)
+        Loop(settings, role, decoder, watcher, outbox, reporter).run(stopping)
 
 
 def _calm_the_collector() -> None:

@@ -34,8 +34,10 @@ def test_bad_labels_are_frozen_out_and_rolled_back_with_nothing_replayed(cluster
     wait_until(lambda: inspect()["model"]["learned"] == 1000, "a checkpoint")
     good_time = inspect()["state"]["checkpoint_time"]
     wait_until(lambda: wall_time() > 1000 + parse_time(good_time), "the next second")
-    cluster.send(with_bad_labels(range(1000, 2000)))
-    service.wait_for_metric("learned_total", 2000)
+    cluster.send(with_bad_labels(range(1000, 1999)))
+    service.wait_for_metric("learned_total", 1999)
+    cluster.send(events_only(topics, [1999]))  # only now: two topics keep no order between them
+    assert cluster.predictions(2000)[-1]["prediction"] == "junk"
     assert "in use" in run("rollback", "--state-dir", state, "--to", good_time).output
     service.stop()
 
@@ -47,7 +49,6 @@ def test_bad_labels_are_frozen_out_and_rolled_back_with_nothing_replayed(cluster
 
     answers = cluster.predictions(2300)
     assert [int(answer["id"]) for answer in answers] == list(range(2300))
-    assert answers[1999]["prediction"] == "junk"
     assert accuracy(answers[2000:]) > 0.9
     [frozen] = {answer["model_version"] for answer in answers[2000:]}
     assert frozen > answers[1999]["model_version"]

@@ -1,0 +1,50 @@
+"""Two processes that would both learn for one group."""
+
+import pytest
+
+from tests.support.traffic import traffic
+
+pytestmark = pytest.mark.kafka
+FAST = "--checkpoint-interval=0.2s"
+
+
+def first_learner(cluster, serve, *flags, client="librdkafka"):
+    cluster.create().send(traffic(cluster.topics, range(100)))
+    first = serve(cluster, FAST, *flags, client=client)
+    first.wait_for_metric("learned_total", 100)
+    group = f"{cluster.group}-learner" if flags else cluster.group
+    partitions = list(cluster.offsets(cluster.topics.events))
+    first.wait_until(lambda: 100 in (cluster.committed(group, partitions) or {}).values())
+    return first
+
+
+@pytest.mark.parametrize(
+    ("flags", "client"), [((), "kafka-python"), (("--role=learner",), "librdkafka")]
+)
+def test_a_second_is_refused_until_the_first_has_stopped(cluster, serve, tmp_path, flags, client):
+    first = first_learner(cluster, serve, *flags, client=client)
+    elsewhere = *flags, f"--state-dir={tmp_path / 'other'}"
+    second = serve(cluster, *elsewhere, client=client)
+    assert second.exit_code() == 1
+    assert "is running in the group" in second.log.splitlines()[-1]
+    assert cluster.count(cluster.topics.predictions) == (0 if flags else 100)
+    first.stop()
+    assert "to see whether" not in serve(cluster, *elsewhere).wait_until_ready().log
+
+
+def test_a_restart_after_a_kill_does_not_wait(cluster, serve):
+    first_learner(cluster, serve).kill()
+    assert "to see whether" not in serve(cluster).wait_until_ready().log
+
+
+def test_a_silent_learner_is_replaced_and_stops_if_it_wakes(cluster, serve, tmp_path):
+    first = first_learner(cluster, serve, "--role=learner")
+    with first.suspended():
+        second = serve(cluster, FAST, "--role=learner", f"--state-dir={tmp_path / 'other'}")
+        second.wait_until(lambda: "to see whether" in second.get("/readyz")[1])
+        cluster.send(traffic(cluster.topics, range(100, 200)))
+        partitions, group = list(cluster.offsets(cluster.topics.events)), f"{cluster.group}-learner"
+        second.wait_until(lambda: 200 in cluster.committed(group, partitions).values())
+    assert first.exit_code() == 1
+    assert "has taken over the group" in first.log.splitlines()[-1]
+    second.stop()

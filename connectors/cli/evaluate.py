@@ -29,9 +29,11 @@ _SEED = 1  # Two runs on one file give the same report, so that what-ifs can be 
 @file_options
 @click.option("--json", "as_json", is_flag=True, help="Print the report as one JSON object.")
 @click.option("--compare", is_flag=True, help="Run three of River's learners on the same rows.")
+@click.option("--against", metavar="COLUMN", help="Compare with these scores of your own model.")
 @click.option("--plot", type=_OUTPUT, metavar="PNG", help="Draw the run (PNG, SVG or PDF).")
 @click.option("--save", type=_OUTPUT, metavar="MODEL", help="Write the final model.")
 @click.option("--predictions", type=_OUTPUT, help="Write each row's answer, as CSV.")
+@click.option("--freeze", is_flag=True, help="Score --initial-model as it is, and learn nothing.")
 @config_option
 @model_options
 @attribute_options
@@ -41,13 +43,14 @@ def command(
     attributes: AttributeSettings,
     as_json: bool,
     compare: bool,
+    freeze: bool,
     plot: Path | None,
     save: Path | None,
     predictions: Path | None,
 ) -> None:
     """Answer each row of FILE before learning from it, and report how good the answers were.
 
-    FILE is CSV, TSV, JSON Lines or Parquet, plain or gzipped; - reads standard input.
+    FILE is CSV, TSV, JSON Lines, Parquet or ARFF, plain or gzipped; - reads standard input.
     """
     _check_outputs(Path(file.path), {"--plot": plot, "--save": save, "--predictions": predictions})
     if plot:
@@ -58,6 +61,9 @@ def command(
         raise UserError(f"--save replaces a file, and {save} is not a regular one")
     if save and model.classifier and not model.allow_pickle:
         raise UserError("--save writes a --classifier as a pickle, so it needs --allow-pickle")
+    if freeze and not model.initial_model:
+        raise UserError("--freeze needs --initial-model")
+    file = replace(file, keeps_event_time=file.event_time in model.time_attributes)
     if model.seed is None:
         model = replace(model, seed=_SEED)
 
@@ -70,13 +76,11 @@ def command(
 
     with (
         collect_log("connectors", logging.WARNING) as logged,
-        open_examples(file, (*model.nominal_attributes, *attributes.ignore)) as examples,
+        open_examples(file, model.nominal_attributes, attributes) as examples,
     ):
-        evaluation = Evaluation(examples, model, attributes, compare)
-        _run(evaluation, predictions)
+        evaluation = Evaluation(examples, model, attributes, compare, freeze)
+        _run(evaluation, predictions, save)
     examples.warnings += logged
-    if save:
-        _save(evaluation, save)
     if plot:
         from connectors.evaluation.plot import draw
 
@@ -89,23 +93,31 @@ def command(
     warn(report["warnings"])
 
 
-def _run(evaluation: "Evaluation", predictions: Path | None) -> None:
+def _run(evaluation: "Evaluation", predictions: Path | None, save: Path | None) -> None:
     from connectors.cli.terminal import progress_bar
     from connectors.evaluation.predictions import predictions_file
 
     with ExitStack() as stack:
         output = stack.enter_context(predictions_file(predictions)) if predictions else None
         advance = stack.enter_context(progress_bar(evaluation.examples.progress))
-        for example, answer in evaluation.run():
+        for answered in evaluation.run():
             advance()
             if output:
-                output.add(example, answer)
+                output.add(*answered)
+        if save:
+            _save(evaluation, save)
 
 
 def _save(evaluation: "Evaluation", path: Path) -> None:
     import stream_elm
 
-    learner = evaluation.model.pipeline.learner
+    learner = evaluation.model.learner
+    if len(classes := learner.classes()) < 2:
+        raise UserError(
+            f"--save wrote nothing, since a model that has learned only {classes} gives every "
+            "row one answer; if the rows with no label are of another class, name it in "
+            "--default-label"
+        )
     if evaluation.settings.classifier:
         data = learner.dumps()
         path.touch(mode=0o600)  # A model may hold raw rows.

@@ -15,9 +15,10 @@ from connectors.pipeline.settings import ModelSettings
 
 Report = dict[str, Any]
 
+_RANKED = {"roc_auc": "ROC AUC", "average_precision": "Avg prec.", "log_loss": "Log loss"}
 _CLASSES = 30
 _CHANGES = 12
-_ATTRIBUTES = 10
+_ATTRIBUTES = 15
 _NAME_WIDTH = 32
 _BAR_WIDTH = 24
 _PIPED_WIDTH = 160  # Wide enough that no table wraps in a file.
@@ -56,8 +57,9 @@ def _headline(report: Report, file: FileSettings) -> str:
     if file.label_time:
         timing = f"labels at their own times (lately {delay:,} rows late)"
     rows, labelled = report["rows"], report["labelled"]
+    order = " in a random order" * file.shuffle
     unlabelled = f" ({rows - labelled:,} without a label)" if labelled < rows else ""
-    return f"{printable(file.name)}: {rows:,} rows{unlabelled}, {timing}"
+    return f"{printable(file.name)}: {rows:,} rows{order}{unlabelled}, {timing}"
 
 
 def _score_tables(report: Report, file: FileSettings) -> Iterator[Table]:
@@ -65,20 +67,18 @@ def _score_tables(report: Report, file: FileSettings) -> Iterator[Table]:
     columns = {"accuracy": "Accuracy", "balanced_accuracy": "Balanced", "macro_f1": "Macro F1"}
 
     def scores(title: str, keys: dict[str, str], part: str | None = None) -> Table:
-        parts = [(each["name"], each[part] if part else each) for each in entrants]
-        rows = [
-            (name, *(percent(figures[key]) for key in keys), f"{figures['scored']:,}")
-            for name, figures in parts
-        ]
-        table = _table((title, *keys.values(), "Scored"), rows)
-        table.rows[0].style = "bold"
-        return table
+        return _scores(title, keys, [(e["name"], e[part] if part else e) for e in entrants])
 
-    ranked = {} if report["positive_class"] is None else {"average_precision": "Avg precision"}
+    ranked = {key: title for key, title in _RANKED.items() if report[key] is not None}
     yield scores("Learner", columns | ranked)
     if file.after and report["after_drop"]["scored"]:
         yield scores(f"Up to row {file.after:,}", columns, "before_drop")
         yield scores("After the drop", columns, "after_drop")
+    sides = [(report["name"], report)]
+    if against := report["against"]:
+        sides = [(report["name"], against["ours"]), (against["name"], against)]
+        yield _scores("On the same rows", _RANKED, sides)
+    yield _alert_rates(sides)
 
     classes = [
         (
@@ -92,9 +92,41 @@ def _score_tables(report: Report, file: FileSettings) -> Iterator[Table]:
     yield _table(("Class", "Scored", "Precision", "Recall", "F1", "Threshold"), classes, _CLASSES)
 
 
+def _scores(title: str, keys: dict[str, str], sides: list[tuple[str, Report]]) -> Table:
+    def cell(key: str, value: float | None) -> str:
+        return _number(value) if key == "log_loss" else percent(value)
+
+    rows = [
+        (name, *(cell(key, figures[key]) for key in keys), f"{figures['scored']:,}")
+        for name, figures in sides
+    ]
+    table = _table((title, *keys.values(), "Scored"), rows)
+    table.rows[0].style = "bold"
+    return table
+
+
+def _alert_rates(sides: list[tuple[str, Report]]) -> Table:
+    rows = [
+        (
+            f"{each['rate']:.1%}" + f"  {name}" * (len(sides) > 1),
+            f"{each['alerts']:,}",
+            _number(each["cut"]),
+            percent(each["precision"]),
+            percent(each["recall"]),
+        )
+        for at_rate in zip(*(figures["alert_rates"] for _, figures in sides), strict=True)
+        for (name, _), each in zip(sides, at_rate, strict=True)
+    ]
+    return _table(("Alert rate", "Alerts", "Cut", "Precision", "Recall"), rows)
+
+
+def _number(value: float | None) -> str:
+    return "-" if value is None else f"{value:.4g}"
+
+
 def _model_tables(report: Report, bar: str) -> Iterator[Table]:
-    importances = report["importances"]
-    if not importances:  # A River classifier says nothing of itself.
+    importances, kinds = report["importances"], report["attribute_kinds"]
+    if not (importances or kinds):  # A River classifier says nothing of itself.
         return
     changes = report["changes"]
     # Merges are few, and say the most, so drifts make room for them.
@@ -105,19 +137,25 @@ def _model_tables(report: Report, bar: str) -> Iterator[Table]:
     ]
     table = _table(("Change", "After row", ""), rows or [("no merge or drift", "", "")])
     if len(chosen) < len(changes):
-        kinds = Counter(change["kind"] for change in changes)
-        totals = ", ".join(f"{count:,} × {kind}" for kind, count in kinds.items())
+        totals = _totals(change["kind"] for change in changes)
         table.add_row("...", "", f"{totals} in all; --json lists them", style="dim")
     yield table
 
-    top = max(importances.values()) or 1
+    top = max(importances.values(), default=0) or 1
     bars = [
-        (name, f"{value:.2f}", bar * round(_BAR_WIDTH * value / top))
+        (name, kinds.get(name, "-"), f"{value:.2f}", bar * round(_BAR_WIDTH * value / top))
         for name, value in importances.items()
     ]
-    table = _table(("Attribute", "Importance", ""), bars, _ATTRIBUTES)
+    bars += [(name, kind, "-", "") for name, kind in kinds.items() if name not in importances]
+    table = _table(("Attribute", "Kind", "Importance", ""), bars, _ATTRIBUTES)
     table.columns[-1].style = "cyan"
+    if hidden := bars[_ATTRIBUTES:]:
+        table.add_row("", "", "", _totals(kind for _, kind, _, _ in hidden), style="dim")
     yield table
+
+
+def _totals(kinds: Iterable[str]) -> str:
+    return ", ".join(f"{count:,} × {kind}" for kind, count in Counter(kinds).items())
 
 
 def _subject(change: Report) -> str:
@@ -128,7 +166,7 @@ def _subject(change: Report) -> str:
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]], limit: int | None = None) -> Table:
     """The first column names the row. Other columns with a heading hold numbers."""
     table = Table(box=None, header_style="dim", pad_edge=False)
-    table.add_column(header[0], min_width=22)
+    table.add_column(header[0], min_width=16)
     for name in header[1:]:
         table.add_column(name, justify="right" if name else "left")
     rows = list(rows)

@@ -8,13 +8,15 @@ import msgspec
 
 from connectors.errors import UserError
 from connectors.files.examples import Example
-from connectors.files.schedule import Step
+from connectors.files.schedule import Outcome, Step
+from connectors.files.settings import FileSettings
 from connectors.kafka.clients.choice import open_client
 from connectors.kafka.clients.interface import Client, KafkaFault, Record
 from connectors.kafka.outbox import Outbox
 from connectors.kafka.outputs import MAX_RECORD_BYTES, size
 from connectors.kafka.settings import Connection, Topics
 from connectors.kafka.topics import OutputTopic
+from connectors.pipeline.classes import class_key
 from connectors.pipeline.join.join import id_text
 
 MAX_UNCONFIRMED = 10_000  # Bounds memory when the file is faster than the brokers.
@@ -26,6 +28,18 @@ CATCH_UP_SECONDS = 0.25  # After a longer pause the rate resumes, with no burst 
 
 class Undeliverable(UserError):
     """The brokers have stopped taking messages."""
+
+
+def as_sent(step: Step, file: FileSettings) -> Step:
+    """Keep the outcomes that are messages: each label as it arrives, and the default for none."""
+
+    def is_sent(outcome: Outcome) -> bool:
+        example, label, arrives, _ = outcome
+        if file.labels_constant is not None:  # The service would read any message as that class.
+            return arrives and class_key(str(label)) == class_key(file.labels_constant)
+        return arrives or example.label is None
+
+    return Step(list(filter(is_sent, step.labels)), step.event)
 
 
 class Feeder:
@@ -46,8 +60,8 @@ class Feeder:
 
     def send(self, step: Step) -> None:
         records = [
-            self._record(self._topics.labels, example, {"label": example.label})
-            for example in step.labels
+            self._record(self._topics.labels, outcome.example, {"label": outcome.label})
+            for outcome in step.labels
             if self._topics.labels
         ]
         self.labels += len(records)
@@ -85,7 +99,10 @@ class Feeder:
         key = id_text(example.id) if own else f"{self._run}-{example.row}"
         record = Record(topic, key.encode(), msgspec.json.encode(value))
         if size(record) > MAX_RECORD_BYTES:
-            raise UserError(f"row {example.row:,} is over {MAX_RECORD_BYTES:,} bytes as JSON")
+            raise UserError(
+                f"row {example.row:,} is over {MAX_RECORD_BYTES:,} bytes as JSON; "
+                "shorten it, or --drop a column"
+            )
         return record
 
 

@@ -2,7 +2,7 @@
 
 import click
 
-from connectors.config import names_setting, setting, settings_group
+from connectors.config import DURATION, LABEL, names_setting, setting, settings_group
 from connectors.files.settings import FileSettings
 
 _ROWS = click.IntRange(min=0)
@@ -33,9 +33,24 @@ file_options = settings_group(
         type=click.Choice([".", ","]),
         help="The decimal mark of a CSV file.  [default: as its numbers show]",
     ),
+    setting(
+        "--no-header",
+        is_flag=True,
+        help="Name a CSV file's columns 1, 2, 3 and so on. The last is the label, by default.",
+    ),
+    setting("--no-quotes", is_flag=True, help="Read the quotes in a CSV file as text."),
+    setting("--shuffle", is_flag=True, help="Take the rows in a random order."),
     setting("--delay", type=_ROWS, metavar="ROWS", default=0, help="Labels come this late."),
     setting("--event-time", metavar="COLUMN", help="When each row happened."),
     setting("--label-time", metavar="COLUMN", help="When its label became known."),
     names_setting("--drop", metavar="NAMES", help="Attributes that vanish after row --after."),
     setting("--after", type=_ROWS, metavar="ROW", default=0, help="The last row that has them."),
+    setting(
+        "--label-wait",
+        type=DURATION,
+        default=f"{FileSettings.label_wait / 86400:g}d",
+        help="How long after its --event-time a row waits for its label.",
+    ),
+    setting("--default-label", type=LABEL, help="The class of a row whose wait ends unlabelled."),
+    setting("--labels-constant", type=LABEL, help="Every label but the default means this class."),
 )

@@ -2,6 +2,7 @@
 
 import time
 from contextlib import closing
+from dataclasses import replace
 
 import click
 
@@ -23,6 +24,7 @@ from connectors.kafka.settings import Connection, Topics
     help="Events a second.  [default: as fast as Kafka takes them]",
 )
 @names_setting("--nominal-attributes", metavar="NAMES", help="CSV columns of codes, such as 1.10.")
+@names_setting("--time-attributes", metavar="NAMES", help="Name --event-time here to send it too.")
 @config_option
 @connection_options
 @topic_option("events", "Where the rows go, without their labels.")
@@ -31,18 +33,20 @@ def command(
     file: FileSettings,
     rate: float | None,
     nominal_attributes: tuple[str, ...],
+    time_attributes: tuple[str, ...],
     connection: Connection,
     events_topic: str,
     labels_topic: str,
 ) -> None:
     """Send the rows of FILE to the events topic, and their labels to the labels topic.
 
-    FILE is CSV, TSV, JSON Lines or Parquet, plain or gzipped; - reads standard input.
+    FILE is CSV, TSV, JSON Lines, Parquet or ARFF, plain or gzipped; - reads standard input.
     """
     topics = Topics(events=events_topic, labels=labels_topic)
+    file = replace(file, keeps_event_time=file.event_time in time_attributes)
     start_logging("warning")
 
-    from connectors.cli.feeder import Feeder, Undeliverable
+    from connectors.cli.feeder import Feeder, Undeliverable, as_sent
     from connectors.cli.terminal import progress_bar, warn
     from connectors.files.examples import open_examples
     from connectors.files.schedule import schedule
@@ -54,10 +58,18 @@ def command(
     ):
         if examples.ids_repeat:
             examples.warnings.append("the file's ids repeat, so each event got a new one")
+        if unnamed := [name for name in examples.nominal if name not in nominal_attributes]:
+            examples.warnings.append(
+                "JSON cannot say which columns are categories; "
+                f"give serve --nominal-attributes {','.join(unnamed)}"
+            )
         started = time.monotonic()
+        steps = schedule(
+            examples, file.delay, examples.warnings, file.label_wait, file.default_label
+        )
         try:
-            for step in schedule(examples, file.delay, examples.warnings):
-                feeder.send(step)
+            for step in steps:
+                feeder.send(as_sent(step, file))
                 advance()
         except Undeliverable:
             raise

@@ -5,18 +5,23 @@ River must be told which attributes are categories, and fails on text in any oth
 
 import json
 import math
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from typing import Any
 
 from river import compose, forest, linear_model, multiclass, preprocessing, tree
 
+from connectors.files.labels import ID_SHARE
+from connectors.pipeline.classes import class_key
 from connectors.pipeline.records import Row
 from connectors.pipeline.settings import ModelSettings
 
 
-def peer_settings(nominal: Collection[str], seed: int | None) -> dict[str, ModelSettings]:
-    arguments = {"nominal": json.dumps(sorted(nominal))}
+def peer_settings(
+    sample: list[Row], nominal: Collection[str], seed: int | None
+) -> dict[str, ModelSettings]:
+    arguments = {"nominal": json.dumps(sorted({*nominal, *_categories(sample)}))}
     return {
         name: ModelSettings(
             classifier=f"{__name__}.{make.__name__}", classifier_args=arguments, seed=seed
@@ -27,6 +32,19 @@ def peer_settings(nominal: Collection[str], seed: int | None) -> dict[str, Model
             ("Logistic regression", logistic_regression),
         )
     }
+
+
+def _categories(sample: list[Row]) -> Iterator[str]:
+    """The attributes that are mostly text which repeats. JSON may hold numbers as text."""
+    columns: defaultdict[str, list[Any]] = defaultdict(list)
+    for row in sample:
+        for name, value in row.items():
+            if value is not None:
+                columns[name].append(class_key(value))
+    for name, values in columns.items():
+        texts = [value for value in values if isinstance(value, str)]
+        if 2 * len(texts) > len(values) and len(set(texts)) <= ID_SHARE * len(texts):
+            yield name
 
 
 def random_forest(nominal: list[str], seed: int | None = None) -> Any:
@@ -52,7 +70,7 @@ def _typed(nominal: Collection[str]) -> Any:
     def convert(row: Row) -> Row:
         typed: Row = {}
         for name, value in row.items():
-            with suppress(ValueError, OverflowError):
+            with suppress(TypeError, ValueError, OverflowError):
                 if name in categories:
                     typed[name] = str(value)
                 elif math.isfinite(number := float(value)):

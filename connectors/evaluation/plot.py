@@ -1,4 +1,4 @@
-"""Draw an evaluation: accuracy over time, the class densities, and the importances."""
+"""Draw an evaluation: accuracy over time, a rare class's curves, densities and importances."""
 
 import warnings
 from collections import Counter
@@ -9,17 +9,17 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
-from matplotlib.ticker import FuncFormatter, MaxNLocator, StrMethodFormatter
+from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from connectors.errors import printable
+from connectors.evaluation.entrants import Milestone
+from connectors.evaluation.palette import BLUE, GREY, PEER_COLOURS, VERMILION
+from connectors.evaluation.plot_rare import PERCENT, draw_calibration, draw_precision, rankings
 from connectors.evaluation.report import brief_names
-from connectors.evaluation.trial import Evaluation, Milestone
+from connectors.evaluation.trial import Evaluation
 from connectors.pipeline.classes import class_name
 from stream_elm.serving import Densities
 
-# From Okabe and Ito's palette, which survives colour blindness.
-BLUE, VERMILION, GREY = "#0072B2", "#D55E00", "#8a8f98"
-PEER_COLOURS = ("#E69F00", "#009E73", "#CC79A7")
 MARKS = {"merge": (VERMILION, "X"), "growth": ("#009E73", "P"), "drift": ("#444444", "v")}
 WINDOWS = 25  # Across the stream: smooth enough to compare curves, short enough to show a dip.
 NAMED_MERGES = 3
@@ -38,34 +38,37 @@ STYLE = {
 
 
 def draw(evaluation: Evaluation, path: Path) -> None:
-    description = evaluation.model.pipeline.learner.describe()
+    description = evaluation.model.learner.describe()
+    ranked = rankings(evaluation)
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = Figure(figsize=(11, 7 if description else 4))
+        heights = [4.0, *[3.6] * bool(ranked), *[3.0] * bool(description)]
+        figure = Figure(figsize=(11, sum(heights)))
         figure.set_layout_engine("constrained", w_pad=0.12, h_pad=0.1)
-        if description is None:
-            _accuracy(figure.add_subplot(), evaluation)
-        else:
-            grid = figure.add_gridspec(2, 2, height_ratios=(3, 2), hspace=0.03)
-            _accuracy(figure.add_subplot(grid[0, :]), evaluation)
-            _densities(figure.add_subplot(grid[1, 0]), description.densities)
+        grid = figure.add_gridspec(len(heights), 2, height_ratios=heights, hspace=0.03)
+        _accuracy(figure.add_subplot(grid[0, :]), evaluation)
+        if ranked:
+            positive = printable(class_name(evaluation.positive_class()), 24)
+            draw_precision(figure.add_subplot(grid[1, 0]), ranked, positive)
+            draw_calibration(figure.add_subplot(grid[1, 1]), ranked)
+        if description:
+            _densities(figure.add_subplot(grid[-1, 0]), description.densities)
             names = {str(name): value for name, value in description.importances.items()}
             lost = {f"{name} (lost)": value for name, value in description.retired.items()}
-            _importances(figure.add_subplot(grid[1, 1]), names, lost)
+            _importances(figure.add_subplot(grid[-1, 1]), names, lost)
         figure.savefig(path, dpi=140)
 
 
 def _accuracy(axes: Axes, evaluation: Evaluation) -> None:
     window = max(20, int(float(f"{evaluation.rows / WINDOWS:.1g}")))
-    baselines = evaluation.baselines
     lines = [
-        (evaluation.model.scores, BLUE, 2.2, "-"),
+        (evaluation.scores, BLUE, 2.2, "-"),
         *(
-            (peer.scores, colour, 1.2, "-")
-            for peer, colour in zip(evaluation.peers, PEER_COLOURS, strict=False)
+            (peer, colour, 1.2, "-")
+            for peer, colour in zip(evaluation.compared, PEER_COLOURS, strict=False)
         ),
-        (baselines.previous, GREY, 1.0, "--"),
-        (baselines.majority, GREY, 1.0, ":"),
+        (evaluation.previous, GREY, 1.0, "--"),
+        (evaluation.majority, GREY, 1.0, ":"),
     ]
     for order, (scores, colour, width, dashes) in enumerate(lines):
         accuracy = scores.overall().accuracy
@@ -73,16 +76,16 @@ def _accuracy(axes: Axes, evaluation: Evaluation) -> None:
             label = f"{printable(scores.name, 40)}  {accuracy:.1%}"
             rows, shares = scores.curve.rolling(window)
             axes.plot(rows, shares, c=colour, lw=width, ls=dashes, label=label, zorder=10 - order)
-    _mark_changes(axes, evaluation.milestones, evaluation.rows)
+    _mark_changes(axes, evaluation.model.milestones, evaluation.rows)
 
-    name = printable(Path(evaluation.examples.settings.name).name, 40)
-    delay = evaluation.model.pipeline.label_delay
+    name = printable(Path(evaluation.file.name).name, 40)
+    delay = evaluation.model.label_delay
     late = f", labels {delay:,} rows late" if delay else ""
     axes.set_title(f"{name}: accuracy over the last {window:,} rows{late}", pad=12)
     axes.set(xlabel="row", xlim=(0, evaluation.rows))
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     axes.yaxis.set_major_locator(MaxNLocator(8, steps=[1, 2, 5, 10]))
-    axes.yaxis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:g}%"))
+    axes.yaxis.set_major_formatter(PERCENT)
     axes.grid(axis="y", alpha=0.25)
     if axes.get_legend_handles_labels()[0]:
         axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.14), ncols=4, fontsize=9.5)

@@ -3,14 +3,14 @@
 import csv
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+from connectors.evaluation.entrants import Answer
 from connectors.files.examples import Example
 from connectors.pipeline.classes import class_name
-from connectors.pipeline.records import Prediction
 
 COLUMNS = ("row", "id", "label", "prediction")
 # Where a formula could start: also inside a cell, since some spreadsheets split at ; or a tab.
@@ -23,16 +23,16 @@ class PredictionsFile:
     def __init__(self, spool: IO[str]) -> None:
         self._spool = spool
         self._writer = csv.writer(spool)
-        self._classes: dict[str, None] = {}
+        self._classes: dict[Hashable, None] = {}
 
-    def add(self, example: Example, answer: Prediction) -> None:
+    def add(self, example: Example, label: Hashable, answer: Answer) -> None:
         self._classes.update(dict.fromkeys(answer.probabilities))
-        cells = map(_cell, (example.row, example.id, example.label, answer.prediction))
+        cells = map(_cell, (example.file_row, example.id, label, answer.prediction))
         shares = (f"{answer.probabilities.get(name, 0):.6g}" for name in self._classes)
         self._writer.writerow([*cells, *shares])
 
     def write(self, path: Path) -> None:
-        header = [*COLUMNS, *(_cell(f"probability_{name}") for name in self._classes)]
+        header = [*COLUMNS, *(_cell(f"probability_{class_name(name)}") for name in self._classes)]
         self._spool.seek(0)
         with path.open("w", encoding="utf-8", newline="") as file:
             writer = csv.writer(file)

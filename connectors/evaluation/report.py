@@ -1,37 +1,38 @@
 """An evaluation's figures as plain values. `--json` prints this, so its keys are public."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 from connectors.errors import printable
-from connectors.evaluation.scores import Scores
-from connectors.evaluation.trial import Evaluation, Milestone
+from connectors.evaluation.entrants import Milestone
+from connectors.evaluation.ranking import ALERT_RATES
+from connectors.evaluation.scores import Comparison, Odds, Scores
+from connectors.evaluation.trial import Evaluation
 from connectors.pipeline.monitors.quality import Quality
 
 
 def build_report(evaluation: Evaluation) -> dict[str, Any]:
-    file = evaluation.examples.settings
-    baselines, model = evaluation.baselines, evaluation.model
-    description = model.pipeline.learner.describe()
+    file, model = evaluation.file, evaluation.model
+    description = model.learner.describe()
     thresholds = description.thresholds if description else {}
-    importances = description.importances if description else {}
-    positive = _positive_class(evaluation)
+    positive = evaluation.positive_class()
 
     def figures(scores: Scores) -> dict[str, Any]:
         before, after = scores.around_split()
         return {
             "name": scores.name,
             **_figures(scores.overall()),
-            "average_precision": None if positive is None else scores.average_precision(positive),
+            **_ranked(scores.odds, positive),
             "before_drop": _figures(before) if file.after else None,
             "after_drop": _figures(after) if file.after else None,
         }
 
+    against = evaluation.against and _against(evaluation.against, str(file.against), positive)
     return {
         "rows": evaluation.rows,
-        "labelled": baselines.known.total(),
-        "label_delay": model.pipeline.label_delay,
-        **figures(model.scores),
+        "labelled": evaluation.sample.counts.total(),
+        "label_delay": model.label_delay,
+        **figures(evaluation.scores),
         "positive_class": positive,
         "classes": [
             {
@@ -42,16 +43,18 @@ def build_report(evaluation: Evaluation) -> dict[str, Any]:
                 "f1": quality.f1,
                 "threshold": thresholds.get(label),
             }
-            for label, quality in model.scores.overall().classes.items()
+            for label, quality in evaluation.scores.overall().classes.items()
         ],
         "baselines": {
-            "previous_label": figures(baselines.previous),
-            "majority_class": figures(baselines.majority),
+            "previous_label": figures(evaluation.previous),
+            "majority_class": figures(evaluation.majority),
         },
-        "compared": [figures(peer.scores) for peer in evaluation.peers],
-        "changes": [_change(milestone) for milestone in evaluation.milestones],
-        "importances": importances,
-        "warnings": evaluation.examples.warnings,
+        "compared": list(map(figures, evaluation.compared)),
+        "against": against,
+        "changes": list(map(_change, model.milestones)),
+        "importances": description.importances if description else {},
+        "attribute_kinds": getattr(description, "kinds", {}),
+        "warnings": [*evaluation.examples.warnings, *_doubt_against(against, positive)],
     }
 
 
@@ -62,16 +65,34 @@ def brief_names(names: Sequence[Hashable], limit: int) -> str:
     return printable(f"{len(names):,} attributes: {listed}" if counted else listed, limit)
 
 
-def _positive_class(evaluation: Evaluation) -> Hashable:
-    """Of two classes, the one that the user named, or else the rarer."""
-    known = evaluation.baselines.known
-    named = evaluation.settings.positive_class
-    found = None if named is None else evaluation.classes.find(named)
-    if named is not None and found is None:
-        evaluation.examples.warnings.append(f"no label is the positive class, {named!r}")
-    if len(evaluation.model.pipeline.learner.classes()) != 2 or len(known) != 2:
-        return None
-    return known.most_common()[-1][0] if found is None else found
+def _ranked(odds: Odds, positive: Hashable) -> dict[str, Any]:
+    tally = None if positive is None else odds.ranking(positive).tally()
+    return {
+        "roc_auc": tally and tally.roc_auc(),
+        "average_precision": tally and tally.average_precision(),
+        "log_loss": odds.log_loss(),
+        "alert_rates": [tally.at_alert_rate(rate) for rate in ALERT_RATES] if tally else [],
+    }
+
+
+def _against(both: Comparison, column: str, positive: Hashable) -> dict[str, Any]:
+    """Their score is of one class against the rest, so both log losses are too."""
+
+    def figures(odds: Odds) -> dict[str, Any]:
+        loss = None if positive is None else odds.ranking(positive).log_loss()
+        return {"scored": both.ours.rows, **_ranked(odds, positive), "log_loss": loss}
+
+    return {"name": column, **figures(both.theirs), "ours": figures(both.ours)}
+
+
+def _doubt_against(against: dict[str, Any] | None, positive: Hashable) -> Iterator[str]:
+    if against and positive is None:
+        yield "--against compares scores of one class; name it in --positive-class"
+    elif against and against["roc_auc"] is not None and against["roc_auc"] < 0.5:
+        yield (
+            f"high values of {against['name']!r} were taken to mean the class {positive!r}, and "
+            "do worse than chance; if they mean another class, name it in --positive-class"
+        )
 
 
 def _figures(quality: Quality) -> dict[str, Any]:

@@ -2,17 +2,18 @@
 
 import math
 from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from connectors.pipeline.classes import class_name
+from connectors.evaluation.ranking import Ranking, surprise
+from connectors.pipeline.classes import class_key
 from connectors.pipeline.monitors.quality import Quality, summarize
+from connectors.pipeline.settings import Class
 
 CURVE_BINS = 2_048  # More than a plot has pixels across.
-LOG_ODDS_STEP = 0.001  # Closer scores tie, which moves average precision by less than 0.0001.
-MIN_PROBABILITY = 1e-16  # Bounds the log-odds, and so the number of steps.
 
 
 class Curve:
@@ -42,63 +43,88 @@ class Curve:
         return (used[settled] + 1) * self._width, (right / scored)[settled]
 
 
-class Ranking:
-    """How well the probabilities order the rows of two classes."""
+class Odds:
+    """Ranks rows by the class that the user named, or else by each of two classes."""
 
-    def __init__(self) -> None:
-        self._first: str | None = None
-        self._counts: Counter[tuple[int, bool]] = Counter()
+    def __init__(self, named: Class | None) -> None:
+        self._named = None if named is None else class_key(named)
+        self._class: Hashable = None  # As the labels spell it. If none is named, the first met.
+        self._own, self._rest = Ranking(), Ranking()
+        self._loss = 0.0
+        self.rows = 0
 
-    def add(self, label: Hashable, probabilities: Mapping[str, float]) -> None:
-        name = class_name(label)
-        first = self._first = self._first or name
-        own = probabilities.get(first, 0.0)
-        rest = sum(share for other, share in probabilities.items() if other != first)
-        log_odds = math.log(max(own, MIN_PROBABILITY) / max(rest, MIN_PROBABILITY))
-        self._counts[round(log_odds / LOG_ODDS_STEP), name == first] += 1
+    def add(self, label: Class, probabilities: Mapping[Any, float]) -> None:
+        self.rows += 1
+        self._loss += surprise(probabilities.get(label, 0.0))
+        if self._class is None:
+            self._meet([label, *probabilities])
+        own = probabilities.get(self._class, 0.0)
+        rest = sum(share for other, share in probabilities.items() if other != self._class)
+        self._rank(label, own, rest)
 
-    def average_precision(self, positive: Hashable) -> float | None:
-        is_first = class_name(positive) == self._first
-        found = called = 0
-        area = 0.0
-        for step in sorted({step for step, _ in self._counts}, reverse=is_first):
-            hits = self._counts[step, is_first]
-            found += hits
-            called += hits + self._counts[step, not is_first]
-            area += hits * found / called
-        return area / found if found else None
+    def add_score(self, label: Class, score: float) -> None:
+        """A score of the positive class, whichever that turns out to be."""
+        if self._class is None:
+            self._meet([label])
+        self._rank(label, score, score)
+
+    def ranking(self, positive: Hashable) -> Ranking:
+        return self._own if positive == self._class or self._named is not None else self._rest
+
+    def log_loss(self) -> float | None:
+        """Over all the classes."""
+        return self._loss / self.rows if self.rows else None
+
+    def _meet(self, labels: Iterable[Class]) -> None:
+        for label in labels:
+            if self._class is None and self._named in (None, class_key(label)):
+                self._class = label
+
+    def _rank(self, label: Class, own: float, rest: float) -> None:
+        self._own.add(own, label == self._class)
+        if self._named is None:
+            self._rest.add(rest, label != self._class)
+
+
+class Comparison:
+    """Our probabilities and the user's own scores, on the rows that have both."""
+
+    def __init__(self, named: Class | None) -> None:
+        self.ours, self.theirs = Odds(named), Odds(named)
+
+    def add(self, label: Class, probabilities: Mapping[Any, float], score: float | None) -> None:
+        if score is not None:
+            self.ours.add(label, probabilities)
+            self.theirs.add_score(label, score)
 
 
 class Scores:
     """Rows after `split` are also scored on their own."""
 
-    def __init__(self, name: str, split: int | None = None) -> None:
+    def __init__(self, name: str, split: int | None, positive: Class | None) -> None:
         self.name = name
         self.curve = Curve()
+        self.odds = Odds(positive)
         self._split = math.inf if split is None else split
         self._before: Counter[tuple[Hashable, Hashable]] = Counter()
         self._after: Counter[tuple[Hashable, Hashable]] = Counter()
-        self._ranking = Ranking()
 
     def add(
         self,
         row: int,
-        label: Hashable,
+        label: Class,
         prediction: Hashable,
-        probabilities: Mapping[str, float] | None = None,
+        probabilities: Mapping[Any, float] | None = None,
     ) -> None:
         if prediction is None:
             return
         (self._after if row > self._split else self._before)[label, prediction] += 1
         self.curve.add(row, prediction == label)
-        if probabilities and len(probabilities) <= 2:
-            self._ranking.add(label, probabilities)
+        if probabilities:
+            self.odds.add(label, probabilities)
 
     def overall(self) -> Quality:
         return summarize(self._before + self._after)
 
     def around_split(self) -> tuple[Quality, Quality]:
         return summarize(self._before), summarize(self._after)
-
-    def average_precision(self, positive: Hashable) -> float | None:
-        return self._ranking.average_precision(positive)

@@ -1,74 +1,19 @@
 """Test-then-train on a file: every learner answers each row before it may learn from it."""
 
-from collections import Counter
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Hashable, Iterator
+from dataclasses import replace
 
 from connectors.errors import UserError
-from connectors.evaluation.scores import Scores
+from connectors.evaluation.doubts import doubt_columns, doubt_labels
+from connectors.evaluation.entrants import Answer, Baselines, Entrant
+from connectors.evaluation.sample import Sample
+from connectors.evaluation.scores import Comparison, Scores
 from connectors.files.examples import Example, Examples
-from connectors.files.schedule import Step, schedule
-from connectors.files.settings import FileSettings
-from connectors.pipeline.classes import Classes
+from connectors.files.schedule import schedule
+from connectors.pipeline.classes import Classes, class_key
 from connectors.pipeline.decoding.attributes import AttributeRules
-from connectors.pipeline.pipeline import Pipeline
-from connectors.pipeline.records import Event, Label, Prediction
 from connectors.pipeline.settings import AttributeSettings, Class, ModelSettings
-from stream_elm.serving import MAX_CLASSES, Change
-
-
-class Milestone(NamedTuple):
-    row: int  # Rows answered when the model changed.
-    change: Change
-
-
-class Entrant:
-    """One learner, behind a pipeline of its own."""
-
-    def __init__(self, name: str, model: ModelSettings, file: FileSettings) -> None:
-        # A label that is known at once travels in its event, as it may on a topic.
-        self._inline = not (file.delay or file.label_time)
-        self.pipeline = Pipeline(
-            model, label_delay=None if file.label_time else file.delay, observe=not self._inline
-        )
-        self.scores = Scores(name, _split(file))
-
-    def learn(self, arrived: list[Example]) -> None:
-        labels = [Label(e.row, e.label) for e in arrived if e.label is not None]
-        self.pipeline.learn(() if self._inline else labels)
-
-    def answer(self, example: Example) -> Prediction:
-        if self._inline or example.label is None:
-            event = Event(None, example.attributes, label=example.label)
-        else:
-            event = Event(example.row, example.attributes)
-        (answer,) = self.pipeline.answer([event])
-        if example.label is not None:
-            self.scores.add(example.row, example.label, answer.prediction, answer.probabilities)
-        return answer
-
-
-class Baselines:
-    """The two answers that need no attributes. They too know only the labels that have arrived."""
-
-    def __init__(self, file: FileSettings) -> None:
-        self.previous = Scores("Previous label", _split(file))
-        self.majority = Scores("Majority class", _split(file))
-        self.known: Counter[Class | None] = Counter()
-        self._last: Class | None = None
-        self._commonest: Class | None = None
-
-    def learn(self, arrived: list[Example]) -> None:
-        for example in arrived:
-            self._last = example.label
-            self.known[example.label] += 1
-            if self.known[example.label] > self.known[self._commonest]:
-                self._commonest = example.label
-
-    def answer(self, example: Example) -> None:
-        if example.label is not None:
-            self.previous.add(example.row, example.label, self._last)
-            self.majority.add(example.row, example.label, self._commonest)
+from stream_elm.serving import MAX_CLASSES
 
 
 class Evaluation:
@@ -79,77 +24,124 @@ class Evaluation:
         examples: Examples,
         model: ModelSettings,
         attributes: AttributeSettings,
-        compare: bool,
+        compare: bool = False,
+        freeze: bool = False,
     ) -> None:
         self.examples = examples
-        self.settings = model
-        file = examples.settings
-        self.model = Entrant(model.classifier or "Star-ELM", model, file)
-        self._rules = AttributeRules(attributes)
-        self.peers = self._peers() if compare else []
-        self.baselines = Baselines(file)
-        self.milestones: list[Milestone] = []
+        self.file = file = examples.settings
         self.rows = 0
-        pipeline = self.model.pipeline
-        pipeline.on_change = lambda change: self.milestones.append(Milestone(self.rows, change))
-        self.classes = Classes(pipeline.learner.classes(), MAX_CLASSES)
-        self._check_names(attributes)
+        self.sample = Sample()
+        self._rules = AttributeRules(attributes)
+        self._check_names(model, attributes)
+        if not model.initial_model:
+            declared = self._rules.apply(dict.fromkeys(examples.nominal))
+            model = replace(model, nominal_attributes=(*model.nominal_attributes, *declared))
+        self.settings = model
+        self.model = Entrant(model.classifier or "Star-ELM", model, file, freeze)
+        self._classes = Classes(self.model.learner.classes(), MAX_CLASSES)
+        self._default = self._admitted(file.default_label)
+        self._peers = self._make_peers() if compare else []
+        self._baselines = Baselines()
 
-    def run(self) -> Iterator[tuple[Example, Prediction]]:
-        """Yield each row with the model's answer to it."""
-        file, warnings = self.examples.settings, self.examples.warnings
-        for step in schedule(map(self._prepared, self.examples), file.delay, warnings):
-            if answer := self._take(step):
-                yield answer
-        if not self.model.pipeline.learner.classes():
-            raise UserError(f"no row of {file.name} has a label in the column {file.label!r}")
-        if len(self.baselines.known) == 1:
-            warnings.append(f"every label is {next(iter(self.baselines.known))!r}")
-        if not self.model.scores.overall().rows:
-            warnings.append("no answer could be scored: the file ends before a label is learned")
+        split = file.after if file.drop and file.after else None
+        self.scores, self.previous, self.majority, *self.compared = (
+            Scores(name, split, model.positive_class)
+            for name in (
+                self.model.name,
+                "Previous label",
+                "Majority class",
+                *(peer.name for peer in self._peers),
+            )
+        )
+        self.against = Comparison(model.positive_class) if file.against else None
 
-    def _peers(self) -> list[Entrant]:
+    def run(self) -> Iterator[tuple[Example, Class | None, Answer]]:
+        """Yield each row with its true class and the model's answer to it."""
+        examples, file = self.examples, self.file
+        stream = examples.as_stream(map(self._prepared, examples.as_written()))
+        learners: list[Entrant | Baselines] = [self.model, *self._peers, self._baselines]
+        steps = schedule(stream, file.delay, examples.warnings, file.label_wait, self._default)
+        for outcomes, event in steps:
+            for learner in learners if outcomes else ():
+                learner.learn(outcomes)
+            if event:
+                yield self._answer(event)
+        if not self.sample.counts:
+            raise UserError(
+                f"no row of {file.name} has a label in the column {file.label!r}; "
+                "name another in --label"
+            )
+        examples.warnings += self._doubts()
+
+    def positive_class(self) -> Hashable:
+        """The class that the user named, or else the rarer of two."""
+        counts, named = self.sample.counts, self.settings.positive_class
+        if named is not None:
+            return next((c for c in counts if class_key(c) == class_key(named)), None)  # type: ignore[arg-type]
+        return counts.most_common()[-1][0] if len(counts) == 2 else None
+
+    def _answer(self, event: Example) -> tuple[Example, Class | None, Answer]:
+        self.rows += 1
+        answer = self.model.answer(event)
+        others = [peer.answer(event) for peer in self._peers]
+        truth = self._default if event.label is None else event.label
+        if truth is not None:
+            self.scores.add(event.row, truth, *answer)
+            self.previous.add(event.row, truth, self._baselines.previous)
+            self.majority.add(event.row, truth, self._baselines.commonest)
+            for scores, other in zip(self.compared, others, strict=True):
+                scores.add(event.row, truth, *other)
+            if self.against and answer.prediction is not None:
+                self.against.add(truth, answer.probabilities, event.against)
+        return event, truth, answer
+
+    def _make_peers(self) -> list[Entrant]:
         from connectors.evaluation.peers import peer_settings  # River's forests are slow to import.
 
-        found = self._rules.apply(dict.fromkeys(self.examples.categories))
-        peers = peer_settings({*found, *self.settings.nominal_attributes}, self.settings.seed)
-        return [Entrant(name, peer, self.examples.settings) for name, peer in peers.items()]
-
-    def _take(self, step: Step) -> tuple[Example, Prediction] | None:
-        others: list[Entrant | Baselines] = [*self.peers, self.baselines]
-        for learner in (self.model, *others):
-            learner.learn(step.labels)
-        if step.event is None:
-            return None
-        self.rows += 1
-        for learner in others:
-            learner.answer(step.event)
-        return step.event, self.model.answer(step.event)
+        columns = set(self.examples.columns)
+        rows = [
+            self._rules.apply({name: row.fields[name] for name in columns.intersection(row.fields)})
+            for row in self.examples.sample
+        ]
+        peers = peer_settings(rows, self.settings.nominal_attributes, self.settings.seed)
+        return [Entrant(name, peer, self.file) for name, peer in peers.items()]
 
     def _prepared(self, example: Example) -> Example:
         example.attributes = self._rules.apply(example.attributes)
-        if example.label is not None:  # An initial model may spell the class in another way.
-            example.label = self.classes.admit(example.label)
-            if example.label is None:
-                raise UserError(f"the file and the model have over {MAX_CLASSES} classes together")
+        example.label = label = self._admitted(example.label)
+        self.sample.add(example.attributes, self._default if label is None else label)
         return example
 
-    def _check_names(self, attributes: AttributeSettings) -> None:
+    def _admitted(self, label: Class | None) -> Class | None:
+        """An initial model may spell the class in another way."""
+        if label is not None and (label := self._classes.admit(label)) is None:
+            raise UserError(
+                f"the file and the model have over {MAX_CLASSES} classes together; "
+                "leave out --initial-model"
+            )
+        return label
+
+    def _check_names(self, model: ModelSettings, attributes: AttributeSettings) -> None:
         """A misspelt --ignore leaves in a column that may give the label away."""
         examples = self.examples
         if not self._rules.apply(dict.fromkeys(examples.columns)):
             raise UserError("--include and --ignore leave no column to learn from")
-        nominal = set(self.settings.nominal_attributes) - set(attributes.rename.values())
-        for name in (*attributes.include, *attributes.ignore, *attributes.rename, *sorted(nominal)):
+        kinds = {*model.nominal_attributes, *model.time_attributes} - {*attributes.rename.values()}
+        for name in (*attributes.include, *attributes.ignore, *attributes.rename, *sorted(kinds)):
             if not examples.matches(name):
                 examples.warnings.append(f"the settings name {name!r}, which matches no attribute")
-        for name, text in examples.free_text.items():
-            if self._rules.apply({name: None}):
-                examples.warnings.append(
-                    f"column {name!r} is text that hardly repeats, such as {text[:40]!r}, so it "
-                    "teaches the model nothing; turn it into plain numbers, or --ignore it"
-                )
 
-
-def _split(file: FileSettings) -> int | None:
-    return file.after if file.drop and file.after else None
+    def _doubts(self) -> Iterator[str]:
+        file, model = self.file, self.settings
+        yield from doubt_labels(self.sample, file.label, file.shuffle)
+        named = {*model.nominal_attributes, *model.time_attributes}
+        yield from doubt_columns(self.sample, named, file.shuffle)
+        if not self.scores.overall().rows:
+            yield "no answer could be scored: the file ends before a label is learned"
+        if model.positive_class is not None and self.positive_class() is None:
+            yield f"no label is the positive class, {model.positive_class!r}"
+        if file.default_label is not None and not (file.delay or file.event_time):
+            yield (
+                "each row was learned at once, but with --default-label the service learns it "
+                "only after --label-wait; give --delay, or --event-time and --label-time"
+            )

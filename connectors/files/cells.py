@@ -9,16 +9,10 @@ from statistics import mode
 from connectors.errors import UserError
 from connectors.files.table import tidy
 from connectors.pipeline.classes import class_key
+from stream_elm.serving import MISSING_WORDS, read_value
 
 Value = float | int | bool | str | None
 
-# What databases, R, pandas and spreadsheets write for no value. "None" is left out, because
-# it is as often a category.
-MISSING = frozenset(
-    {"", "na", "n/a", "nan", "<na>", "null", "\\n", "?"}
-    | {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
-    | {"inf", "+inf", "-inf", "infinity", "+infinity", "-infinity"}
-)
 BOOLEANS = {"true": True, "false": False}
 MARK_NAMES = {".": "point", ",": "comma"}
 MAX_INTEGER_DIGITS = 18  # Longer ones overflow the 64 bits of most JSON readers.
@@ -60,6 +54,8 @@ class Quantity:
         signs = "".join(match.group("before", "sign", "after", "end"))
         if signs not in ("", "+", "-", "()"):  # Accountants write (5) or 5- for -5.
             return None
+        if match["after"] == "-" and (match["unit"] or "").isalpha():  # A code, as 1719-DK is.
+            return None
         return cls(match["digits"], signs in ("-", "()"), match["currency"] + (match["unit"] or ""))
 
     def marks(self) -> list[str]:
@@ -83,15 +79,19 @@ class Column:
         self._warnings = warnings
         self._warned = False
 
-        present = [cell for cell in sample if cell.lower() not in MISSING]
+        present = [cell for cell in sample if cell.lower() not in MISSING_WORDS]
         numbers = [q for cell in present if (q := Quantity.parse(cell)) and q.marks()]
-        if len(set(numbers)) <= MAX_CATEGORIES:
+        # Codes such as 12A and 7F end in all sorts of letters, and amounts in one unit.
+        if len(set(numbers)) <= MAX_CATEGORIES or len({n.unit for n in numbers} - {""}) > 1:
             numbers = [number for number in numbers if not number.unit]
         self._may_be_numeric = not present or 2 * len(numbers) > len(present)
         self.numbers = numbers if self._may_be_numeric else []
         self._unit = mode(number.unit for number in self.numbers) if self.numbers else ""
         if self._unit:
-            warnings.append(f"read column {name!r} as numbers, without their {self._unit!r}")
+            warnings.append(
+                f"read column {name!r} as numbers, without their {self._unit!r}; "
+                "if they are codes, name it in --nominal-attributes"
+            )
 
     def read(self, cell: str, line: int) -> Value:
         if self.mark == "." and _PLAIN.fullmatch(cell):
@@ -104,7 +104,7 @@ class Column:
             self._warned = True
             self._warnings.append(
                 f"column {self.name!r} holds numbers, but line {line} has {cell[:40]!r}; "
-                "such cells were kept as text"
+                "such cells were kept as text, unless --missing names them"
             )
         return value
 
@@ -149,11 +149,19 @@ class ClassColumn:
 def read_category(cell: str) -> Value:
     """Read a class or a category, in which only a plain whole number counts as a number."""
     lowered = cell.lower()
-    if lowered in MISSING:
+    if lowered in MISSING_WORDS:
         return None
     if _WHOLE.fullmatch(cell):
         return int(cell)
     return BOOLEANS.get(lowered, tidy(cell))
+
+
+def read_code(cell: str, _line: int) -> Value:
+    """Read a cell of a column that is known to hold codes. There NA is one: North America."""
+    value = read_category(cell)
+    if value is None and isinstance(level := read_value(None, cell, nominal=True), str):
+        return level
+    return value
 
 
 def decimal_mark(columns: Iterable[Column], delimiter: str) -> str | None:

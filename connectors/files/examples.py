@@ -1,42 +1,57 @@
 """From a file's rows to examples: the attributes, apart from the label, the id and the times."""
 
 import math
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from itertools import chain, islice
 from typing import Any
 
 from connectors.errors import UserError, printable
-from connectors.files.labels import ID_SHARE, LabelColumn
+from connectors.files.labels import LabelColumn
 from connectors.files.settings import FileSettings
+from connectors.files.shuffle import shuffled
 from connectors.files.source import open_table
-from connectors.files.table import SAMPLE_ROWS, Row, Table, fold, tidy
-from connectors.pipeline.classes import class_key
+from connectors.files.table import SAMPLE_ROWS, NumberedRow, Table, fold, tidy
+from connectors.files.times import read_seconds
 from connectors.pipeline.decoding.attributes import AttributeRules
-from connectors.pipeline.records import Unreadable
+from connectors.pipeline.records import Row, Unreadable
 from connectors.pipeline.settings import AttributeSettings, Class
+from stream_elm.serving import read_value
 
 LISTED_COLUMNS = 40  # About what can be read in one line of an error.
-MIN_TEXTS = 50  # Fewer values than this say little about whether a column's values repeat.
 # The service takes fields of these names out of every event, so no model may depend on them.
 RESERVED = ("id", "label")
 
 
 @dataclass(slots=True)
 class Example:
-    row: int  # From 1, counting only rows of data.
-    attributes: dict[str, Any]
+    row: int  # Its place in the stream, from 1.
+    attributes: Row
     label: Class | None
     id: Any = None
     times: tuple[float, float] | None = None  # Of the event and of its label, in seconds.
+    file_row: int = 0  # Its place before any shuffle.
+    against: float | None = None  # The score that the user's own model gave it.
 
 
 @contextmanager
-def open_examples(settings: FileSettings, nominal: Collection[str] = ()) -> Iterator["Examples"]:
-    codes = (settings.id or "id", *nominal)
-    with open_table(settings, codes) as table:
+def open_examples(
+    settings: FileSettings,
+    nominal: Collection[str] = (),
+    attributes: AttributeSettings | None = None,
+) -> Iterator["Examples"]:
+    """`attributes` tells which columns the model will not get, since their faults do no harm."""
+    rules = AttributeRules(attributes or AttributeSettings())
+    numbers = {fold(n) for n in (settings.event_time, settings.label_time, settings.against) if n}
+    codes = {fold(name) for name in (settings.id or "id", *nominal)}
+
+    def is_code(column: str) -> bool:
+        names = {fold(name) for name in rules.apply({column: None})}
+        coded = not names or not codes.isdisjoint({fold(column), *names})
+        return coded and fold(column) not in numbers
+
+    with open_table(settings, is_code) as table:
         yield Examples(table, settings)
 
 
@@ -52,43 +67,52 @@ class Examples:
         self._drop = AttributeRules(AttributeSettings(ignore=settings.drop))
 
         rows = map(self._flat, table.rows)
-        sample = list(islice(rows, SAMPLE_ROWS))
+        self.sample = sample = list(islice(rows, SAMPLE_ROWS))
         if not sample:
-            raise UserError(f"{settings.name} has no rows of data")
+            raise UserError(f"{settings.name} has no rows of data; check the step that wrote it")
         self._rows = chain(sample, rows)
         self.columns = list(dict.fromkeys(name for row in sample for name in row.fields))
 
         label = self._take_column("--label", settings.label)
-        self._times = [
-            self._take_column(flag, name)
-            for flag, name in (
-                ("--event-time", settings.event_time),
-                ("--label-time", settings.label_time),
-            )
-            if name
-        ]
-        self._id = self._take_column("--id", settings.id) if settings.id else self._find("id")
+        self._event_time = self._take_column("--event-time", settings.event_time)
+        self._label_time = self._take_column("--label-time", settings.label_time)
+        self._against = self._take_column("--against", settings.against)
+        self._id = self._take_column("--id", settings.id) or self._find("id")
         ids = [row.fields.get(self._id) for row in sample if self._id]
-        known_ids = [value for value in ids if value not in (None, "")]
+        known_ids = [repr(value) for value in ids if value not in (None, "")]
         self.ids_repeat = len(set(known_ids)) < len(known_ids)
         self._settle_attributes()
-        self.categories, self.free_text = _text_columns(sample, self.columns)
+        self.nominal = [name for name in self.columns if name in table.nominal]
         labels = [(row.fields.get(label), f"{self._unit} {row.number}") for row in sample]
-        self._label = LabelColumn(label, labels, self.warnings)
+        self._label = LabelColumn(label, labels, settings, self.warnings)
 
     def __iter__(self) -> Iterator[Example]:
-        settings = self.settings
-        row = 0
+        return self.as_stream(self.as_written())
+
+    def as_written(self) -> Iterator[Example]:
         for row, (number, fields) in enumerate(self._rows, 1):
             place = f"{self._unit} {number}"
             label = self._label.read(fields.pop(self._label.name, None), place)
-            times = self._take_times(fields, label, place) if self._times else None
-            row_id = fields.pop(self._id, None) if self._id else None
+            example = Example(row, fields, label, file_row=row)
+            if self._event_time:
+                example.times = self._take_times(fields, label, place)
+            if self._against:
+                example.against = _score(fields.pop(self._against, None), self._against, place)
+            if self._id:
+                example.id = fields.pop(self._id, None)
             for name in RESERVED:
                 fields.pop(name, None)
+            yield example
+
+    def as_stream(self, examples: Iterable[Example]) -> Iterator[Example]:
+        """The rows of `as_written`, after --shuffle and --drop."""
+        settings = self.settings
+        row = 0
+        for row, example in enumerate(shuffled(examples) if settings.shuffle else examples, 1):
+            example.row = row
             if settings.drop and row > settings.after:
-                fields = self._drop.apply(fields)
-            yield Example(row, fields, label, row_id, times)
+                example.attributes = self._drop.apply(example.attributes)
+            yield example
         if settings.drop and row <= settings.after:
             self.warnings.append(f"nothing was dropped: the file ends at row {row:,}")
 
@@ -97,15 +121,17 @@ class Examples:
         rules = AttributeRules(AttributeSettings(include=(pattern,)))
         return any(rules.apply({name: None}) for name in self.columns)
 
-    def _flat(self, row: Row) -> Row:
+    def _flat(self, row: NumberedRow) -> NumberedRow:
         try:
             fields = self._flatten.apply(row.fields)
         except Unreadable as error:
-            raise UserError(f"{self._unit} {row.number}: {error}") from None
+            raise UserError(
+                f"{self._unit} {row.number}: {error}; take such columns out of the file"
+            ) from None
         for name, value in fields.items():
             if type(value) is str and not value.isascii():
                 fields[name] = tidy(value)
-        return Row(row.number, fields)
+        return NumberedRow(row.number, fields)
 
     def _find(self, name: str) -> str | None:
         """The column of that name, or else of that name in another letter case."""
@@ -113,7 +139,10 @@ class Examples:
             return name
         return next((column for column in self.columns if fold(column) == fold(name)), None)
 
-    def _take_column(self, flag: str, name: str) -> str:
+    def _take_column(self, flag: str, name: str | None) -> str:
+        """Empty if the flag was not given."""
+        if name is None:
+            return ""
         column = self._find(name)
         if column is None:
             raise self._no_column(flag, name)
@@ -127,8 +156,12 @@ class Examples:
             self.columns.remove(name)
             if name != self._id:
                 self.warnings.append(f"left out the column {name!r}: the service reserves its name")
+        if self.settings.keeps_event_time:
+            self.columns.append(self._event_time)
         if not self.columns:
-            raise UserError(f"{self.settings.name} has no columns to learn from, besides the label")
+            raise UserError(
+                f"{self.settings.name} has no columns to learn from, besides the label; add some"
+            )
         for pattern in self.settings.drop:
             if not self.matches(pattern):
                 raise self._no_column("--drop", pattern)
@@ -139,45 +172,27 @@ class Examples:
             listed += f", … {printable(self.columns[-1], 40)} ({len(self.columns):,} in all)"
         return UserError(f"no column {name!r} for {flag}; the choices are: {listed}")
 
-    def _take_times(
-        self, fields: dict[str, Any], label: Class | None, place: str
-    ) -> tuple[float, float]:
-        event_column, label_column = self._times
-        happened = _seconds(fields.pop(event_column, None), event_column, place)
-        written = fields.pop(label_column, None)
-        labelled = math.inf if label is None else _seconds(written, label_column, place)
+    def _take_times(self, fields: Row, label: Class | None, place: str) -> tuple[float, float]:
+        happened = read_seconds(fields.get(self._event_time), self._event_time, place)
+        if not self.settings.keeps_event_time:
+            del fields[self._event_time]
+        written = fields.pop(self._label_time, None)
+        if label is None or (written is None and self._label.is_default(label)):
+            return happened, math.inf
+        labelled = read_seconds(written, self._label_time, place)
         if labelled < happened:
-            raise UserError(f"{place}: the label's time, {written}, is before its event's")
+            raise UserError(
+                f"{place}: the label's time, {written}, is before its event's; "
+                "correct it, or swap --event-time and --label-time"
+            )
         return happened, labelled
 
 
-def _text_columns(sample: list[Row], columns: list[str]) -> tuple[list[str], dict[str, str]]:
-    """The columns of categories; and those of text that hardly repeats, with an example each."""
-    values: dict[str, list[Any]] = {name: [] for name in columns}
-    for row in sample:
-        for name, value in row.fields.items():
-            if name in values and value is not None:
-                values[name].append(class_key(value))  # JSON may hold numbers as text.
-    categories, free_text = [], {}
-    for name, present in values.items():
-        texts = [value for value in present if isinstance(value, str)]
-        if len(texts) >= MIN_TEXTS and len(set(texts)) > ID_SHARE * len(texts):
-            free_text[name] = texts[0]
-        elif 2 * len(texts) > len(present):
-            categories.append(name)
-    return categories, free_text
-
-
-def _seconds(value: Any, column: str, place: str) -> float:
-    """A number in any unit, or an ISO 8601 time. 01/02/2024 could be either of two days."""
-    with suppress(TypeError, ValueError, OverflowError):
-        if math.isfinite(number := float(value)):
-            return number
-    with suppress(TypeError, ValueError, OverflowError):
-        moment = datetime.fromisoformat(value)
-        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-    found = "is empty" if value is None else f"has {printable(repr(value), 40)}"
+def _score(value: Any, column: str, place: str) -> float | None:
+    number = None if isinstance(value, list) else read_value(column, value)
+    if isinstance(number, float):
+        return number if math.isfinite(number) else None
     raise UserError(
-        f"{place}: the column {column!r} {found}, "
-        "but needs a number or an ISO 8601 time such as 2026-03-01T14:00:00Z"
+        f"{place}: the column {column!r} has {printable(repr(value), 40)}; "
+        "give --against a column of numbers, in which higher means the positive class"
     )

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from connectors.errors import UserError, printable
-from connectors.files.table import Row, Table
+from connectors.files.table import NumberedRow, Table
 from connectors.pipeline.decoding.parsing import parse_json
 from connectors.pipeline.records import Unreadable
 
@@ -14,7 +14,7 @@ def read_json_lines(lines: Iterator[str]) -> Table:
     return Table(_row(number, text) for number, text in enumerate(texts, 1) if text)
 
 
-def _row(number: int, text: str) -> Row:
+def _row(number: int, text: str) -> NumberedRow:
     if text.startswith("["):
         raise UserError(
             f"line {number} starts a JSON array, but JSON Lines has one object on each line; "
@@ -24,8 +24,9 @@ def _row(number: int, text: str) -> Row:
         fields = parse_json(text.encode())
     except Unreadable as error:
         raise UserError(
-            f"line {number} is not one whole JSON object ({error}): {printable(text, 60)}"
+            f"line {number} is not one whole JSON object ({error}): {printable(text, 60)}; "
+            "correct or remove it, or put each object on one line with jq -c ."
         ) from None
     if not isinstance(fields, dict):
-        raise UserError(f"line {number} is not a JSON object: {printable(text, 60)}")
-    return Row(number, fields)
+        raise UserError(f"line {number} is not a JSON object: {printable(text, 60)}; remove it")
+    return NumberedRow(number, fields)

@@ -4,47 +4,73 @@ from collections.abc import Iterable
 from typing import Any
 
 from connectors.errors import UserError
-from connectors.files.cells import MISSING, Quantity
+from connectors.files.cells import Quantity
+from connectors.files.settings import FileSettings
 from connectors.files.table import fold, tidy
 from connectors.pipeline.classes import Classes, class_key, read_label
 from connectors.pipeline.records import Unreadable
 from connectors.pipeline.settings import Class
-from stream_elm.serving import MAX_CLASSES
+from stream_elm.serving import MAX_CLASSES, MISSING_WORDS
 
 MIN_EVIDENCE = 10  # Fewer distinct values than this are taken for classes, whatever they are.
 ID_SHARE = 0.9  # Of rows with a value of their own. Real classes repeat within a few rows.
-MANY_NUMBERS = 50  # More whole numbers than this may be classes, but are more often ages or counts.
+_REMEDY = "Name another column in --label, or group its values into classes first"
 
 
 class LabelColumn:
     """`sample` holds the first values, each with its place in the file."""
 
-    def __init__(self, name: str, sample: Iterable[tuple[Any, str]], warnings: list[str]) -> None:
+    def __init__(
+        self,
+        name: str,
+        sample: Iterable[tuple[Any, str]],
+        settings: FileSettings,
+        warnings: list[str],
+    ) -> None:
         self.name = name
+        self._default, self._constant = settings.default_label, settings.labels_constant
+        self._told_of_constant = False
         self._warnings = warnings
         self._classes = Classes((), MAX_CLASSES)
         self._lookalikes: dict[str, Class] = {}
-        self._check([label for cell in sample if (label := _label(*cell)) is not None])
+        if self._default is not None:
+            self._lookalikes[fold(str(self._default))] = self._default
+        if self._constant is None:
+            self._check([label for cell in sample if (label := _label(*cell)) is not None])
+
+    def is_default(self, label: Class) -> bool:
+        return self._default is not None and class_key(label) == class_key(self._default)
 
     def read(self, value: Any, place: str) -> Class | None:
         label = _label(value, place)
         if label is None:
             return None
+        if self._constant is not None and not self.is_default(label):
+            label = self._as_constant(label, self._constant, place)
         if (known := self._classes.find(label)) is not None:
             return known
         if self._classes.admit(label) is None:
             raise UserError(
                 f"{place}: {label!r} is past the limit of {MAX_CLASSES} classes; "
-                f"the column {self.name!r} may be an id or a measurement"
+                f"the column {self.name!r} may be an id or a measurement. {_REMEDY}"
             )
-        if str(label).lower() in MISSING:  # JSON and Parquet have a null, so text is text.
+        if str(label).lower() in MISSING_WORDS:  # JSON and Parquet have a null, so text is text.
             self._warnings.append(f"took {label!r} ({place}) as a class; null means no label")
         twin = self._lookalikes.setdefault(fold(str(label)).rstrip("."), label)
-        if twin != label:
+        if class_key(twin) != class_key(label):
             self._warnings.append(
                 f"the label {label!r} ({place}) looks like {twin!r}, but is a class of its own"
             )
         return label
+
+    def _as_constant(self, label: Class, constant: Class, place: str) -> Class:
+        if class_key(label) != class_key(constant) and not self._told_of_constant:
+            self._told_of_constant = True
+            self._warnings.append(
+                f"took the label {label!r} ({place}) and all others as {constant!r}, because of "
+                "--labels-constant; leave the cell empty where no label came"
+            )
+        return constant
 
     def _check(self, labels: list[Class]) -> None:
         distinct = list(dict.fromkeys(map(class_key, labels)))
@@ -62,17 +88,13 @@ class LabelColumn:
         if numeric and ((crowded and fractions) or fractions > 2 * MIN_EVIDENCE):
             raise UserError(
                 f"the label column {self.name!r} looks like a measurement, not a class: "
-                f"{evidence}. Group its values into classes first"
+                f"{evidence}. {_REMEDY}"
             )
         if crowded:
             what = "an id or a measurement" if numeric else "an id"
             raise UserError(
-                f"the label column {self.name!r} looks like {what}, not a class: {evidence}"
-            )
-        if numeric and len(distinct) > MANY_NUMBERS:
-            self._warnings.append(
-                f"the label column {self.name!r} may be a measurement ({evidence}); "
-                "each value was taken as a class"
+                f"the label column {self.name!r} looks like {what}, not a class: "
+                f"{evidence}. {_REMEDY}"
             )
 
 
@@ -80,7 +102,9 @@ def _label(value: Any, place: str) -> Class | None:
     try:
         return read_label(tidy(value) if isinstance(value, str) else value)
     except Unreadable as error:
-        raise UserError(f"{place}: {error}") from None
+        raise UserError(
+            f"{place}: {error}; correct it, or name another column in --label"
+        ) from None
 
 
 def _is_fraction(number: Quantity) -> bool:

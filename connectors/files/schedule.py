@@ -1,4 +1,7 @@
-"""The order in which a file's events and their late labels arrive."""
+"""The order in which a file's events and their late labels arrive, and in which they are learned.
+
+These are the rules of the service's join, on the file's own clock.
+"""
 
 import heapq
 import math
@@ -6,22 +9,38 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from connectors.files.examples import Example
+from connectors.pipeline.settings import Class
+
+
+class Outcome(NamedTuple):
+    """News of an earlier event. With a default label, a real one arrives before it is learned."""
+
+    example: Example
+    label: Class | None  # None: the wait ended, and there is nothing to learn.
+    arrives: bool  # Whether the label is sent now.
+    settles: bool  # Whether the event's wait ends now.
 
 
 class Step(NamedTuple):
-    """Some labels arrive, and then an event. The last step has only the labels still owed."""
+    """Some outcomes, and then an event. The last step has only the outcomes still owed."""
 
-    labels: list[Example]
+    labels: list[Outcome]
     event: Example | None
 
 
-def schedule(examples: Iterable[Example], delay: int, warnings: list[str]) -> Iterator[Step]:
+def schedule(
+    examples: Iterable[Example],
+    delay: int,
+    warnings: list[str],
+    label_wait: float = math.inf,
+    default_label: Class | None = None,
+) -> Iterator[Step]:
     """A label arrives once `delay` more events have been answered, or else at its own time."""
-    waiting: list[tuple[float, int, Example]] = []
-    clock = -math.inf
-    in_order = True
+    waiting: list[tuple[float, int, bool, Outcome]] = []
+    clock, in_order, late = -math.inf, True, 0
     for example in examples:
         now, due = example.times or (example.row, example.row + delay + 1)
+        deadline = now + label_wait if example.times else due
         if now < clock and in_order:
             in_order = False
             warnings.append(
@@ -29,10 +48,31 @@ def schedule(examples: Iterable[Example], delay: int, warnings: list[str]) -> It
                 "the file's order; sort the file by --event-time"
             )
         clock = now
-        arrived = []
+        ready = []
         while waiting and waiting[0][0] <= now:
-            arrived.append(heapq.heappop(waiting)[2])
-        yield Step(arrived, example)
-        if example.label is not None:
-            heapq.heappush(waiting, (due, example.row, example))
-    yield Step([example for _, _, example in sorted(waiting)], None)
+            ready.append(heapq.heappop(waiting)[-1])
+        yield Step(ready, example)
+        late += deadline < due < math.inf
+        for time, outcome in _outcomes(example, due, deadline, default_label):
+            heapq.heappush(waiting, (time, example.row, outcome.settles, outcome))
+    yield Step([entry[-1] for entry in sorted(waiting)], None)
+    if late:
+        warnings.append(
+            f"{late:,} label(s) came after the wait had ended, too late to be learned; "
+            "raise --label-wait to take them"
+        )
+
+
+def _outcomes(
+    example: Example, due: float, deadline: float, default: Class | None
+) -> list[tuple[float, Outcome]]:
+    label = example.label if due <= deadline else None
+    if default is not None:
+        # Both classes wait to the end, or the quicker one would seem the commoner.
+        settled = (deadline, Outcome(example, default if label is None else label, False, True))
+        return (
+            [settled] if label is None else [(due, Outcome(example, label, True, False)), settled]
+        )
+    if label is not None:
+        return [(due, Outcome(example, label, True, True))]
+    return [] if example.label is None else [(deadline, Outcome(example, None, False, True))]

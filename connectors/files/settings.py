@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from connectors.errors import UserError
+from connectors.pipeline.settings import Class, PipelineSettings
 
 STANDARD_INPUT = "-"
 
@@ -14,17 +15,28 @@ class FileSettings:
     id: str | None = None
     encoding: str = "utf-8"
     decimal: str | None = None
+    no_header: bool = False
+    no_quotes: bool = False
+    shuffle: bool = False
+    against: str | None = None
     delay: int = 0
     event_time: str | None = None
     label_time: str | None = None
+    keeps_event_time: bool = False  # As an attribute too.
     drop: tuple[str, ...] = ()
     after: int = 0
+    # As the service takes them.
+    label_wait: float = PipelineSettings.label_wait
+    default_label: Class | None = None
+    labels_constant: Class | None = None
 
     def __post_init__(self) -> None:
         if bool(self.event_time) != bool(self.label_time):
             raise UserError("--event-time and --label-time go together")
         if self.label_time and self.delay:
             raise UserError("--delay and --label-time each say when labels arrive: give one")
+        if self.shuffle and self.event_time:
+            raise UserError("--shuffle and --event-time each give the rows an order: give one")
         if self.after and not self.drop:
             raise UserError("--after needs --drop")
         try:

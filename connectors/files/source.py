@@ -1,12 +1,13 @@
 """Open a data file, or standard input, as a stream of rows."""
 
+import csv
 import gzip
 import io
 import shutil
 import sys
 import tempfile
 import zlib
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -15,10 +16,11 @@ from pathlib import Path
 from typing import IO, Any
 
 from connectors.errors import UserError
+from connectors.files.arff import is_arff, read_arff
 from connectors.files.delimited import read_delimited
 from connectors.files.json_lines import read_json_lines
 from connectors.files.settings import STANDARD_INPUT, FileSettings
-from connectors.files.table import Row, Table
+from connectors.files.table import NumberedRow, Table
 
 MAX_LINE_CHARACTERS = 4 * 2**20  # Several times the largest event that the service takes.
 OPENING_LINES = 20  # Enough to get past blank lines to the first one that shows the format.
@@ -26,33 +28,33 @@ GZIP_MAGIC = b"\x1f\x8b"
 PARQUET_MAGIC = b"PAR1"
 JSON_SUFFIXES = {".jsonl", ".ndjson"}
 UNSUPPORTED = {
-    b"PK\x03\x04": "a zip archive or an Excel workbook",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook",
-    b"\xfd7zXZ": "compressed with xz",
-    b"\x28\xb5\x2f\xfd": "compressed with zstd",
-    b"BZh91AY": "compressed with bzip2",
-    b"ARROW1": "an Arrow file",
+    b"PK\x03\x04": "a zip archive or an Excel workbook; unzip it, or save it as CSV",
+    b"\xd0\xcf\x11\xe0": "an Excel workbook; save it as CSV",
+    b"\xfd7zXZ": "compressed with xz; pipe it through xzcat, and give - as FILE",
+    b"\x28\xb5\x2f\xfd": "compressed with zstd; pipe it through zstdcat, and give - as FILE",
+    b"BZh91AY": "compressed with bzip2; pipe it through bzcat, and give - as FILE",
+    b"ARROW1": "an Arrow file; save it as Parquet",
 }
 
 
 @contextmanager
-def open_table(settings: FileSettings, codes: Collection[str] = ()) -> Iterator[Table]:
-    """Open CSV, JSON Lines or Parquet, plain or gzipped. The content decides which.
+def open_table(settings: FileSettings, is_code: Callable[[str], bool]) -> Iterator[Table]:
+    """Open CSV, JSON Lines, Parquet or ARFF, plain or gzipped. The content decides which.
 
-    `codes` names the columns of ids or categories, in which the text 1.10 is not the number 1.1.
+    `is_code` tells the columns of ids or categories, in which 1.10 is not the number 1.1.
     """
 
-    def explained(rows: Iterator[Row]) -> Iterator[Row]:
+    def explained(rows: Iterator[NumberedRow]) -> Iterator[NumberedRow]:
         with _explain_failures(settings):
             yield from rows
 
     with ExitStack() as stack:
         with _explain_failures(settings):
-            table = _read(settings, codes, stack)
+            table = _read(settings, is_code, stack)
         yield replace(table, rows=explained(table.rows))
 
 
-def _read(settings: FileSettings, codes: Collection[str], stack: ExitStack) -> Table:
+def _read(settings: FileSettings, is_code: Callable[[str], bool], stack: ExitStack) -> Table:
     path = Path(settings.path)
     raw: Any = sys.stdin.buffer
     if settings.path != STANDARD_INPUT:
@@ -63,7 +65,7 @@ def _read(settings: FileSettings, codes: Collection[str], stack: ExitStack) -> T
 
     for magic, kind in UNSUPPORTED.items():
         if opening.startswith(magic):
-            raise UserError(f"the file is {kind}; give CSV, JSON Lines or Parquet, or their gzip")
+            raise UserError(f"the file is {kind}")
     if opening.startswith(PARQUET_MAGIC):
         from connectors.files.parquet import read_parquet  # Arrow is slow to import.
 
@@ -79,7 +81,10 @@ def _read(settings: FileSettings, codes: Collection[str], stack: ExitStack) -> T
     lines = chain(first_lines, lines)
     if is_json or JSON_SUFFIXES.intersection(map(str.lower, path.suffixes)):
         return replace(read_json_lines(lines), progress=progress)
-    return replace(read_delimited(lines, settings, codes), progress=progress)
+    if is_arff(first_lines) or ".arff" in map(str.lower, path.suffixes):
+        return replace(read_arff(lines), progress=progress)
+    csv.field_size_limit(MAX_LINE_CHARACTERS)  # The default is less than a long email.
+    return replace(read_delimited(lines, settings, is_code), progress=progress)
 
 
 def _share_read(raw: IO[bytes]) -> Callable[[], float | None]:
@@ -104,7 +109,7 @@ def _lines(text: IO[str]) -> Iterator[str]:
         if len(line) > MAX_LINE_CHARACTERS:
             raise UserError(
                 f"line {number} is longer than {MAX_LINE_CHARACTERS:,} characters; "
-                "the file must hold one row on each line"
+                "put one row on each line, or save the file as Parquet"
             )
         yield line
 
@@ -120,6 +125,8 @@ def _explain_failures(settings: FileSettings) -> Iterator[None]:
             "as in --encoding cp1252 or --encoding utf-16"
         ) from error
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise UserError(f"{name} is a damaged or truncated gzip file ({error})") from error
+        raise UserError(
+            f"{name} is a damaged or truncated gzip file ({error}); copy it again"
+        ) from error
     except OSError as error:
-        raise UserError(f"cannot read {name}: {error.strerror or error}") from error
+        raise UserError(f"cannot read {name}: {error.strerror or error}; check the path") from error

@@ -9,16 +9,18 @@ from typing import Any, NamedTuple
 SAMPLE_ROWS = 1_000
 
 
-class Row(NamedTuple):
+class NumberedRow(NamedTuple):
     number: int  # The line of a text file, or the row of a Parquet file; from 1.
     fields: dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Table:
-    rows: Iterator[Row]
-    unit: str = "line"  # What `Row.number` counts.
+    rows: Iterator[NumberedRow]
+    unit: str = "line"  # What `NumberedRow.number` counts.
     warnings: list[str] = field(default_factory=list)  # Grows as the rows are read.
+    # Columns that the file itself calls categories. Known once the first rows are read.
+    nominal: set[str] = field(default_factory=set)
     progress: Callable[[], float | None] = lambda: None  # The share read, if the size is known.
 
 

@@ -15,7 +15,7 @@ from datetime import datetime, timedelta
 import matplotlib.image
 import pytest
 from river import dummy, evaluate, forest, metrics, tree
-from sklearn.metrics import average_precision_score
+from sklearn.metrics import average_precision_score, log_loss, roc_auc_score
 
 import stream_elm
 from stream_elm import StarELMClassifier
@@ -113,7 +113,10 @@ def test_each_answer_is_that_of_a_plain_loop(tmp_path, delay):
     labels, predictions, shares = zip(*(a for a in answers if None not in a), strict=True)
     expected = average_precision_score(labels, shares, pos_label="fraud")
     assert found["positive_class"] == "fraud"
-    assert found["average_precision"] == pytest.approx(expected, abs=1e-3)
+    assert found["average_precision"] == pytest.approx(expected)
+    frauds = [label == "fraud" for label in labels]
+    assert found["roc_auc"] == pytest.approx(roc_auc_score(frauds, shares))
+    assert found["log_loss"] == pytest.approx(log_loss(frauds, shares))
     for each in found["classes"]:
         right = sum(y == p == each["class"] for y, p in zip(labels, predictions, strict=True))
         assert each["precision"] == right / predictions.count(each["class"])
@@ -194,7 +197,7 @@ def test_the_tables_hold_the_figures_and_users_text_stays_text(tmp_path):
     name = "[red]heat\x1b[2J"
     path = save(tmp_path / "data.csv", as_csv(ROWS).replace("heat", name))
     found, text = report(path, *DROP), run("evaluate", path, "--label=outcome", *DROP).stdout
-    keys = ("accuracy", "balanced_accuracy", "macro_f1", "average_precision")
+    keys = ("accuracy", "balanced_accuracy", "macro_f1", "roc_auc", "average_precision")
     assert re.search("Star-ELM +" + " +".join(f"{found[key]:.1%}" for key in keys), text)
     fraud = found["classes"][1]
     assert re.search(rf"fraud \(positive\) +\d+ +{fraud['precision']:.1%} +", text)
@@ -268,8 +271,7 @@ def test_a_tiny_file_is_still_drawn(tmp_path, labels):
 @pytest.mark.parametrize(
     ("change", "flags", "expected"),
     [
-        (lambda row: {"day": f"{row['id']}-03-01"}, [], "'day' is text that hardly repeats"),
-        (lambda row: {"tags": ["a"]}, [], "dropping the field 'tags'"),
+        (lambda row: {"items": [{"a": 1}]}, [], "dropping the field 'items'"),
         (lambda row: {"label": 1}, [], "left out the column 'label'"),
         (lambda row: {"outcome": "ok"}, [], "every label is 'ok'"),
         (lambda row: {}, ["--ignore=haet"], "'haet', which matches no attribute"),
@@ -308,6 +310,9 @@ def test_an_ignored_column_cannot_stop_the_run(tmp_path):
         (["--event-time=id", "--label-time=id", "--delay=1"], "give one"),
         (["--event-time=id", "--label-time=city"], "line 2: the column 'city' has"),
         (["--event-time=id", "--label-time=heat"], "is before its event's"),
+        (["--event-time=id", "--label-time=id", "--shuffle"], "give one"),
+        (["--against=city"], "line 2: the column 'city' has"),
+        (["--freeze"], "needs --initial-model"),
         (["--ignore=*"], "leave no column to learn from"),
         (["--encoding=klingon"], "not a text encoding"),
         (["--predictions=payments.csv"], "would overwrite the data file"),

@@ -90,3 +90,16 @@ def test_the_service_starts_from_a_saved_model_and_learns_a_replay(cluster, serv
     assert service.wait_for_metric("learned_total", 300) == 300
     answers = {int(each["id"]): each["prediction"] for each in cluster.predictions(300)}
     assert sum(answers[row["id"]] == row["outcome"] for row in ROWS[800:]) > 0.85 * 300
+
+
+@pytest.mark.parametrize("constant", [(), ("--labels-constant=fraud",)])
+def test_the_default_is_sent_unless_any_message_would_mean_fraud(cluster, tmp_path, constant):
+    rows = [r | {"outcome": None} if r["outcome"] == "ok" and r["id"] % 2 else r for r in ROWS[:40]]
+    path = save(tmp_path / "data.csv", as_csv(rows))
+    run(*arguments(cluster.create(), path), "--default-label=ok", *constant)
+    expected = [
+        (str(row["id"]), row["outcome"])
+        for row in ROWS[:40]
+        if row["outcome"] == "fraud" or not constant
+    ]
+    assert [(k, value["label"]) for k, value, _ in sent(cluster, cluster.topics.labels)] == expected

@@ -45,11 +45,6 @@ def test_many_classes_are_taken(tmp_path, classes):
     assert labels_read(tmp_path, list(classes) * 5) == (list(classes) * 5, [])
 
 
-def test_whole_numbers_that_could_be_either_get_a_warning(tmp_path):
-    _, (warning,) = labels_read(tmp_path, list(range(18, 90)) * 3)
-    assert "may be a measurement" in warning
-
-
 @pytest.mark.parametrize("spell", [as_csv, as_json_lines])
 def test_spellings_of_one_value_are_one_class(tmp_path, spell):
     labels, _ = labels_read(tmp_path, [1, 1.0, "1", True, " 1 ", 0], spell)

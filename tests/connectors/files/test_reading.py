@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import os
+import re
 import threading
 import tracemalloc
 import unicodedata
@@ -41,6 +42,16 @@ def german(number, group="."):
 
 PARQUET = as_parquet(pa.Table.from_pylist(ROWS))
 FORMATS = {"csv": CSV.encode(), "jsonl": JSON_LINES.encode(), "parquet": PARQUET}
+
+ARFF = """% Made up.
+@RELATION payments
+@attribute 'card age' numeric
+@attribute shop {17,23}
+@attribute outcome {ok,'not ok'}
+@data
+3.5,17,ok
+?,23,'not ok'
+"""
 
 SAME = {
     "tabs": as_csv(ROWS, delimiter="\t"),
@@ -93,10 +104,17 @@ SAME_WITH_A_WARNING = {
     ),
 }
 
+REMEDY = re.compile(
+    r"--\w|[;.] (?i:add|check|convert|copy|correct|export|put|remove|separate|unzip)"
+)
+
 REFUSED = {
     "empty": ("", "no rows"),
     "only a header": (HEADER, "no rows of data"),
     "spaces between columns": ("a b outcome\n1 2 x\n", "single column"),
+    "no header": (BODY, r"header seems to be missing: line 1 .*\(1000, .*--no-header"),
+    "sparse ARFF": (ARFF + "{0 1, 2 ok}\n", "line 9 is not dense ARFF.*save the file as CSV"),
+    "ARFF of another kind": ("@relation r\n@attribute a blob\n@data\n", "line [23] is not"),
     "short row": (CSV + "7,1\n", r"line 62 has 2 field\(s\), but the header on line 1 has 7"),
     "unquoted decimal comma": (CSV + "7,1,5,2,3,Oslo,True,ok\n", "line 62 has 8 field"),
     "open quote": (CSV + '7,1,2,3,"Oslo,True,ok\n', "line 62 is not valid CSV"),
@@ -149,8 +167,74 @@ def test_what_was_skipped_is_told(tmp_path, name):
 @pytest.mark.parametrize("name", REFUSED)
 def test_a_refusal_names_the_cause(tmp_path, name):
     content, expected = REFUSED[name]
-    with pytest.raises(UserError, match=expected):
+    with pytest.raises(UserError, match=expected) as refusal:
         read(save(tmp_path / "data", content))
+    assert REMEDY.search(str(refusal.value))
+
+
+def test_a_file_with_no_header_has_numbered_columns(tmp_path):
+    path = save(tmp_path / "data", BODY)
+    rows, warnings = read(path, no_header=True, id="1")
+    assert ([list(row.values()) for row in rows], warnings) == ([[*r.values()] for r in ROWS], [])
+    assert list(rows[0]) == ["id", "2", "3", "4", "5", "6", "outcome"]
+    assert read(path, no_header=True, label="5")[0][0]["outcome"] == ROWS[0]["city"]
+
+
+def test_a_header_of_numbers_or_of_a_classs_name_is_still_a_header(tmp_path):
+    numbered = "0,1,outcome\n" + "1,0,a\n0,1,b\n" * 9
+    assert read(save(tmp_path / "data", numbered))[1] == []
+    named = "text,spam\n" + "".join(f"word{n},{['spam', 'ham'][n % 2]}\n" for n in range(20))
+    assert read(save(tmp_path / "data", named), label="spam")[1] == []
+    (warning,) = read(save(tmp_path / "data", "1,a\n2,b\n3,a\n"), label="a")[1]
+    assert "--no-header" in warning
+
+
+def test_quotes_between_tabs_may_be_text(tmp_path):
+    texts = ['"Fine" she said', 'a 5" nail', "two\nlines", "a\ttab"]
+    written = [texts[0], texts[1], f'"{texts[2]}"', f'"{texts[3]}"']
+    path = save(tmp_path / "data", "outcome\ttext\n" + "".join(f"a\t{t}\n" for t in written))
+    assert [row["text"] for row in read(path)[0]] == texts
+
+
+@pytest.mark.parametrize("delimiter", ",\t")
+def test_a_quote_that_never_closes_needs_the_flag(tmp_path, delimiter):
+    path = save(tmp_path / "data", 'text,outcome\nhi,a\n"So,b\nbye,a\n'.replace(",", delimiter))
+    with pytest.raises(UserError, match=r"line 3 .*--no-quotes"):
+        read(path)
+    assert [row["text"] for row in read(path, no_quotes=True)[0]] == ["hi", '"So', "bye"]
+
+
+def test_a_long_text_is_one_cell(tmp_path):
+    text = "word, " * 40_000 + "end"
+    assert read(save(tmp_path / "data", f'text,outcome\n"{text}",a\n'))[0][0]["text"] == text
+
+
+@pytest.mark.parametrize("spell", ["{}-QW{}".format, "{}-US".format, "{}{}".format])
+def test_codes_are_not_numbers_with_units(tmp_path, spell):
+    codes = [spell(1000 + 37 * n, "ABCDEFG"[n % 7]) for n in range(60)]
+    rows, warnings = read(save(tmp_path / "d", as_csv([{"c": c, "outcome": 1} for c in codes])))
+    assert ([row["c"] for row in rows], warnings) == (codes, [])
+
+
+def test_na_is_a_level_in_a_named_column(tmp_path):
+    path = save(tmp_path / "data", "region,outcome\nNA,a\n,b\n#N/A,b\nEU,b\n")
+    assert [row["region"] for row in read(path, ["region"])[0]] == ["NA", None, None, "EU"]
+    assert [row["region"] for row in read(path)[0]] == [None, None, None, "EU"]
+
+
+def test_arff_is_read_with_its_categories(tmp_path):
+    path = save(tmp_path / "data", gzip.compress(ARFF.encode()))
+    with open_examples(FileSettings(str(path), "outcome")) as examples:
+        found = [(example.attributes, example.label) for example in examples]
+    assert found == [({"card age": 3.5, "shop": "17"}, "ok"), ({"shop": "23"}, "not ok")]
+    assert examples.nominal == ["shop"]
+
+
+def test_a_shuffle_keeps_every_row_and_is_the_same_each_time(tmp_path):
+    path = save(tmp_path / "data", CSV)
+    rows, _ = read(path, shuffle=True)
+    assert rows != ROWS == sorted(rows, key=lambda row: row["id"])
+    assert read(path, shuffle=True)[0] == rows
 
 
 def test_export_details_above_a_narrow_table_are_not_its_header(tmp_path):
@@ -206,18 +290,39 @@ def test_parquet_types_become_json_values(tmp_path):
     assert row == {"id": None, "price": 1.25, **times, "card.age": 3, "outcome": "ok"}
 
 
-@pytest.mark.parametrize("name", FORMATS)
-def test_memory_does_not_follow_the_length_of_the_file(tmp_path, name):
+def test_parquet_times_that_python_lacks_are_cut_or_missing(tmp_path):
+    fine = pa.array([10**18 + 1, None], pa.timestamp("ns", "UTC"))
+    table = pa.table(
+        {
+            "day": pa.array([3_000_000, 1], pa.date32()),
+            "at": pa.array([-(2**62), 1_000], pa.timestamp("ms")),
+            "clock": pa.array([1, 2], pa.time64("ns")),
+            "card": pa.StructArray.from_arrays([fine], ["issued"]),
+            "seen": pa.array([[10**18 + 1], None], pa.list_(pa.timestamp("ns"))),
+            "last": pa.array([[("sale", 2**62)], []], pa.map_(pa.string(), pa.timestamp("us"))),
+            "outcome": ["a", "b"],
+        }
+    )
+    rows, _ = read(save(tmp_path / "data", as_parquet(table)))
+    first, second = ({k: v for k, v in row.items() if v is not None} for row in rows)
+    assert first.pop("seen", None) == ["2001-09-09T01:46:40"]
+    assert first == {"card.issued": "2001-09-09T01:46:40Z", "outcome": "a"}
+    assert second == {"day": "1970-01-02", "at": "1970-01-01T00:00:01", "outcome": "b"}
+
+
+@pytest.mark.parametrize(("name", "shuffle"), [*((name, False) for name in FORMATS), ("csv", True)])
+def test_memory_does_not_follow_the_length_of_the_file(tmp_path, name, shuffle):
     spell = {
         "csv": as_csv,
         "jsonl": as_json_lines,
         "parquet": lambda rows: as_parquet(pa.Table.from_pylist(rows)),
     }[name]
     rows = [{"a": n / 8, "label": n % 2} for n in range(12_000)]
+    settings = FileSettings(str(save(tmp_path / "data", spell(rows))), shuffle=shuffle)
     held, shares = {}, []
     tracemalloc.start()
     try:
-        with open_examples(FileSettings(str(save(tmp_path / "data", spell(rows))))) as examples:
+        with open_examples(settings) as examples:
             for example in examples:
                 if example.row in (3_100, 11_292):  # At the same place in a Parquet batch.
                     held[example.row] = tracemalloc.get_traced_memory()[0]
@@ -225,4 +330,4 @@ def test_memory_does_not_follow_the_length_of_the_file(tmp_path, name):
     finally:
         tracemalloc.stop()
     assert held[11_292] - held[3_100] < 50_000  # Six bytes a row.
-    assert 0.2 < shares[0] < 0.5 < 0.9 < shares[1] <= 1
+    assert shuffle or 0.2 < shares[0] < 0.5 < 0.9 < shares[1] <= 1

@@ -1,5 +1,6 @@
-"""Serve /metrics, /healthz and /readyz from the latest status that the loop handed over."""
+"""Serve the status page, /metrics and the probes from the loop's latest status."""
 
+import logging
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -12,6 +13,8 @@ from connectors.pipeline.monitors.status import Status
 from connectors.prometheus.families import NAMESPACE, gauge
 from connectors.prometheus.floors import Floors
 from connectors.prometheus.metrics import families, unsaved_families
+from connectors.prometheus.page.history import History
+from connectors.prometheus.page.render import render
 from connectors.prometheus.server import Server
 
 # A failed /healthz gets the process killed, so this is well past the slowest rebuild or checkpoint.
@@ -51,7 +54,9 @@ class Exporter:
             "/readyz": self._why_unready,
             "/startedz": self._why_unstarted,
         }
-        self._server = Server(host, port, registry, checks)
+        self._history = History()
+        self._server = Server(host, port, registry, checks, self._page)
+        logging.getLogger("connectors").addHandler(self._history)
 
     @property
     def port(self) -> int:
@@ -61,8 +66,11 @@ class Exporter:
         """Hand over the present status. Each call also shows that the loop is turning."""
         self._latest = _Latest(status, self._clock())
         self._started |= not (status.problem or "").startswith(STARTING)
+        if self._started:
+            self._history.note(status, self._latest.at)
 
     def close(self) -> None:
+        logging.getLogger("connectors").removeHandler(self._history)
         self._server.close()
 
     def __enter__(self) -> Self:
@@ -79,6 +87,10 @@ class Exporter:
             saved = families(status)
             yield from self._floors.raised(saved, status.model_version) if self._floors else saved
             yield from unsaved_families(status)
+
+    def _page(self) -> str:
+        status = self._latest.status if self._started else None
+        return render(status, self._why_unready(), self._history, self._clock())
 
     def _silence(self) -> float:
         at = self._latest.at

@@ -12,6 +12,7 @@ from prometheus_client import CollectorRegistry, make_wsgi_app
 from prometheus_client.exposition import ThreadingWSGIServer
 
 from connectors.errors import UserError
+from connectors.prometheus.page.render import HEADERS
 
 Check = Callable[[], str | None]
 """Says what is wrong, or None when all is well."""
@@ -39,7 +40,12 @@ class Server(ThreadingWSGIServer):
     request_queue_size = 64
 
     def __init__(
-        self, host: str, port: int, registry: CollectorRegistry, checks: Mapping[str, Check]
+        self,
+        host: str,
+        port: int,
+        registry: CollectorRegistry,
+        checks: Mapping[str, Check],
+        page: Callable[[], str],
     ) -> None:
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
         try:
@@ -51,6 +57,7 @@ class Server(ThreadingWSGIServer):
             ) from error
         self._metrics: Callable[..., Iterable[bytes]] = make_wsgi_app(registry)
         self._checks = checks
+        self._page = page
         self.set_app(self._route)
         threading.Thread(
             target=self.serve_forever, args=[POLL_SECONDS], name="metrics", daemon=True
@@ -74,8 +81,12 @@ class Server(ThreadingWSGIServer):
         path = environ["PATH_INFO"]
         if path == "/metrics":
             return self._metrics(environ, respond)
+        if path == "/":
+            body = self._page().encode(errors="replace")
+            respond("200 OK", list(HEADERS))
+            return [body]
         if path not in self._checks:
-            code, text = "404 Not Found", f"try /metrics, {', '.join(self._checks)}"
+            code, text = "404 Not Found", f"try /, /metrics, {', '.join(self._checks)}"
         elif problem := self._checks[path]():
             code, text = "503 Service Unavailable", problem
         else:

@@ -1,5 +1,6 @@
 """Feeding the monitors, and reading a service's HTTP routes."""
 
+import random
 import urllib.error
 import urllib.request
 from types import SimpleNamespace
@@ -7,6 +8,10 @@ from types import SimpleNamespace
 import numpy as np
 from prometheus_client.parser import text_string_to_metric_families
 
+from connectors.pipeline.monitors.status import Learning, Status
+from connectors.pipeline.pipeline import Pipeline
+from connectors.pipeline.records import Event
+from connectors.pipeline.settings import ModelSettings
 from stream_elm.serving import Reader
 
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -46,3 +51,20 @@ def answer(monitors, rows, chances=None, entities=None, classes=(False, True)):
         probabilities=np.column_stack([1 - chances, chances]),
     )
     return answers.decisions, monitors.answered(Reader().rows(rows), answers, entities)
+
+
+def status_after(examples, **settings):
+    """The status of a real pipeline that has been through these rows and labels."""
+    pipeline = Pipeline(ModelSettings(seed=0, **settings), monitors=True)
+    for start in range(0, len(examples), 250):
+        pipeline.answer([Event(None, x, label=y) for x, y in examples[start : start + 250]])
+        pipeline.learn()
+    learning = Learning(pipeline.monitors.report(), pipeline.learner.describe())
+    return Status("all", counts=pipeline.counts, learning=learning)
+
+
+def examples(count, names=("signal", "noise"), classes=(False, True), seed=0):
+    """The first attribute decides the class, and the second class is the rarer."""
+    rng = random.Random(seed)
+    rows = [{name: rng.random() for name in names} for _ in range(count)]
+    return [(row, classes[row[names[0]] > 0.8]) for row in rows]

@@ -63,7 +63,7 @@ def test_no_counter_reads_zero_before_the_state_is_restored(exporter):
 
 
 def test_another_path_is_not_found(exporter):
-    assert get(exporter.port, "/x") == (404, "try /metrics, /healthz, /readyz, /startedz\n")
+    assert get(exporter.port, "/x") == (404, "try /, /metrics, /healthz, /readyz, /startedz\n")
 
 
 def test_two_services_in_one_process_keep_separate_registries(exporter):

@@ -1,4 +1,3 @@
-import random
 import re
 import time
 from pathlib import Path
@@ -8,14 +7,11 @@ import pytest
 from scipy import stats
 
 from connectors.pipeline.counts import JOIN_OUTCOMES, SKIPS
-from connectors.pipeline.monitors.status import Durations, Learning, Status
-from connectors.pipeline.pipeline import Pipeline
-from connectors.pipeline.records import Event
-from connectors.pipeline.settings import ModelSettings
+from connectors.pipeline.monitors.status import Durations, Status
 from connectors.prometheus.densities import binned
 from connectors.prometheus.labels import MAX_ATTRIBUTES, MAX_CLASSES, MAX_LENGTH, label_value
 from stream_elm.serving import Densities
-from tests.support.metrics import get, scrape
+from tests.support.metrics import examples, get, scrape, status_after
 from tests.support.tools import run_tool
 
 AWKWARD = [
@@ -28,22 +24,6 @@ AWKWARD = [
     "é漢😀",
     "\x1b[31m",
 ]
-
-
-def status_after(examples, **settings):
-    pipeline = Pipeline(ModelSettings(seed=0, **settings), monitors=True)
-    for start in range(0, len(examples), 250):
-        pipeline.answer([Event(None, x, label=y) for x, y in examples[start : start + 250]])
-        pipeline.learn()
-    learning = Learning(pipeline.monitors.report(), pipeline.learner.describe())
-    return Status("all", counts=pipeline.counts, learning=learning)
-
-
-def examples(count, names=("signal", "noise"), classes=(False, True), seed=0):
-    """The first attribute decides the class, and the second class is the rarer."""
-    rng = random.Random(seed)
-    rows = [{name: rng.random() for name in names} for _ in range(count)]
-    return [(row, classes[row[names[0]] > 0.8]) for row in rows]
 
 
 @pytest.fixture

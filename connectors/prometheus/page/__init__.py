@@ -1,0 +1,1 @@
+"""The status page: is the service working, is it any good, and what happened lately."""

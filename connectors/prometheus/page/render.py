@@ -1,0 +1,89 @@
+"""Fill the page's template. Jinja escapes every value, so users' text stays text."""
+
+import base64
+import hashlib
+import re
+import time
+from importlib.resources import files
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
+
+from connectors.pipeline.monitors.status import Status
+from connectors.prometheus.labels import label_value
+from connectors.prometheus.page import charts, diagnosis, tables
+from connectors.prometheus.page.history import History, Moment
+
+_SCRIPT = (files(__package__) / "refresh.js").read_text()
+_SCRIPT_HASH = base64.b64encode(hashlib.sha256(_SCRIPT.encode()).digest()).decode()
+HEADERS = [
+    ("Content-Type", "text/html; charset=utf-8"),
+    ("Cache-Control", "no-store"),
+    (
+        "Content-Security-Policy",
+        f"default-src 'none'; script-src 'sha256-{_SCRIPT_HASH}'; style-src 'unsafe-inline'; "
+        "img-src data:; connect-src 'self'; base-uri 'none'; form-action 'none'",
+    ),
+]
+# The rate of events is taken over this many of the history's steps: half a minute.
+_RATE_STEPS = 6
+
+
+def render(status: Status | None, problem: str | None, history: History, now: float) -> str:
+    """`status` is None while the service starts. `now` is on the clock of the history."""
+    shown = status or Status("")
+    present = Moment.of(shown, now)
+    moments, entries = history.moments() or (present,), history.entries()
+    found = diagnosis.findings(status, now, moments[0], entries) if status else []
+    if problem:  # what it waits for would only distract from why it cannot work
+        found = [each for each in found if each.level != "wait"]
+    earlier, learning = moments[-_RATE_STEPS:][0], shown.learning
+    densities = learning and learning.model and learning.model.densities
+    return _TEMPLATES.get_template("page.html").render(
+        status=status,
+        verdict=diagnosis.verdict(status, problem, found),
+        findings=found,
+        rate=(present.counts.events - earlier.counts.events) / max(now - earlier.at, 1),
+        throughput=charts.throughput(moments),
+        measures=tables.measures(learning.monitors) if learning else [],
+        attributes=tables.attributes(learning) if learning else [],
+        chart=charts.density_chart(densities) if densities else None,
+        timeline=tables.timeline(learning, entries),
+        made_at=time.strftime("%H:%M:%S UTC", time.gmtime()),
+        script=_SCRIPT,
+    )
+
+
+def _flags(text: str) -> Markup:
+    """The text, escaped, with the command line's flags set as code."""
+    return Markup(re.sub(r"(?<![\w-])--[a-z][a-z-]*", r"<code>\g<0></code>", str(escape(text))))
+
+
+def _percent(share: float | None) -> str:
+    if share is None:
+        return "–"
+    return f"{share:.2%}" if 0 < share < 0.01 else f"{share:.1%}"
+
+
+def _ago(moment: float) -> str:
+    seconds = max(0.0, time.time() - moment)
+    for unit, length in ("d", 86_400), ("h", 3600), ("min", 60):
+        if seconds >= 2 * length:
+            return f"{seconds // length:.0f} {unit} ago"
+    return f"{seconds:.0f} s ago"
+
+
+_TEMPLATES = Environment(
+    loader=PackageLoader(__package__, "."),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.filters |= {
+    "percent": _percent,
+    "ago": _ago,
+    "flags": _flags,
+    "name": label_value,
+    "n": "{:,.0f}".format,
+}

@@ -1,0 +1,85 @@
+"""The rows of the page's tables: quality against baselines, attributes, and late events."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from connectors.pipeline.monitors.report import Report
+from connectors.pipeline.monitors.status import Learning
+from connectors.prometheus.labels import shown_attributes
+from connectors.prometheus.page.diagnosis import names
+from connectors.prometheus.page.history import MOST_ENTRIES, Entry
+
+# Below this share of positives, accuracy says little, and the ranking comes first.
+RARE = 0.1
+
+
+class Measure(NamedTuple):
+    name: str
+    value: float
+    baseline: float
+    baseline_name: str
+
+
+class Attribute(NamedTuple):
+    name: str
+    kind: str | None
+    presence: float | None
+    importance: float | None
+    drift: float | None
+    troubles: list[str]
+
+
+def measures(report: Report) -> list[Measure]:
+    """The most telling first."""
+    recent, ranking = report.recent, report.ranking
+    found = []
+    if recent.balanced_accuracy is not None:
+        classes = sum(each.labelled > 0 for each in recent.classes.values())
+        found.append(Measure("Balanced accuracy", recent.balanced_accuracy, 1 / classes, "chance"))
+    if recent.accuracy is not None and report.baseline_accuracy is not None:
+        accuracy = Measure("Accuracy", recent.accuracy, report.baseline_accuracy, "previous label")
+        found.insert(0, accuracy)
+    if ranking is None:
+        return found
+    ranks = [
+        Measure("Average precision", ranking.average_precision, ranking.observed_rate, "chance"),
+        Measure("ROC AUC", ranking.roc_auc, 0.5, "chance"),
+    ]
+    return [*ranks, *reversed(found)] if ranking.observed_rate < RARE else [*found, *ranks]
+
+
+def attributes(learning: Learning) -> list[Attribute]:
+    """Those in trouble, and then the most important."""
+    report, model = learning.monitors, learning.model
+    kinds, presence = (getattr(model, "kinds", {}), model.presence) if model else ({}, {})
+    active, lost = (model.importances, model.retired) if model else ({}, {})
+    faults = Counter(fault[1:] for fault in (report.fleet.faults if report.fleet else ()))
+    rows = []
+    for label, name in shown_attributes(learning).items():
+        drift = report.attribute_drift.get(name)  # type: ignore[call-overload]
+        states = {
+            "lost": name in lost,
+            "drifting": drift and drift.drifting,
+            "stuck": name in report.stuck,
+        }
+        troubles = [state for state, holds in states.items() if holds]
+        troubles += [f"{n} {kind}" for (each, kind), n in faults.items() if each == name]
+        importance, score = lost.get(name, active.get(name)), drift and drift.score
+        rows.append(
+            Attribute(label, kinds.get(name), presence.get(name), importance, score, troubles)
+        )
+    return sorted(rows, key=lambda row: not row.troubles)
+
+
+def timeline(learning: Learning | None, logged: Sequence[Entry]) -> list[Entry]:
+    """The model's changes among the log's findings, the latest first."""
+    entries = list(logged)
+    for at, change in learning.changes if learning else ():
+        text = {
+            "merge": f"rebuilt the model without {names(change.attributes)}",
+            "growth": f"took up {names(change.attributes)}",
+            "drift": "the model's errors rose, so it turned to the recent rows",
+        }[change.kind]
+        entries.append(Entry(at, change.kind, f"{text}, after {change.learned:,} rows learned"))
+    return sorted(entries, reverse=True)[:MOST_ENTRIES]

@@ -27,7 +27,10 @@ _ID_NAME = re.compile(
     r"(^|[\W_])(?i:id|key|code|zip|sku)$|[a-z]I[dD]$"
     r"|^(?i:account|card|customer|device|ip|item|merchant|product|store|terminal|user)$"
 )
-_LOCAL_DATE = re.compile(r"\d{1,2}([/.-])\d{1,2}\1(\d\d){1,2}\b.*|\d{4}/\d{1,2}/\d{1,2}\b.*")
+_LOCAL_DATE = re.compile(  # 1/3/26, 2026/03/01, 1 Mar 2026, March 1, 2026
+    r"\d\d?([/.-])\d\d?\1(\d\d){1,2}\b|\d{4}([/.])\d\d?\3\d\d?\b"
+    r"|\d\d?[ -][^\W\d]{3,9}\.?[ -](\d\d){1,2}\b|[^\W\d]{3,9}\.? \d\d?, \d{4}\b"
+)
 
 
 def doubt_labels(sample: Sample, column: str, shuffled: bool) -> Iterator[str]:
@@ -91,7 +94,7 @@ def _misread(name: str, first: list[Any], values: Values) -> str | None:
     present = [value for value in first if value is not None]
     if len(present) < MIN_ROWS:
         return None
-    if all(isinstance(value, str) and _LOCAL_DATE.fullmatch(value) for value in present):
+    if all(isinstance(value, str) and _LOCAL_DATE.match(value) for value in present):
         return (
             f"was read as text, since {printable(present[0], 40)!r} is not an ISO 8601 time; "
             "write it as 2026-03-01T14:00"

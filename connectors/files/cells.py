@@ -158,7 +158,8 @@ def read_category(cell: str) -> Value:
 
 def read_code(cell: str, _line: int) -> Value:
     """Read a cell of a column that is known to hold codes. There NA is one: North America."""
-    value = read_category(cell)
+    # pandas writes whole numbers with a point once their column has a gap.
+    value = read_category(whole if _WHOLE.fullmatch(whole := cell.removesuffix(".0")) else cell)
     if value is None and isinstance(level := read_value(None, cell, nominal=True), str):
         return level
     return value

@@ -216,6 +216,10 @@ def test_codes_are_not_numbers_with_units(tmp_path, spell):
     assert ([row["c"] for row in rows], warnings) == (codes, [])
 
 
+def test_an_id_written_with_a_point_is_the_whole_number(tmp_path):
+    assert repr(read(save(tmp_path / "data", "id,a,outcome\n7.0,1,x\n"))[0][0]["id"]) == "7"
+
+
 def test_na_is_a_level_in_a_named_column(tmp_path):
     path = save(tmp_path / "data", "region,outcome\nNA,a\n,b\n#N/A,b\nEU,b\n")
     assert [row["region"] for row in read(path, ["region"])[0]] == ["NA", None, None, "EU"]

@@ -27,7 +27,8 @@ def build_report(evaluation: Evaluation) -> dict[str, Any]:
             "after_drop": _figures(after) if file.after else None,
         }
 
-    against = evaluation.against and _against(evaluation.against, str(file.against), positive)
+    both = evaluation.against
+    against = _against(both, str(file.against), positive) if both else None
     return {
         "rows": evaluation.rows,
         "labelled": evaluation.sample.counts.total(),

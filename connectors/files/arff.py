@@ -24,10 +24,9 @@ def read_arff(lines: Iterator[str]) -> Table:
             yield line.strip() + "\n"
 
     def rows() -> Iterator[NumberedRow]:
-        source: Any = counted()
-        fields: dict[Any, Any]
+        read: Any = iter_arff  # It asks for a file, but only takes lines from it.
         try:
-            for fields, _ in iter_arff(source):
+            for fields, _ in read(counted()):
                 # Numeric attributes come as floats, so digits in text are a category's codes.
                 nominal.update(n for n, v in fields.items() if type(v) is str and v.isdigit())
                 yield NumberedRow(number, fields)

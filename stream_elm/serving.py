@@ -1,195 +1,63 @@
-"""What the service needs of a model beyond River's interface. Internal.
+"""All that `connectors` uses of the learner. Internal."""
 
-It works on lists of dicts, which spares the hot path a data frame.
-"""
+from collections.abc import Sequence
+from typing import Any
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
-
-import numpy as np
-
-from stream_elm import archive
-from stream_elm.classifier import StarELMClassifier
-from stream_elm.integrity import check_prediction
-from stream_elm.journal import Change
-from stream_elm.labels import MAX_CLASSES, MAX_WEIGHT, decide
-from stream_elm.network.arrays import Floats
-from stream_elm.network.blend import soften
-from stream_elm.network.density import GRID
-from stream_elm.predictor import Predictor
+from stream_elm.classifier import StarELMClassifier, classifier_of, model_of
+from stream_elm.formats import files
+from stream_elm.formats.files import dump_changes, load_snapshot, merge_changes
+from stream_elm.model.description import Densities, Description
+from stream_elm.model.journal import Change
+from stream_elm.model.labels import MAX_CLASSES, MAX_WEIGHT, OperatingPoint
+from stream_elm.model.model import Forgotten, Model
+from stream_elm.model.scorer import Answers, Scorer
+from stream_elm.model.statistics import Statistics
+from stream_elm.network.compiler import kernel
 from stream_elm.schema.batch import Batch, Column
-from stream_elm.schema.presence import IMPORTANCE, RETIRED
-from stream_elm.schema.reader import Reader as OldReader
-from stream_elm.schema.reading import Reader, Row
+from stream_elm.schema.kinds import kinds_of
+from stream_elm.schema.reader import Reader
 from stream_elm.schema.values import MISSING_WORDS, Timestamp
 from stream_elm.schema.values import read as read_value
-from stream_elm.schema.vocabulary import Vocabulary
-from stream_elm.storage import PARTS, dumps, loads
 
 __all__ = [
-    "MAX_CLASSES",
-    "MAX_WEIGHT",
-    "MISSING_WORDS",
-    "Answers",
-    "Batch",
-    "Change",
-    "Column",
-    "Densities",
-    "Description",
-    "Reader",
-    "Snapshot",
-    "Timestamp",
-    "answer",
-    "changes",
-    "describe",
-    "dump_snapshot",
-    "dumps",
-    "learn",
-    "load_snapshot",
-    "loads",
-    "observe",
-    "read_value",
+    "MAX_CLASSES", "MAX_WEIGHT", "MISSING_WORDS", "Answers", "Batch", "Change", "Column",
+    "Densities", "Description", "Forgotten", "Model", "OperatingPoint", "Reader", "Scorer",
+    "Statistics", "Timestamp", "classifier_of", "dump_changes", "dump_snapshot", "dumps", "kernel",
+    "kinds_of", "load_snapshot", "loads", "merge_changes", "model_of", "read_value",
 ]  # fmt: skip
 
-SNAPSHOT_KIND, SNAPSHOT_VERSION = "stream-elm snapshot", 1
+# The calls of release 1.0, until their last user has moved to `Model`.
+Snapshot = Scorer
+loads = files.loads
 
 
-class Answers(NamedTuple):
-    classes: list[Hashable]
-    decisions: list[Hashable | None]
-    probabilities: Floats  # rows × classes, calibrated
+def _of(model: Any) -> Any:
+    return model_of(model) if isinstance(model, StarELMClassifier) else model
 
 
-@dataclass(frozen=True)
-class Snapshot:
-    """Only what prediction needs."""
-
-    labels: list[Hashable]
-    nominal: frozenset[Hashable]
-    vocabulary: Vocabulary
-    predictor: Predictor
-    blend: Floats
-    shift: Floats
+def dumps(model: Any, tables: bool = True) -> bytes:
+    return files.dumps(_of(model), tables)
 
 
-@dataclass(frozen=True)
-class Densities:
-    """Of the positive class's margin, on its own rows and on the rest; each integrates to 1."""
-
-    grid: Floats
-    curves: dict[Hashable, Floats]
-    cut: float
-    positive: Hashable
+def dump_snapshot(model: Any, tables: bool = True) -> bytes:
+    return files.dump_snapshot(model if isinstance(model, Scorer) else _of(model).scorer(), tables)
 
 
-@dataclass(frozen=True)
-class Description:
-    learned: int
-    nodes: int
-    class_counts: dict[Hashable, int]
-    thresholds: dict[Hashable, float]
-    importances: dict[Hashable, float]
-    retired: dict[Hashable, float]  # each with its importance when it went
-    presence: dict[Hashable, float]
-    merges: int
-    drifts: int
-    label_delay: int
-    densities: Densities | None
+def answer(model: Any, rows: Sequence[Any]) -> Any:
+    return _of(model).answer(_of(model).reader.rows(rows))
 
 
-def answer(model: StarELMClassifier | Snapshot, rows: Sequence[Row]) -> Answers:
-    view = model if isinstance(model, Snapshot) else _view(model)
-    read = OldReader(view.vocabulary, view.nominal, add=False).rows(rows)
-    scores = view.predictor.logits(read, view.blend, np.zeros(len(view.shift)))
-    answers, chosen = decide(view.labels, scores + view.shift)
-    soften(scores)
-    return Answers(view.labels, [answers[at] for at in chosen.tolist()], scores)
+def observe(model: Any, rows: Sequence[Any]) -> None:
+    _of(model).observe(_of(model).reader.rows(rows))
 
 
-def observe(model: StarELMClassifier, rows: Sequence[Row]) -> None:
-    model._learner.observe(model._reader(add=True).rows(rows))
+def learn(model: Any, rows: Sequence[Any], labels: Sequence[Any], weights: Any = None) -> None:
+    _of(model).learn(_of(model).reader.rows(rows), labels, weights)
 
 
-def learn(
-    model: StarELMClassifier,
-    rows: Sequence[Row],
-    labels: Sequence[Any],
-    weights: Sequence[float] | None = None,
-) -> None:
-    if len(rows) == len(labels) == 1:
-        model.learn_one(rows[0], labels[0], 1.0 if weights is None else weights[0])
-    else:
-        w = 1.0 if weights is None else weights
-        model._learn(lambda reader: reader.rows(rows), len(rows), labels, w)
+def changes(model: Any, after: int = 0) -> Any:
+    return _of(model).changes(after)
 
 
-def dump_snapshot(model: StarELMClassifier) -> bytes:
-    view = _view(model)
-    vocabulary, new_tokens = view.vocabulary.only(view.predictor.encoder.tokens)
-    content = vars(view) | {
-        "vocabulary": vocabulary,
-        "predictor": view.predictor.renumbered(new_tokens),
-    }
-    return archive.pack(SNAPSHOT_KIND, SNAPSHOT_VERSION, content, PARTS)
-
-
-def load_snapshot(data: bytes) -> Snapshot:
-    return archive.unpack(SNAPSHOT_KIND, SNAPSHOT_VERSION, data, PARTS, _snapshot)
-
-
-def _snapshot(content: dict[str, Any]) -> Snapshot:
-    view = Snapshot(**content)
-    sizes = len(view.labels), len(view.vocabulary.keys)
-    check_prediction(view.predictor, view.blend, view.shift, *sizes)
-    return view
-
-
-def changes(model: StarELMClassifier, after: int = 0) -> list[Change]:
-    """The latest merges, growths and drifts whose number is above `after`."""
-    return model._learner.journal.after(after)
-
-
-def describe(model: StarELMClassifier) -> Description:
-    learner, labels = model._learner, model._classes.labels
-    names, table = learner.vocabulary.names(learner.presence.attributes), learner.presence.table
-    pending = learner.window.latest(learner.schedule.learned - learner.schedule.scored).labels
-    counts = learner.class_counts + np.bincount(pending, minlength=len(labels))
-    return Description(
-        learned=learner.schedule.learned,
-        nodes=model.n_hidden,
-        class_counts=dict(zip(labels, counts.tolist(), strict=True)),
-        thresholds=model.thresholds,
-        importances=model.feature_importances,
-        retired={
-            name: float(line[IMPORTANCE])
-            for name, line in zip(names, table, strict=True)
-            if line[RETIRED]
-        },
-        presence=dict(zip(names, learner.presence.shares().tolist(), strict=True)),
-        merges=learner.journal.merges,
-        drifts=learner.journal.drifts,
-        label_delay=model.label_delay,
-        densities=_densities(model) if len(labels) > 1 else None,
-    )
-
-
-def _densities(model: StarELMClassifier) -> Densities | None:
-    learner, labels = model._learner, model._classes.labels
-    focus = learner.decision.focus()
-    curves = learner.decision.curves(focus)
-    if curves is None:
-        return None
-    rest = labels[1 - focus] if len(labels) == 2 else "others"
-    own, others = (masses / (GRID[1] - GRID[0]) for masses in curves)
-    lead = learner.decision.shift[focus] - np.delete(learner.decision.shift, focus).mean()
-    cut = float(-lead / learner.blend.scale())
-    return Densities(GRID, {labels[focus]: own, rest: others}, cut, labels[focus])
-
-
-def _view(model: StarELMClassifier) -> Snapshot:
-    learner = model._learner
-    return Snapshot(
-        list(model._classes.labels), model._nominal, learner.vocabulary, learner.predictor,
-        learner.blend.weights, learner.decision.shift,
-    )  # fmt: skip
+def describe(model: Any) -> Any:
+    return _of(model).describe()

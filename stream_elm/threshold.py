@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from river import base
 
-from stream_elm.labels import GOAL, Classes, checked_goal
+from stream_elm.model.labels import Classes, OperatingPoint
 from stream_elm.network.arrays import Floats
-from stream_elm.network.blend import soften
+from stream_elm.network.blend import softmax
 from stream_elm.network.decision import Decision, Goal
 from stream_elm.schema.reader import Row
 
@@ -77,7 +77,7 @@ class KDEThreshold(base.Wrapper[base.Classifier], base.Classifier):
 
     def __setattr__(self, name: str, value: Any) -> None:
         """The operating point takes effect as soon as it is assigned."""
-        if name in GOAL and hasattr(self, "_decision"):
+        if name in OperatingPoint._fields and hasattr(self, "_decision"):
             self._decision.goal = self._goal(**{name: value})
             self._decision.aim(SCALE)
         super().__setattr__(name, value)
@@ -92,7 +92,7 @@ class KDEThreshold(base.Wrapper[base.Classifier], base.Classifier):
 
     @property
     def _mutable_attributes(self) -> set[str]:
-        return {"classifier", *GOAL}
+        return {"classifier", *OperatingPoint._fields}
 
     @classmethod
     def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
@@ -129,7 +129,7 @@ class KDEThreshold(base.Wrapper[base.Classifier], base.Classifier):
             return given
         with np.errstate(divide="ignore"):
             logits = np.log(chances)[None] + self._decision.shift
-        soften(logits)
+        softmax(logits)
         return self._classes.by_label(logits[0])
 
     def calibrated_proba_one(self, x: Row, **kwargs: Any) -> dict[Any, float]:
@@ -141,4 +141,4 @@ class KDEThreshold(base.Wrapper[base.Classifier], base.Classifier):
         return np.nan_to_num(chances)
 
     def _goal(self, **changes: Any) -> Goal:
-        return checked_goal(vars(self) | changes, self._classes)
+        return OperatingPoint.of(vars(self) | changes).goal(self._classes)

@@ -1,15 +1,10 @@
-"""What all array code shares: type names, the kernel compiler, and the BLAS thread limit."""
+"""What all array code shares: type names, and the BLAS thread limit."""
 
 import functools
-import inspect
 import threading
-import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from typing import Any, TypeVar, cast
+from collections.abc import Callable
+from typing import Any
 
-import numba
 import numpy as np
 import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that the controller finds it)
 from numpy.typing import NDArray
@@ -19,57 +14,51 @@ Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.signedinteger[Any]]
 Mask = NDArray[np.bool_]
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
-_Result = TypeVar("_Result")
-
-
-def kernel(function: _Function) -> _Function:
-    """Compile a loop on first use. Sums may be reordered for SIMD; NaN keeps its meaning."""
-    options: dict[str, Any] = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy"}
-    try:
-        return cast(_Function, numba.njit(cache=True, **options)(function))
-    except RuntimeError:  # no writable folder for the cache: compile in each process
-        return cast(_Function, numba.njit(**options)(function))
-
-
-def composite(function: Callable[..., _Result]) -> Callable[..., _Result]:
-    """A kernel that calls kernels of other files.
-
-    Numba checks only a function's own file to see whether its cache is stale, so the sources of
-    the callees go into the name under which it is cached.
-    """
-    used: list[Any] = [function.__globals__.get(name) for name in function.__code__.co_names]
-    files = sorted({inspect.getfile(item.py_func) for item in used if hasattr(item, "py_func")})
-    digest = zlib.crc32(b"".join(Path(file).read_bytes() for file in files))
-    function.__qualname__ += f"_{digest:08x}"
-    return kernel(function)
-
 
 @functools.cache
-def _blas_libraries() -> list[Any]:
-    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+def _thread_controls() -> list[tuple[Callable[[], int], Callable[[int], None]]]:
+    """A getter and a setter for each BLAS library.
+
+    threadpoolctl lets only one thread ever set OpenBLAS's limit, so that is set directly.
+    """
+    controls = []
+    for library in ThreadpoolController().select(user_api="blas").lib_controllers:
+        setter = None
+        if library.internal_api == "openblas" and library.threading_layer != "openmp":
+            names = (f"{a}openblas_set_num_threads{b}" for a in ("", "scipy_") for b in ("", "64_"))
+            setter = next(filter(None, (getattr(library.dynlib, n, None) for n in names)), None)
+        controls.append((library.get_num_threads, setter or library.set_num_threads))
+    return controls
 
 
-_blas_lock = threading.RLock()
-
-
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
+class _OneBlasThread:
     """At these sizes more threads only fight, and their number would change the rounding.
 
-    The limit is process-wide, hence the lock: overlapping limits would restore the wrong value.
-    threadpoolctl's own context takes as long as a mini-batch's product, so it is not used.
+    The limit is process-wide, so the last thread to leave is the one that lifts it.
     """
-    with _blas_lock:
-        before = [(library, library.get_num_threads()) for library in _blas_libraries()]
-        before = [(library, threads) for library, threads in before if threads != 1]
-        for library, _ in before:
-            library.set_num_threads(1)
-        try:
-            yield
-        finally:
-            for library, threads in before:
-                library.set_num_threads(threads)
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._inside = 0
+        self._limited: list[tuple[Callable[[int], None], int]] = []
+
+    def __enter__(self) -> None:
+        with self._lock:
+            self._inside += 1
+            for get, limit in _thread_controls():
+                if (threads := get()) != 1:
+                    self._limited.append((limit, threads))
+                    limit(1)
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._inside -= 1
+            while self._limited and not self._inside:
+                limit, threads = self._limited.pop()
+                limit(threads)
+
+
+one_blas_thread = _OneBlasThread()
 
 
 def with_column(array: Floats) -> Floats:

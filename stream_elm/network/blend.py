@@ -4,9 +4,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from stream_elm.network.arrays import Floats, Ints, kernel
+from stream_elm.network.arrays import Floats, Ints
+from stream_elm.network.compiler import inner, kernel
 
-START = (2.0, 2.0, 0.0, 1.0)  # long head, short head, recent vote, nearest vote
+START = (2.0, 2.0, 0.0, 0.0, 1.0)  # in the order of the experts
 PRIOR = 3.0  # the curvature that the Hessian forgets towards; more makes the weights steadier
 KEEP = 0.999  # of the Hessian, a row
 LONGEST_STEP = 1.0
@@ -47,7 +48,7 @@ def _newton(weights: Floats, gradient: Floats, hessian: Floats) -> Floats:
     return step
 
 
-@kernel
+@inner
 def combine(experts: Floats, weights: Floats, shift: Floats, logits: Floats) -> None:
     for row in range(len(logits)):
         for label in range(len(shift)):
@@ -58,7 +59,7 @@ def combine(experts: Floats, weights: Floats, shift: Floats, logits: Floats) -> 
 
 
 @kernel
-def soften(logits: Floats) -> None:
+def softmax(logits: Floats) -> None:
     """Turn each row of logits into probabilities, in place."""
     for row in logits:
         top, total = -np.inf, 0.0
@@ -79,11 +80,10 @@ def _descend(
     n_experts, n_classes = experts.shape[1:]
     chances = np.empty((len(labels), n_classes))
     combine(experts, weights, np.zeros(n_classes), chances)
-    soften(chances)
+    softmax(chances)
     gradient, mean = np.zeros(n_experts), np.zeros(n_experts)
-    usual = row_weights.sum() / len(labels)
     for row in range(len(labels)):
-        weight = row_weights[row] / usual
+        weight = row_weights[row]
         for i in range(n_experts):
             mean[i] = 0.0
             for label in range(n_classes):

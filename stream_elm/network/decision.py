@@ -5,10 +5,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from stream_elm.network import density
-from stream_elm.network.arrays import Floats, Ints, kernel, with_column
+from stream_elm.network.arrays import Floats, Ints, with_column
+from stream_elm.network.compiler import kernel
 from stream_elm.network.density import BINS, GRID, add_score
 
 HALF_LIFE = 500.0  # in rows of the class itself, so that a rare class keeps its evidence
+TAIL_ROWS = 50.0  # past a cut, that the densities should hold however rare such rows are
 SHARE_HALF_LIFE = 50_000.0
 STRENGTHS = np.array([0.0, 0.25, 0.5, 0.75, 1.0])  # of the shift, each tried on every row
 OWN, REST = 0, 1
@@ -32,6 +34,7 @@ class Decision:
     goal: Goal
     # classes × (own rows, the rest) × bins, of the class's margin over the best other class
     histograms: Floats = field(default_factory=lambda: np.zeros((0, 2, BINS)))
+    support: Floats = field(default_factory=lambda: np.zeros((0, 2)))  # the rows behind each
     counts: Floats = field(default_factory=lambda: np.zeros(0))
     # (hits, calls) × strengths × classes, had the shift been applied at that strength
     trials: Floats = field(default_factory=lambda: np.zeros((2, len(STRENGTHS), 0)))
@@ -41,6 +44,7 @@ class Decision:
 
     def add_class(self) -> None:
         self.histograms = np.concatenate([self.histograms, np.zeros((1, 2, BINS))])
+        self.support = np.vstack([self.support, np.zeros(2)])
         self.counts = np.append(self.counts, 1.0)
         self.trials = with_column(self.trials)
 
@@ -49,11 +53,11 @@ class Decision:
 
         They may be a sample, in which each stands for its share of rows.
         """
-        _add_margins(scores, labels, self.histograms, 0.5 ** (1 / HALF_LIFE))
+        _add_margins(scores, labels, shares, self.histograms, self.support, self._tail_rows())
         keep = 0.5 ** (shares.sum() / SHARE_HALF_LIFE)
         if len(self.counts) > 2:
             self.trials *= keep
-            _try_strengths(scores, labels, self._evening() / scale, shares, self.trials)
+            _try_strengths(scores, labels, self._equal_priors() / scale, shares, self.trials)
         self.counts = keep * self.counts + np.bincount(labels, shares, len(self.counts))
 
     def aim(self, scale: float) -> None:
@@ -74,7 +78,11 @@ class Decision:
     def curves(self, label: int) -> list[Floats] | None:
         """The densities of a class's margin on its own rows and on the rest, once both exist."""
         pair = self.histograms[label]
-        return density.densities(pair) if pair.sum(axis=1).min() > 0 else None
+        return (
+            density.densities(pair, self.support[label])
+            if min(*pair.sum(axis=1), *self.support[label]) > 0
+            else None
+        )
 
     def _offsets(self, goal: Goal, scale: float) -> Floats:
         offsets = np.zeros((2, len(self.counts)))
@@ -94,11 +102,18 @@ class Decision:
         elif goal.objective != "accuracy" and one_against_rest:
             offsets[0, focus] = -self._cut(focus, goal.objective, scale)
         elif goal.objective != "accuracy":
-            offsets[1] = self._strength(goal.objective) * self._evening()
+            offsets[1] = self._strength(goal.objective) * self._equal_priors()
         if goal.max_alert_rate is not None:
             lead = offsets[0, focus] + offsets[1, focus] / scale
             offsets[0, focus] -= max(0.0, lead + self._ceiling(focus, goal.max_alert_rate))
         return offsets
+
+    def _tail_rows(self) -> float:
+        """The rows that the densities must remember, to place a cut that few rows pass."""
+        total = float(self.counts.sum())
+        share = min(self.goal.max_alert_rate or 1, float(self.counts.min()) / total)
+        needed = len(self.counts) == 2 or self.goal.max_alert_rate
+        return min(TAIL_ROWS / max(share, 1e-9), total / 4) if needed else 0.0
 
     def _share(self, label: int) -> float:
         return float(np.clip(self.counts[label] / self.counts.sum(), 1e-9, 1 - 1e-9))
@@ -117,7 +132,7 @@ class Decision:
         passing = np.cumsum(masses[::-1])[::-1]
         return float(GRID[min(int(np.count_nonzero(passing > rate)), BINS - 1)])
 
-    def _evening(self) -> Floats:
+    def _equal_priors(self) -> Floats:
         """The logits that would make all classes equally likely beforehand."""
         return np.asarray(np.log(self.counts.max() + 1) - np.log(self.counts + 1))
 
@@ -128,14 +143,18 @@ class Decision:
 
 
 @kernel
-def _add_margins(scores: Floats, labels: Ints, histograms: Floats, keep: float) -> None:
+def _add_margins(
+    scores: Floats, labels: Ints, shares: Floats, histograms: Floats, support: Floats, tail: float
+) -> None:
     n_rows, n_classes = scores.shape
     for label in range(n_classes):
-        own = 0
-        for row in range(n_rows):
-            own += labels[row] == label
-        for side, rows in ((OWN, own), (REST, n_rows - own)):
-            kept = keep**rows
+        for side in (OWN, REST):
+            rows, mass = 0, 0.0
+            for row in range(n_rows):
+                if (labels[row] == label) == (side == OWN):
+                    rows, mass = rows + 1, mass + shares[row]
+            kept = 0.5 ** min(rows / HALF_LIFE, mass / max(tail, 1e-9))
+            support[label, side] = support[label, side] * kept + rows
             for position in range(BINS if rows else 0):
                 # The floor keeps old bins from decaying into denormal numbers, which are slow.
                 mass = histograms[label, side, position]
@@ -147,7 +166,7 @@ def _add_margins(scores: Floats, labels: Ints, histograms: Floats, keep: float) 
         for label in range(n_classes):
             score = scores[row, label]
             margin = score - (second if score == best else best)
-            add_score(histograms[label, OWN if label == labels[row] else REST], margin, 1.0)
+            add_score(histograms[label, OWN if label == labels[row] else REST], margin, shares[row])
 
 
 @kernel

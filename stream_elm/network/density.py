@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from stream_elm.network.arrays import Floats, kernel
+from stream_elm.network.arrays import Floats
+from stream_elm.network.compiler import kernel
 
 BINS = 769
 REACH = 1.5  # margins between one-hot targets lie in ±1; beyond this they are clipped
@@ -16,7 +17,7 @@ POOLED_ROWS = 3.0  # a class's variance counts as much as the pooled one once it
 @kernel
 def add_score(histogram: Floats, score: float, weight: float) -> None:
     """Share the weight between the two nearest grid points, which keeps the mean exact."""
-    position = (min(max(score, -REACH), REACH) + REACH) / STEP
+    position = ((min(score, REACH) if score > -REACH else -REACH) + REACH) / STEP  # or NaN
     left = min(int(position), BINS - 2)
     histogram[left] += weight * (left + 1 - position)
     histogram[left + 1] += weight * (position - left)
@@ -29,9 +30,11 @@ def histogram(scores: Floats) -> Floats:
     return counts
 
 
-def bandwidths(histograms: Floats) -> Floats:
+def bandwidths(histograms: Floats, support: Floats | None = None) -> Floats:
     """Silverman's rule for each row of `histograms`, on variances shrunk to the pooled one."""
     rows = histograms.sum(axis=1)
+    if support is not None:  # weights and sampling make a mass that is no count of rows
+        histograms, rows = histograms * (support / rows)[:, None], support
     squares = np.maximum(histograms @ GRID**2 - (histograms @ GRID) ** 2 / rows, 0)
     variances = (squares + POOLED_ROWS * squares.sum() / rows.sum()) / (rows + POOLED_ROWS)
     return np.asarray(np.maximum(1.06 * np.sqrt(variances) * rows**-0.2, STEP))
@@ -56,8 +59,8 @@ def _spread(histogram: Floats, bell: Floats) -> Floats:
     return masses
 
 
-def densities(histograms: Floats) -> list[Floats]:
-    return [smooth(*pair) for pair in zip(histograms, bandwidths(histograms), strict=True)]
+def densities(histograms: Floats, support: Floats | None = None) -> list[Floats]:
+    return list(map(smooth, histograms, bandwidths(histograms, support)))
 
 
 def share_above(masses: Floats) -> Floats:

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from stream_elm.network.arrays import Floats, kernel
+from stream_elm.network.arrays import Floats
+from stream_elm.network.compiler import kernel
 
 BLOCKS = 64  # how far back a change is looked for
 SIGMAS = 5.0  # high, since the test is repeated for every block and every starting point

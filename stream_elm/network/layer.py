@@ -1,21 +1,20 @@
 """The hidden layer: sparse ReLU nodes, each placed between two rows of the data."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from stream_elm.network.arrays import Floats, Ints, kernel
+from stream_elm.network.arrays import Floats, Ints
+from stream_elm.network.compiler import inner, kernel
 from stream_elm.network.ridge import gram
 
 IMPORTANCE_FLOOR = 0.1  # a column that seems useless is still tried now and then
 PAIR_TRIES = 8  # to find a second row of another class
 SPREAD_ROWS = 256  # enough to estimate a standard deviation within 5%
 LEAST_SPREAD = 0.3  # of a node's input, for weights of length 1
-SCORE_RANGE = (-1.0, 2.0)  # targets are 0 and 1; far beyond them a head is extrapolating
 
 
-@dataclass(frozen=True)
-class Layer:
+class Layer(NamedTuple):
     """`max(0, codes @ weights + bias)`, in float32. A model's node 0 is the constant 1."""
 
     weights: Floats
@@ -42,7 +41,7 @@ class Layer:
         spread[spread == 0] = 1
         return Layer(self.weights / spread, self.bias / spread)
 
-    def importance(self, codes: Floats, beta: Floats) -> Floats:
+    def gradients(self, codes: Floats, beta: Floats) -> Floats:
         """For each column, the root mean square of the output's gradient, scaled to mean 1."""
         firing = (self.outputs(codes) > 0).astype(np.float32)
         coupling = gram(firing) * gram(beta.T.astype(np.float32))
@@ -95,23 +94,34 @@ def _rectify(inputs: Floats, bias: Floats) -> None:
             inputs[row, node] = max(inputs[row, node] + bias[node], np.float32(0))
 
 
-@kernel
-def score_heads(codes: Floats, weights: Floats, bias: Floats, betas: Floats, out: Floats) -> None:
-    """Write each head's scores to `out[row, head]`. `betas` is heads × classes × nodes."""
-    hidden = np.empty(len(bias), np.float32)
-    for row in range(len(codes)):
-        for node in range(len(bias)):
-            hidden[node] = bias[node]
-        for column in range(codes.shape[1]):
-            code = codes[row, column]
-            if code != 0:
-                for node in range(len(bias)):
-                    hidden[node] += code * weights[column, node]
-        for node in range(len(bias)):
-            hidden[node] = max(hidden[node], np.float32(0))
-        for head in range(len(betas)):
-            for label in range(betas.shape[1]):
-                score = np.float32(0)
-                for node in range(len(bias)):
-                    score += hidden[node] * betas[head, label, node]
-                out[row, head, label] = min(max(float(score), SCORE_RANGE[0]), SCORE_RANGE[1])
+@inner
+def activate(layer: Layer, codes: Floats, outputs: Floats) -> None:
+    """`Layer.outputs` for one row. Its zeros are free, and a pass takes two columns."""
+    weights, waiting = layer.weights, -1
+    for node in range(len(outputs)):
+        outputs[node] = layer.bias[node]
+    for column in range(len(codes)):
+        if codes[column] == 0:
+            continue
+        if waiting < 0:
+            waiting = column
+            continue
+        first, second, a, b = codes[waiting], codes[column], weights[waiting], weights[column]
+        for node in range(len(outputs)):
+            outputs[node] += first * a[node] + second * b[node]
+        waiting = -1
+    if waiting >= 0:
+        first, a = codes[waiting], weights[waiting]
+        for node in range(len(outputs)):
+            outputs[node] += first * a[node]
+    for node in range(len(outputs)):
+        outputs[node] = max(outputs[node], np.float32(0))
+
+
+@inner
+def dot(left: Floats, right: Floats) -> float:
+    """Over the length of `left`."""
+    total = np.float32(0)
+    for at in range(len(left)):
+        total += left[at] * right[at]
+    return float(total)

@@ -1,10 +1,11 @@
 """The latest rows, which vote for their classes: once by nearness and age, once by nearness."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from stream_elm.network.arrays import Floats, Ints, kernel
+from stream_elm.network.arrays import Floats, Ints
+from stream_elm.network.compiler import direct, inner, kernel
 
 CELLS = 2**17  # rows × columns: half a megabyte, so that a vote runs from the CPU's cache
 FEWEST_ROWS = 512  # at least a mini-batch, which is read back from here
@@ -18,8 +19,7 @@ IMPORTANCE_FLOOR = 0.05  # no column is ignored altogether
 SOFTENING = 0.001  # added to squared distances, so that a duplicate has a finite weight
 
 
-@dataclass
-class Memory:
+class Memory(NamedTuple):
     """A ring of encoded rows. Row number `n` lives in slot `n % size`."""
 
     codes: Floats  # columns × slots
@@ -27,7 +27,7 @@ class Memory:
     labels: Ints
     weights: Floats
     metric: Floats  # for each column: its weight in a squared distance, its least and greatest code
-    count: int = 0
+    added: Ints  # one number: the rows so far
 
     @classmethod
     def empty(cls, importance: Floats) -> "Memory":
@@ -42,82 +42,92 @@ class Memory:
             np.zeros(size, np.int32),
             np.zeros(size, np.float32),
             metric,
+            np.zeros(1, np.int64),
         )
 
-    def __post_init__(self) -> None:
-        self.arrays = (self.codes, self.norms, self.labels, self.weights, self.metric)
+    def copy(self) -> "Memory":
+        return Memory._make(array.copy() for array in self)
 
     def flat_columns(self) -> Ints:
         """Those that have held one value so far."""
         return np.flatnonzero(self.metric[:, LEAST] >= self.metric[:, GREATEST])
 
     def add(self, codes: Floats, labels: Ints, weights: Floats) -> None:
-        remember(codes, labels, weights, *self.arrays, self.count)
-        self.count += len(labels)
+        _remember(self, codes, labels, weights)
 
     def latest(self, count: int) -> tuple[Floats, Ints, Floats]:
         """The codes, labels and weights of the latest rows, oldest first."""
-        slots = np.arange(max(0, self.count - count), self.count) % len(self.labels)
-        codes = np.empty((len(slots), len(self.metric)), np.float32)
-        _recall(self.codes, slots, codes)
-        return codes, self.labels[slots], self.weights[slots]
+        count = min(count, int(self.added[0]), len(self.labels))
+        codes = np.empty((count, len(self.metric)), np.float32)
+        found = codes, np.empty(count, np.int64), np.empty(count)
+        _recall(self, *found)
+        return found
+
+
+@direct
+@kernel
+def _recall(memory: Memory, codes: Floats, labels: Ints, weights: Floats) -> None:
+    size = len(memory.labels)
+    slot = (memory.added[0] - len(labels)) % size
+    for row in range(len(labels)):
+        for column in range(codes.shape[1]):
+            codes[row, column] = memory.codes[column, slot]
+        labels[row], weights[row] = memory.labels[slot], memory.weights[slot]
+        slot = slot + 1 if slot + 1 < size else 0
 
 
 @kernel
-def _recall(codes: Floats, slots: Ints, out: Floats) -> None:
-    for column in range(out.shape[1]):
-        for row in range(len(slots)):
-            out[row, column] = codes[column, slots[row]]
-
-
-@kernel
-def remember(
-    new_codes: Floats, new_labels: Ints, new_weights: Floats,
-    codes: Floats, norms: Floats, labels: Ints, weights: Floats, metric: Floats, count: int,
-) -> None:  # fmt: skip
-    for row in range(max(0, len(new_labels) - len(labels)), len(new_labels)):
-        slot = (count + row) % len(labels)
+def remember(memory: Memory, codes: Floats, labels: Ints, weights: Floats) -> None:
+    metric, size = memory.metric, len(memory.labels)
+    for row in range(max(0, len(labels) - size), len(labels)):
+        slot = (memory.added[0] + row) % size
         norm = 0.0
         for column in range(len(metric)):
-            code = new_codes[row, column]
-            codes[column, slot] = code
+            code = codes[row, column]
+            memory.codes[column, slot] = code
             metric[column, LEAST] = min(metric[column, LEAST], code)
             metric[column, GREATEST] = max(metric[column, GREATEST], code)
             norm += metric[column, WEIGHT] * code * code
-        norms[slot], labels[slot], weights[slot] = norm, new_labels[row], new_weights[row]
+        memory.norms[slot], memory.labels[slot] = norm, labels[row]
+        memory.weights[slot] = weights[row]
+    memory.added[0] += len(labels)
 
 
-@kernel
-def confine(queries: Floats, metric: Floats) -> None:
+_remember = direct(remember)
+
+
+@inner
+def confine(query: Floats, metric: Floats) -> None:
     """Pull codes into the range of the rows learned. Beyond it, the experts only guess wildly."""
-    for query in queries:
-        for column in range(len(query)):
-            query[column] = min(max(query[column], metric[column, LEAST]), metric[column, GREATEST])
+    for column in range(len(query)):
+        query[column] = min(max(query[column], metric[column, LEAST]), metric[column, GREATEST])
 
 
 @kernel
-def vote(
-    queries: Floats, hidden: Ints,
-    codes: Floats, norms: Floats, labels: Ints, weights: Floats, metric: Floats, count: int,
-    out: Floats,
-) -> None:  # fmt: skip
-    """Write the two votes to `out[row, -2:]`, as if the `hidden[row]` latest were unseen."""
-    size = len(labels)
+def vote(memory: Memory, queries: Floats, unseen: Ints, wanted: Floats, out: Floats) -> None:
+    """Write the two votes to `out[row, -2:]`, as if the `unseen[row]` latest rows were not there.
+
+    A vote whose place in `wanted` holds 0 is left out.
+    """
+    codes, norms, labels, weights, metric, added = memory
+    size, count = len(labels), added[0]
     distances = np.empty(min(size, (count + LANES - 1) // LANES * LANES), np.float32)
-    columns, factors = np.zeros(len(metric) + 4, np.int64), np.zeros(len(metric) + 4, np.float32)
+    columns, factors = np.empty(len(metric) + 4, np.int64), np.empty(len(metric) + 4, np.float32)
     shares, nearest = np.empty(RECENT_ROWS, np.float32), np.empty(LANES, np.int32)
-    tallies = np.empty((4, out.shape[2]))
-    for row in range(len(queries)):
-        seen = max(0, count - hidden[row])
+    tallies, bits = np.empty((4, out.shape[2])), distances.view(np.int32)
+    for row in range(len(queries) if wanted[-2] or wanted[-1] else 0):
+        seen = max(0, count - unseen[row])
         _measure(queries[row], codes, norms, metric, columns, factors, distances)
         for number in range(max(seen, count - size), max(count, len(distances))):
             distances[number % size] = np.inf
-        ages = min(RECENT_ROWS, seen - max(0, count - size))
-        _recent_vote(distances, labels, weights, seen, ages, shares, tallies, out[row, -2])
-        _nearest_vote(distances, labels, weights, nearest, out[row, -1])
+        if wanted[-2]:
+            ages = min(RECENT_ROWS, seen - max(0, count - size))
+            _recent_vote(distances, labels, weights, seen, ages, shares, tallies, out[row, -2])
+        if wanted[-1]:
+            _nearest_vote(distances, bits, labels, weights, nearest, out[row, -1])
 
 
-@kernel
+@inner
 def _measure(
     query: Floats, codes: Floats, norms: Floats, metric: Floats,
     columns: Ints, factors: Floats, out: Floats,
@@ -130,7 +140,8 @@ def _measure(
             own += weighted * query[column]
             columns[used], factors[used] = column, -2 * weighted
             used += 1
-    factors[used : used + 4] = 0
+    for at in range(used, used + 4):
+        columns[at], factors[at] = 0, 0
     last = max(0, used - 1) // 4 * 4
     for at in range(0, last + 1, 4):  # four columns a pass, to spare loads and stores of `out`
         a, b = codes[columns[at]], codes[columns[at + 1]]
@@ -142,12 +153,13 @@ def _measure(
             out[slot] = abs(total) + np.float32(SOFTENING) if at == last else total
 
 
-@kernel
+@inner
 def _recent_vote(
     distances: Floats, labels: Ints, weights: Floats, seen: int, ages: int,
     shares: Floats, tallies: Floats, out: Floats,
 ) -> None:  # fmt: skip
-    tallies[:] = 0  # four of them, so that a run of one class does not wait on its own sum
+    for at in range(len(out)):  # four, so that a run of one class does not wait on its own sum
+        tallies[0, at] = tallies[1, at] = tallies[2, at] = tallies[3, at] = 0
     while ages > 0:  # twice if the rows wrap round the ring
         start = (seen - ages) % len(labels)
         stop = min(len(labels), start + ages)
@@ -162,14 +174,14 @@ def _recent_vote(
     _normalise(out)
 
 
-@kernel
+@inner
 def _nearest_vote(
-    distances: Floats, labels: Ints, weights: Floats, nearest: Ints, out: Floats
+    distances: Floats, bits: Ints, labels: Ints, weights: Floats, nearest: Ints, out: Floats
 ) -> None:
     """Positive floats sort as their bits do. With a row's place in its lane in the last six bits,
     one integer minimum finds both the distance and the row."""
-    bits = distances.view(np.int32)
-    nearest[:] = INFINITY_BITS
+    for lane in range(LANES):
+        nearest[lane] = INFINITY_BITS
     for place in range(len(distances) // LANES):
         for lane in range(LANES):
             packed = np.int32(bits[np.uint64(place * LANES + lane)] & ~PLACE_BITS | place)
@@ -182,7 +194,7 @@ def _nearest_vote(
     _normalise(out)
 
 
-@kernel
+@inner
 def _normalise(votes: Floats) -> None:
     total = 0.0
     for vote in votes:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from stream_elm.network.arrays import Floats, Ints, kernel
+from stream_elm.network.arrays import Floats, Ints
+from stream_elm.network.compiler import kernel
 
 # Shares of the trace that join the penalty, each tried in turn until the system is definite.
 # They only matter when huge weights, or a million identical rows, swamp the penalty.
@@ -19,7 +20,7 @@ def gram(outputs: Floats) -> Floats:
     return outputs.T @ outputs
 
 
-def solve(gram: Floats, cross: Floats, penalty: float, dtype: type = np.float64) -> Floats:
+def solve(gram: Floats, cross: Floats, penalty: float | Floats, dtype: type = np.float64) -> Floats:
     """The β of `(gram + penalty·I) β = cross`, by Cholesky. Reads the upper triangle."""
     cholesky = lapack.sposv if dtype is np.float32 else lapack.dposv
     for margin in MARGINS:
@@ -60,6 +61,10 @@ class Sums:
             outputs, targets = outputs * root, targets * root
         upper = blas.ssyrk(1.0, outputs.T, lower=True).T
         return cls(upper, outputs.T @ targets, float(weights.sum()))
+
+    def __add__(self, other: "Sums") -> "Sums":
+        gram = np.add(self.gram, other.gram, dtype=np.float64)
+        return Sums(gram, self.cross + other.cross, self.weight + other.weight)
 
     def add(self, other: "Sums", keep: float = 1.0, share: float = 1.0) -> None:
         """Decay to `keep`, then take in a `share` of `other`."""

@@ -164,7 +164,7 @@ class Batch(NamedTuple):
             table = values.reshape(-1, width).T
             found = (
                 (slot, np.flatnonzero(present), column[present])
-                for slot, column, present in zip(slots.tolist(), table, np.isfinite(table))  # noqa: B905
+                for slot, column, present in zip(slots[:width].tolist(), table, np.isfinite(table))  # noqa: B905
                 if not slot & FORM
             )
             return {

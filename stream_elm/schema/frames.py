@@ -13,35 +13,9 @@ from narwhals.dependencies import get_pandas, is_pandas_dataframe
 from river.utils import dataframe
 
 from stream_elm.network.arrays import Floats, Ints
-from stream_elm.schema.reader import Column, Reader
-from stream_elm.schema.vocabulary import Rows
 
 _CATEGORICAL = nw.Categorical, nw.Enum
 _COMPARABLE = frozenset({str, int, float, bool, type(None)})
-
-
-def read(native: Any, reader: Reader) -> Rows:
-    if is_pandas_dataframe(native) and not reader.nominal and native.columns.is_unique:
-        numbers = native.to_numpy()
-        if numbers.dtype.kind in "biuf":
-            return reader.table(native.columns.tolist(), numbers, [])
-    frame = dataframe.into_frame(native)
-    names = [
-        name
-        for name, dtype in frame.schema.items()
-        if (dtype.is_numeric() or dtype == nw.Boolean) and name not in reader.nominal
-    ]
-    numbers = dataframe.to_numpy(frame.select(names)) if names else np.zeros((len(frame), 0))
-    others = [_column(frame, name) for name in set(frame.columns).difference(names)]
-    return reader.table(names, numbers, others)
-
-
-def _column(frame: nw.DataFrame[Any], name: str) -> Column:
-    cells = frame.get_column(name).to_list()
-    try:
-        return Column(name, *factorise(cells))
-    except TypeError:  # something unhashable, which the reader will name
-        return Column(name, cells, np.arange(len(cells)))
 
 
 class Cells(NamedTuple):
@@ -56,10 +30,8 @@ class Cells(NamedTuple):
 def split(native: Any, named: Collection[Hashable]) -> tuple[list[Any], Floats, list[Cells]]:
     """The names and values of the columns of plain numbers, and the other columns."""
     if is_pandas_dataframe(native) and not named and native.columns.is_unique:
-        plain = len(native.columns) and all(
-            kind.kind in "biuf" for kind in set(native.dtypes.tolist())
-        )
-        if plain and (numbers := native.to_numpy()).dtype.kind in "biuf":
+        kinds = {dtype.kind for dtype in set(native.dtypes.tolist())}
+        if kinds and kinds <= set("biuf") and (numbers := native.to_numpy()).dtype.kind in "biuf":
             return native.columns.tolist(), numbers, []
     frame = dataframe.into_frame(native)
     schema = frame.schema

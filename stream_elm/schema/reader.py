@@ -1,95 +1,213 @@
-"""Dicts and columns to rows of tokens. An unusable value raises before any token is added."""
+"""Dicts and frames to a `Batch`."""
 
+import datetime
+import functools
 import math
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from stream_elm.network.arrays import Floats, Ints
-from stream_elm.schema import values as scalars
-from stream_elm.schema.vocabulary import Rows, Vocabulary
+from stream_elm.network.arrays import Ints
+from stream_elm.schema import frames, values
+from stream_elm.schema.batch import LEVEL, NUMBER, Batch, Entries, attribute_id, starts_of
+from stream_elm.schema.encoders import Encoded, sets, text, times, vectors
 
 Row = Mapping[Any, Any]
-# NumPy reads these just as `read` does, or raises.
-PLAIN = frozenset({float, int, bool, str, type(None), np.float64, np.float32, np.int64, np.bool_})
-NOT_NUMBERS = (ValueError, OverflowError)
+
+MOST_DEPTH = 32  # of nested dicts, as on Kafka
+# NumPy reads these just as `values.read` does, or raises.
+_PLAIN = frozenset({float, int, bool, str, type(None), np.float64, np.float32, np.int64, np.bool_})
+_NOT_NUMBERS = (ValueError, OverflowError, TypeError)
+_FLOAT, _INT = np.dtype(np.float64), np.dtype(np.int64)
+_new: Any = tuple.__new__  # skips the Python function in which a named tuple binds its arguments
+_NOTHING: Encoded = (), ()
 
 
-def read(name: Hashable, value: Any, nominal: bool) -> float | str:
-    meaning = scalars.read(name, value, nominal, timeless=True)
-    return meaning if isinstance(meaning, float | str) else math.nan
+class _Layout(NamedTuple):
+    """What follows from a row's keys. Streams repeat them, so it is worked out once."""
+
+    keys: tuple[Hashable, ...]
+    starts: Ints
+    slots: Ints
+    names: dict[int, Hashable]
+    ordered: list[tuple[int, Hashable]]  # by id, so that no result depends on the order of keys
 
 
-class Column(NamedTuple):
-    """A column that is not all numbers: its distinct values, and each row's place among them."""
-
-    name: Hashable
-    distinct: list[Any]
-    places: Ints
+def _layout_of(keys: tuple[Hashable, ...]) -> _Layout:
+    ids = list(map(attribute_id, keys))
+    names = dict(zip(ids, keys, strict=True))
+    return _Layout(keys, np.array((0, len(ids))), np.array(ids, _INT), names, sorted(names.items()))
 
 
-class Reader(NamedTuple):
-    """With `add` false, names that the vocabulary lacks are read as unknown, and not kept."""
+_usual_layout = functools.lru_cache(64)(_layout_of)
 
-    vocabulary: Vocabulary
-    nominal: Collection[Hashable]
-    add: bool
 
-    def rows(self, rows: Sequence[Row]) -> Rows:
-        values = list(chain.from_iterable(x.values() for x in rows))
-        if self.nominal or not values or not PLAIN.issuperset(map(type, values)):
+class Reader:
+    """`nominal` names keys that look like numbers, and `times` numbers that are times.
+
+    `settled` names the attributes that a model of release 1.0 had learned, which keep their kind.
+    """
+
+    def __init__(
+        self,
+        nominal: frozenset[Hashable] = frozenset(),
+        times: frozenset[Hashable] = frozenset(),
+        settled: frozenset[Hashable] = frozenset(),
+    ) -> None:
+        self.nominal, self.times, self.settled = nominal, times, settled
+        self._named = nominal | times
+        self._last = _layout_of(())
+
+    def __reduce__(self) -> tuple[type["Reader"], tuple[frozenset[Hashable], ...]]:
+        return Reader, (self.nominal, self.times, self.settled)
+
+    def __deepcopy__(self, _: object) -> "Reader":
+        return self
+
+    def row(self, x: Row) -> Batch:
+        try:
+            cells = x.values()
+        except (AttributeError, TypeError):
+            raise TypeError(
+                f"a row is a dict from names to values, not a {type(x).__name__}; "
+                "for a pandas Series, pass its .to_dict()"
+            ) from None
+        if not self._named and _PLAIN.issuperset(map(type, cells)):
+            try:
+                numbers = np.fromiter(cells, _FLOAT, len(x))
+            except _NOT_NUMBERS:
+                return self._mixed((x,))
+            layout = self._layout(tuple(x))
+            entries = _new(Entries, (layout.starts, layout.slots, numbers))
+            return _new(Batch, (entries, layout.names, False, False))  # type: ignore[no-any-return]
+        return self._mixed((x,))
+
+    def rows(self, rows: Sequence[Row]) -> Batch:
+        if len(rows) == 1:
+            return self.row(rows[0])
+        cells = [] if self._named else list(chain.from_iterable([x.values() for x in rows]))
+        if not cells or not _PLAIN.issuperset(map(type, cells)):
             return self._mixed(rows)
         try:
-            numbers = np.array(values, np.float64)
-        except NOT_NUMBERS:
+            numbers = np.fromiter(cells, _FLOAT, len(cells))
+        except _NOT_NUMBERS:
             return self._mixed(rows)
-        tokens = np.concatenate([self.vocabulary.layout(tuple(x), self.add) for x in rows])
-        return Rows(_starts(rows), tokens, numbers)
+        keys = list(map(tuple, rows))
+        if keys.count(keys[0]) == len(keys):
+            return self._table(keys[0], numbers, len(rows))
+        flat = list(chain.from_iterable(keys))
+        ids = list(map(attribute_id, flat))
+        entries = Entries(starts_of(list(map(len, keys))), np.array(ids, _INT), numbers)
+        return Batch(entries, dict(zip(ids, flat, strict=True)))
 
-    def table(self, names: list[Any], numbers: NDArray[Any], others: Sequence[Column]) -> Rows:
-        """Named columns of numbers, and other columns.
+    def frame(self, native: Any) -> Batch:
+        """Python's work here is for each column and each distinct value, never for each row."""
+        names, numbers, others = frames.split(native, self._named)
+        size = len(numbers)
+        batch = self._table(tuple(names), np.ascontiguousarray(numbers, _FLOAT).ravel(), size)
+        if not others:
+            return batch
+        parts = [batch]
+        for name, distinct, places, categorical in others:
+            named = {name} if categorical and name not in self.settled else set()
+            reader = Reader(self.nominal | named, self.times, self.settled)
+            parts.append(reader._mixed([{name: value} for value in distinct]).take(places))
+        whole = Batch.concat(parts)
+        rows = whole.entries.rows() % max(size, 1)
+        order = np.lexsort((whole.entries.slots, rows))
+        starts = starts_of(np.bincount(rows, minlength=size))
+        entries = Entries(starts, whole.entries.slots[order], whole.entries.values[order])
+        return Batch(entries, whole.names, whole.keyed)
 
-        Python's work here is for each column and each distinct value, never for each row.
-        """
-        meanings = [
-            [read(name, value, name in self.nominal) for value in distinct]
-            for name, distinct, _ in others
-        ]
-        shape = len(numbers), len(names) + len(others)
-        tokens, values = np.empty(shape, np.int32), np.empty(shape)
-        tokens[:, : len(names)] = self.vocabulary.layout(tuple(names), self.add)
-        values[:, : len(names)] = numbers
-        for at, (name, distinct, places) in enumerate(others, len(names)):
-            found = self._entries([name] * len(distinct), meanings[at - len(names)])
-            tokens[:, at], values[:, at] = (entries[places] for entries in found)
-        return Rows(np.arange(shape[0] + 1) * shape[1], tokens.ravel(), values.ravel())
+    def _layout(self, keys: tuple[Hashable, ...]) -> _Layout:
+        layout = self._last
+        if keys != layout.keys:
+            self._last = layout = (_usual_layout if len(keys) <= 1024 else _layout_of)(keys)
+        return layout
 
-    def _mixed(self, rows: Sequence[Row]) -> Rows:
-        nominal, is_level = self.nominal, self.vocabulary.has
-        meanings = [
-            value
-            if (type(value) is float and name not in nominal)
-            or (type(value) is str and is_level((name, value)))
-            else read(name, value, name in nominal)
-            for x in rows
-            for name, value in x.items()
-        ]
-        return Rows(_starts(rows), *self._entries(list(chain.from_iterable(rows)), meanings))
+    def _table(self, keys: tuple[Hashable, ...], numbers: Any, size: int) -> Batch:
+        layout = self._layout(keys)
+        entries = Entries(np.arange(size + 1) * len(keys), np.tile(layout.slots, size), numbers)
+        return Batch(entries, layout.names)
 
-    def _entries(self, names: list[Hashable], meanings: list[float | str]) -> tuple[Ints, Floats]:
-        token, add = self.vocabulary.token, self.add
-        tokens = [
-            token((name, meaning), add)
-            if isinstance(meaning, str)
-            else token((name, None), add and math.isfinite(meaning))
-            for name, meaning in zip(names, meanings, strict=True)
-        ]
-        values = [1.0 if isinstance(meaning, str) else meaning for meaning in meanings]
-        return np.array(tokens, np.int32), np.array(values, np.float64)
+    def _mixed(self, rows: Sequence[Row]) -> Batch:
+        """Each row's entries come in the order of their slots."""
+        starts, named = [0], self._named
+        slots: list[int] = []
+        cells: list[float] = []
+        layouts, keyed = {}, False
+        for x in rows:
+            x = flat(x)
+            layout = self._layout(tuple(x))
+            layouts[id(layout.names)] = layout.names
+            for own, name in layout.ordered:
+                value = x[name]
+                if type(value) is float and name not in named:
+                    slots.append(own)
+                    cells.append(value)
+                    continue
+                forms, found = self._encode(name, value)
+                keyed = keyed or (len(forms) > 0 and forms[-1] >= LEVEL)
+                slots += [own | form for form in forms]
+                cells += found
+            starts.append(len(slots))
+        names = layout.names if len(layouts) == 1 else _joined(layouts)
+        entries = _new(Entries, (np.array(starts), np.array(slots, _INT), np.array(cells, _FLOAT)))
+        return _new(Batch, (entries, names, keyed, False))  # type: ignore[no-any-return]
+
+    def _encode(self, name: Hashable, value: Any) -> Encoded:
+        kind, nominal = type(value), name in self.nominal
+        if kind is int and nominal and value.bit_length() < 64:
+            return (LEVEL,), (values.hashed(str(value)),)
+        if kind is str and len(value) <= values.LONGEST_LEVEL:
+            return _short_text(value, nominal, name in self.times, name in self.settled)
+        if isinstance(value, list | tuple | set | frozenset) or (kind is np.ndarray and value.ndim):
+            return _collection(name, value, nominal)
+        return _scalar(name, value, nominal, name in self.times, name in self.settled)
 
 
-def _starts(rows: Sequence[Row]) -> Ints:
-    return np.array([0, *map(len, rows)]).cumsum()
+def _joined(layouts: Mapping[int, Mapping[int, Hashable]]) -> dict[int, Hashable]:
+    return {own: name for names in layouts.values() for own, name in names.items()}
+
+
+def flat(x: Row) -> Row:
+    """With the values of nested dicts under dotted names."""
+    return dict(_flattened(x, "", 0)) if dict in map(type, x.values()) else x
+
+
+def _flattened(x: Row, prefix: str, depth: int) -> Iterator[tuple[Hashable, Any]]:
+    if depth > MOST_DEPTH:
+        raise ValueError(f"attribute {prefix[:40]!r} is nested more than {MOST_DEPTH} levels deep")
+    for key, value in x.items():
+        if type(value) is dict:
+            yield from _flattened(value, f"{prefix}{key}.", depth + 1)
+        else:
+            yield f"{prefix}{key}" if prefix else key, value
+
+
+def _scalar(name: Hashable, value: Any, nominal: bool, is_time: bool, settled: bool) -> Encoded:
+    meaning = values.read(name, value, nominal and not is_time, settled)
+    if is_time and isinstance(meaning, float):
+        meaning = times.since_epoch(meaning)
+    if isinstance(meaning, datetime.datetime):
+        return times.encode(meaning)
+    if isinstance(meaning, str):
+        long = len(meaning) == values.LONGEST_LEVEL and isinstance(value, str)
+        return text.encode(value if long else meaning)
+    return ((NUMBER,), (meaning,)) if math.isfinite(meaning) else _NOTHING
+
+
+_short_text = functools.lru_cache(4096)(functools.partial(_scalar, None))
+
+
+def _collection(name: Hashable, items: Any, nominal: bool) -> Encoded:
+    if isinstance(items, np.ndarray):
+        if items.ndim == 1 and items.dtype.kind in "biuf" and not nominal:
+            return vectors.encode(items.astype(_FLOAT))
+        items = items.tolist()
+    if nominal or isinstance(items, set | frozenset) or any(isinstance(i, str) for i in items):
+        return sets.encode(name, items)
+    numbers = [item if type(item) is float else values.read(name, item) for item in items]
+    return vectors.encode(np.array([n if isinstance(n, float) else math.nan for n in numbers]))

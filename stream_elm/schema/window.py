@@ -1,120 +1,143 @@
-"""The replay window: the latest labelled rows, raw, and a reserve of each class's latest."""
+"""The labelled rows that a rebuild learns from: the latest, and older ones that they lack."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from stream_elm.network.arrays import Floats, Ints, kernel
-from stream_elm.schema.vocabulary import Rows
+from stream_elm.network.arrays import Floats, Ints, Mask
+from stream_elm.network.compiler import direct, inner, kernel
+from stream_elm.network.sampling import lots
+from stream_elm.schema.batch import ATTRIBUTE, FORM, WORD, Entries
+from stream_elm.schema.index import index_of, position_of
+from stream_elm.schema.lessons import Lessons, Log
+from stream_elm.schema.survey import MOST_COLUMNS
 
-RESERVE = 64  # rows of each class
-ALL_RESERVES = 1024  # rows, shared out when there are many classes
+CLASS_RESERVE, ALL_CLASS_RESERVES = 64, 1024  # rows, so that no class is missing
+KIND_RESERVE, ALL_KIND_RESERVES = 512, 2048  # rows, so that no kind of row is missing
+SAMPLE_ROWS, SAMPLE_SPAN = 4096, 131_072  # of each class, out of this many latest rows
+MOST_ENTRIES = 4 * 2**20  # 64 MB; of very long rows, fewer are kept
+FEWEST_ROWS = 512  # a mini-batch
+LONG_ROW = 2 * MOST_COLUMNS  # entries; a longer row keeps only a sample of its new attributes
 
 
 class Replay(NamedTuple):
-    """Rows to rebuild from, oldest first. The first `reserved` are from before the window."""
+    """Oldest first. The first `reserved` rows are from before the latest."""
 
-    rows: Rows
-    labels: Ints
-    weights: Floats
+    lessons: Lessons
     reserved: int
 
 
 @dataclass
 class Window:
-    """Rows in arrival order. The arrays have spare room after the first `size` rows."""
+    """`chances` holds each of the first rows' chance to be in the long sample. Later rows all are."""
 
-    starts: Ints = field(default_factory=lambda: np.zeros(1, np.int64))
-    tokens: Ints = field(default_factory=lambda: np.zeros(0, np.int32))
-    values: Floats = field(default_factory=lambda: np.zeros(0))
-    labels: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
-    weights: Floats = field(default_factory=lambda: np.zeros(0))
-    numbers: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # place in the stream
-    size: int = 0
+    log: Log = field(default_factory=Log)
+    chances: Floats = field(default_factory=lambda: np.zeros(0))
 
-    def __post_init__(self) -> None:
-        self.arrays = (
-            self.starts, self.tokens, self.values, self.labels, self.weights, self.numbers,
-        )  # fmt: skip
+    def affordable(self, count: int) -> int:
+        """So many of the latest rows, or as many as `MOST_ENTRIES` allows."""
+        starts = self.log.all().entries.starts
+        fitting = self.log.size - int(starts.searchsorted(starts[-1] - MOST_ENTRIES))
+        return min(count, self.log.size, max(fitting, FEWEST_ROWS))
 
-    def make_room(self, rows: Rows) -> None:
-        entries = self.starts[self.size] + rows.starts[-1] - rows.starts[0]
-        self._resize((self.size + rows.size) * 3 // 2, int(entries) * 3 // 2)
+    def overfull(self, count: int) -> bool:
+        older = max(0, len(self.chances) - count)
+        return self.log.size - older > 2 * count or self.log.n_entries() > 2 * MOST_ENTRIES
 
-    def latest(self, count: int) -> Replay:
-        part = slice(self.size - count, self.size)
-        rows = Rows(self.starts[part.start : part.stop + 1], self.tokens, self.values)
-        return Replay(rows, self.labels[part], self.weights[part], 0)
+    def replay(self, count: int, expected: Ints) -> Replay:
+        """The latest `count` rows and the reserves, weighted so as not to bias a fit."""
+        every, count = self.log.all(), self.affordable(count)
+        of_class, of_kind = self._reserves(count, expected)
+        older = np.flatnonzero(of_class | of_kind)
+        lessons = every.take(np.concatenate([older, np.arange(every.size - count, every.size)]))
+        # A class's rows, spread over a longer span than the latest, share the latest rows' weight.
+        spread = np.flatnonzero(of_class[older])
+        labels, newest = lessons.labels[spread], lessons.numbers[-1]
+        oldest = np.full(labels.max(initial=0) + 1, newest - count + 1)
+        np.minimum.at(oldest, labels, lessons.numbers[spread])
+        lessons.weights[spread] *= count / (newest + 1 - oldest[labels])
+        return Replay(lessons, len(older))
 
-    def entries(self, count: int) -> Ints:
-        """A view of the tokens of the latest rows."""
-        return self.tokens[self.starts[max(0, self.size - count)] : self.starts[self.size]]
+    def sample(self) -> Lessons:
+        """An even sample of each class over a long span, weighted back to the classes' shares."""
+        chances = self._thinned()
+        kept = np.flatnonzero(chances)
+        lessons = self.log.all().take(kept)
+        return lessons._replace(weights=lessons.weights / chances[kept])
 
-    def replay(self, count: int) -> Replay:
-        """The latest `count` rows, and the reserve, weighted so as not to bias a fit."""
-        chosen = self._with_reserve(count)
-        labels, weights = self.labels[chosen], self.weights[chosen]
-        reserved = len(chosen) - count
-        # A class's rows, spread over a longer span than the window's, share the window's weight.
-        newest = self.numbers[self.size - 1]
-        oldest = np.full(labels.max() + 1, newest - count + 1)
-        np.minimum.at(oldest, labels[:reserved], self.numbers[chosen[:reserved]])
-        weights[:reserved] *= count / (newest + 1 - oldest[labels[:reserved]])
-        return Replay(self.latest(self.size).rows.take(chosen), labels, weights, reserved)
+    def trim(self, count: int, expected: Ints, sampling: bool) -> None:
+        """Forget all but what `replay` gives, and with `sampling` what `sample` gives."""
+        count = self.affordable(count)
+        chances = self._thinned() if sampling else np.zeros(self.log.size)
+        kept = chances > 0
+        kept[:-count] |= np.logical_or(*self._reserves(count, expected))
+        kept[-count:] = True
+        if not sampling:
+            chances[-count:] = 1
+        self.log, self.chances = Log(self.log.all().take(np.flatnonzero(kept))), chances[kept]
 
-    def trim(self, count: int) -> None:
-        """Forget all but the latest `count` rows and the reserve."""
-        chosen = self._with_reserve(count)
-        self.starts, self.tokens, self.values = self.latest(self.size).rows.take(chosen)
-        self.labels, self.weights = self.labels[chosen], self.weights[chosen]
-        self.numbers, self.size = self.numbers[chosen], len(chosen)
-        self.__post_init__()
+    def drop(self, rows: Mask) -> None:
+        self.log = Log(self.log.all().take(np.flatnonzero(~rows)))
+        self.chances = self.chances[~rows[: len(self.chances)]]
 
-    def shrink(self) -> None:
-        """Give up the spare room."""
-        self._resize(self.size, int(self.starts[self.size]))
+    def _thinned(self) -> Floats:
+        """Each row's chance now, or 0 if it is out. A row keeps its lot, so chances only fall."""
+        entries, labels, _, numbers = self.log.all()
+        chances = np.concatenate([self.chances, np.ones(len(labels) - len(self.chances))])
+        chances[numbers <= numbers[-1] - SAMPLE_SPAN] = 0
+        totals = np.bincount(labels[chances > 0], 1 / chances[chances > 0], labels.max() + 1)
+        most = min(SAMPLE_ROWS, MOST_ENTRIES / 4 * len(labels) / max(1, entries.starts[-1]))
+        chances = np.minimum(chances, most / np.maximum(totals, 1)[labels])
+        return np.where(lots(numbers) < chances, chances, 0)
 
-    def _with_reserve(self, count: int) -> Ints:
-        labels = self.labels[: self.size]
-        totals = np.bincount(labels)
-        later = np.empty(self.size, np.int64)  # how many rows of its class came after each row
+    def _reserves(self, count: int, expected: Ints) -> tuple[Mask, Mask]:
+        """Of the rows before the latest: the last of each class, and of each attribute."""
+        entries, labels, _, _ = self.log.all()
+        totals, older = np.bincount(labels), len(labels) - count
+        later = np.empty(len(labels), np.int64)  # how many rows of its class came after each row
         later[np.argsort(labels.astype(np.int16), kind="stable")] = (
-            np.repeat(np.cumsum(totals), totals) - 1 - np.arange(self.size)
+            np.repeat(np.cumsum(totals), totals) - 1 - np.arange(len(labels))
         )
-        kept = later < min(RESERVE, ALL_RESERVES // len(totals))
-        kept[self.size - count :] = True
-        return np.flatnonzero(kept)
-
-    def _resize(self, rows: int, entries: int) -> None:
-        self.starts = _resized(self.starts, rows + 1)
-        self.tokens, self.values = _resized(self.tokens, entries), _resized(self.values, entries)
-        self.labels, self.weights = _resized(self.labels, rows), _resized(self.weights, rows)
-        self.numbers = _resized(self.numbers, rows)
-        self.__post_init__()
+        of_kind = np.zeros(older, bool)
+        _reserve_kinds(entries, index_of(expected), np.zeros((len(expected), 2), np.int64), of_kind)
+        return later[:older] < min(CLASS_RESERVE, ALL_CLASS_RESERVES // len(totals)), of_kind
 
 
-def _resized(array: NDArray[Any], length: int) -> NDArray[Any]:
-    resized = np.zeros(length, array.dtype)
-    resized[: len(array)] = array[:length]
-    return resized
-
-
+@direct
 @kernel
-def append(
-    new_starts: Ints, new_tokens: Ints, new_values: Floats,
-    new_labels: Ints, new_weights: Floats, number: int,
-    starts: Ints, tokens: Ints, values: Floats, labels: Ints, weights: Floats, numbers: Ints,
-    size: int,
-) -> None:  # fmt: skip
-    """Copy the rows in, without their missing values. There must be room."""
+def _reserve_kinds(entries: Entries, lookup: Ints, found: Ints, kept: Mask) -> None:
+    """`found` holds each attribute's rows so far, and the last of them."""
+    starts, slots, _ = entries
+    wanting, room = len(found), ALL_KIND_RESERVES
+    for row in range(len(starts) - 2, -1, -1):
+        if not (wanting and room):
+            break
+        for entry in range(starts[row], starts[row + 1]):
+            line = position_of(lookup, slots[entry] & ATTRIBUTE)
+            if line >= 0 and found[line, 0] < KIND_RESERVE and found[line, 1] != row + 1:
+                found[line, 0], found[line, 1] = found[line, 0] + 1, row + 1
+                wanting -= found[line, 0] == KIND_RESERVE
+                if row < len(kept) and not kept[row]:
+                    kept[row], room = True, room - 1
+
+
+@inner
+def keep(store: Lessons, size: int, new: Lessons, followed: Ints) -> None:
+    """Append rows, for which there must be room, without what no column is made from."""
+    (starts, slots, values), labels, weights, numbers = store
     end = starts[size]
-    for row in range(len(new_labels)):
-        for entry in range(new_starts[row], new_starts[row + 1]):
-            if np.isfinite(new_values[entry]):
-                tokens[end], values[end] = new_tokens[entry], new_values[entry]
+    for row in range(len(new.labels)):
+        first, last = new.entries.starts[row], new.entries.starts[row + 1]
+        sampled = int(2.0**63 * MOST_COLUMNS / (last - first)) if last - first > LONG_ROW else -1
+        for entry in range(first, last):
+            slot = new.entries.slots[entry]
+            if slot & FORM == WORD and entry > first and slot == new.entries.slots[entry - 1]:
+                continue  # one word is kept, to show that it is text
+            if 0 <= sampled < slot and not slot & FORM and position_of(followed, slot) < 0:
+                continue
+            if np.isfinite(new.entries.values[entry]):
+                slots[end], values[end] = slot, new.entries.values[entry]
                 end += 1
-        starts[size + row + 1] = end
-        labels[size + row], weights[size + row] = new_labels[row], new_weights[row]
-        numbers[size + row] = number + row
+        starts[size + row + 1], labels[size + row] = end, new.labels[row]
+        weights[size + row], numbers[size + row] = new.weights[row], new.numbers[row]

@@ -10,7 +10,8 @@ import zipfile
 import numpy as np
 import pytest
 
-from stream_elm import archive, load, save, serving
+from stream_elm import load, save, serving
+from stream_elm.formats import archive
 from tests.support.rows import answers, messy, stream, trained
 
 

@@ -1,10 +1,10 @@
 """Rows to codes, against plain NumPy."""
 
 import numpy as np
+from stream_elm.schema.vocabulary import Vocabulary
 
 from stream_elm.schema.reader import Reader
 from stream_elm.schema.survey import MOST_COLUMNS, survey
-from stream_elm.schema.vocabulary import Vocabulary
 
 
 def encoder_for(rows):

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
+from numbers import Integral
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +14,6 @@ from stream_elm.schema.values import is_null
 
 MAX_CLASSES = 256
 MIN_WEIGHT, MAX_WEIGHT = 1e-12, 1e12  # what float32 can square and sum
-GOAL = ("objective", "positive_class", "cut", "max_alert_rate")
 OBJECTIVES = ("balanced", "accuracy", "f1")
 
 
@@ -44,7 +44,7 @@ class Classes:
             self.labels.append(label.item() if isinstance(label, np.generic) else label)
 
     def by_label(self, values: Floats) -> dict[Any, float]:
-        return dict(zip(self.labels, values.tolist(), strict=True))
+        return dict(zip(self.labels, values.tolist(), strict=False))
 
     def thresholds(self, shift: Floats) -> dict[Any, float]:
         """Dividing probabilities by these is adding `shift` to their logits."""
@@ -58,7 +58,7 @@ def decide(labels: list[Hashable], scores: Floats) -> tuple[list[Any], Ints]:
 
 
 def checked_weights(w: Any, n_rows: int) -> Floats:
-    given = np.array(w if np.isscalar(w) else frames.to_list(w), np.float64)
+    given = np.array(w if np.isscalar(w) or isinstance(w, np.ndarray) else frames.to_list(w), float)
     if given.ndim and given.shape != (n_rows,):
         raise ValueError(f"there are {n_rows} rows but {len(given)} weights")
     weights = np.full(n_rows, given)
@@ -68,12 +68,29 @@ def checked_weights(w: Any, n_rows: int) -> Floats:
     return np.where(weights > 0, np.maximum(weights, MIN_WEIGHT), 0.0)
 
 
-def checked_goal(settings: Mapping[str, Any], classes: Classes) -> Goal:
-    objective, positive, cut, max_alert_rate = (settings[name] for name in GOAL)
-    if objective not in OBJECTIVES:
-        raise ValueError(f"objective must be one of {OBJECTIVES}, not {objective!r}")
-    for name, share in (("cut", cut), ("max_alert_rate", max_alert_rate)):
-        if share is not None and not (math.isfinite(share) and 0 < share < 1):
-            raise ValueError(f"{name} must lie strictly between 0 and 1, not {share!r}")
-    index = None if positive is None else classes.index.get(positive, MAX_CLASSES)
-    return Goal(objective, index, cut, max_alert_rate)
+class OperatingPoint(NamedTuple):
+    objective: str = "balanced"
+    positive_class: Hashable | None = None
+    cut: float | None = None
+    max_alert_rate: float | None = None
+
+    def goal(self, classes: Classes) -> Goal:
+        """Raises ValueError for a setting that is out of range."""
+        if self.objective not in OBJECTIVES:
+            raise ValueError(f"objective must be one of {OBJECTIVES}, not {self.objective!r}")
+        for name, share in (("cut", self.cut), ("max_alert_rate", self.max_alert_rate)):
+            if share is not None and not (math.isfinite(share) and 0 < share < 1):
+                raise ValueError(f"{name} must lie strictly between 0 and 1, not {share!r}")
+        positive = self.positive_class
+        index = None if positive is None else classes.index.get(positive, MAX_CLASSES)
+        return Goal(self.objective, index, self.cut, self.max_alert_rate)
+
+    @classmethod
+    def of(cls, settings: Mapping[str, Any]) -> "OperatingPoint":
+        return cls._make(settings[name] for name in cls._fields)
+
+
+def whole(name: str, value: Any, least: int) -> int:
+    if not isinstance(value, Integral) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number, at least {least}, not {value!r}")
+    return int(value)

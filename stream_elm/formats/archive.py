@@ -1,28 +1,28 @@
-"""The container of model files and snapshots: a ZIP of one JSON document and NumPy arrays.
+"""The container of every stored document: a ZIP of one JSON text and NumPy arrays.
 
-Nothing in it is pickled, and only the listed dataclasses are ever constructed from it.
+Nothing in it is pickled. A document is made of dicts, lists, arrays, and the types of names.
 """
 
-import dataclasses
 import io
 import json
+import tokenize
 import zipfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 DOCUMENT = "stream-elm.json"
+VERSION = 2
 COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
 
 _Built = TypeVar("_Built")
 
 
-def pack(kind: str, version: int, content: Any, parts: Mapping[str, type]) -> bytes:
+def pack(kind: str, content: Any) -> bytes:
     arrays: list[NDArray[Any]] = []
-    tree = _flatten(content, arrays, {part: name for name, part in parts.items()})
-    document = {"format": kind, "version": version, "content": tree}
+    document = {"format": kind, "version": VERSION, "content": _flatten(content, arrays)}
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         # A bare ZipInfo has a fixed date, so that the same model gives the same bytes.
@@ -33,10 +33,8 @@ def pack(kind: str, version: int, content: Any, parts: Mapping[str, type]) -> by
     return buffer.getvalue()
 
 
-def unpack(
-    kind: str, version: int, data: bytes, parts: Mapping[str, type], build: Callable[[Any], _Built]
-) -> _Built:
-    """What `build` makes of the content.
+def unpack(kind: str, data: bytes, build: Callable[[int, Any], _Built]) -> _Built:
+    """What `build` makes of the version and the content.
 
     Raises ValueError, saying whether the data is foreign, truncated, corrupt or newer.
     """
@@ -51,17 +49,17 @@ def unpack(
     try:
         document = json.loads(_member(archive, DOCUMENT))
         found, found_version = document["format"], int(document["version"])
-        if found == kind and found_version <= version:
-            return build(_restore(document["content"], archive, parts))
+        if found == kind and found_version <= VERSION:
+            return build(found_version, _restore(document["content"], archive))
     except (
-        zipfile.BadZipFile, AttributeError, EOFError, LookupError, RuntimeError, TypeError,
-        ValueError,
+        zipfile.BadZipFile, ArithmeticError, AttributeError, EOFError, LookupError, MemoryError,
+        RuntimeError, SyntaxError, tokenize.TokenError, TypeError, ValueError,
     ) as error:  # fmt: skip
         raise ValueError(f"the {kind} is corrupt: {error}") from error
     if found != kind:
         raise ValueError(f"it is a {found!r}, not a {kind}")
     raise ValueError(
-        f"the {kind} has format {found_version}, newer than this release's {version}; "
+        f"the {kind} has format {found_version}, newer than this release's {VERSION}; "
         "upgrade stream-elm"
     )
 
@@ -73,34 +71,31 @@ def _member(archive: zipfile.ZipFile, name: str) -> bytes:
     return archive.read(name)
 
 
-def _flatten(value: Any, arrays: list[NDArray[Any]], names: Mapping[type, str]) -> Any:
+def _flatten(value: Any, arrays: list[NDArray[Any]]) -> Any:
     if isinstance(value, np.generic):
         value = value.item()
     if value is None or type(value) in (bool, int, float, str):
         return value
     if isinstance(value, list):
-        return [_flatten(item, arrays, names) for item in value]
+        return [_flatten(item, arrays) for item in value]
     if isinstance(value, np.ndarray):
-        arrays.append(value)
+        arrays.append(np.ascontiguousarray(value))
         return {"array": len(arrays) - 1}
     if isinstance(value, bytes):
         return {"bytes": value.hex()}
     if type(value) in COLLECTIONS.values():
-        return {type(value).__name__: _flatten(list(value), arrays, names)}
-    if type(value) in names:
-        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)} | {
-            "": names[type(value)]
-        }
+        items = list(value) if isinstance(value, tuple) else sorted(value, key=repr)
+        return {type(value).__name__: _flatten(items, arrays)}
     if isinstance(value, dict):
-        return {"fields": {key: _flatten(item, arrays, names) for key, item in value.items()}}
+        return {"fields": {key: _flatten(item, arrays) for key, item in value.items()}}
     raise TypeError(
         f"cannot save {value!r}: names and labels must be text, numbers, bytes, or tuples of them"
     )
 
 
-def _restore(tree: Any, archive: zipfile.ZipFile, parts: Mapping[str, type]) -> Any:
+def _restore(tree: Any, archive: zipfile.ZipFile) -> Any:
     if isinstance(tree, list):
-        return [_restore(item, archive, parts) for item in tree]
+        return [_restore(item, archive) for item in tree]
     if not isinstance(tree, dict):
         return tree
     ((tag, body),) = tree.items()
@@ -109,6 +104,5 @@ def _restore(tree: Any, archive: zipfile.ZipFile, parts: Mapping[str, type]) -> 
     if tag == "bytes":
         return bytes.fromhex(body)
     if tag != "fields":
-        return COLLECTIONS[tag](_restore(body, archive, parts))
-    fields = {key: _restore(item, archive, parts) for key, item in dict(body).items()}
-    return parts[fields.pop("")](**fields) if "" in fields else fields
+        return COLLECTIONS[tag](_restore(body, archive))
+    return {key: _restore(item, archive) for key, item in dict(body).items()}

@@ -1,42 +1,65 @@
-"""A rebuild: move the layer and the accumulators onto new columns, through the Star merge."""
+"""A rebuild: move the layer and the accumulators onto new columns, through the Star merge.
+
+It is a pure function of its order, so it can run on another thread while learning goes on.
+"""
 
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
+from stream_elm.model import importance as importances
+from stream_elm.model import novelty
+from stream_elm.model.basis import Basis
+from stream_elm.model.experts import Experts
+from stream_elm.model.fit import Fit, fitted_logistic, odds_of
 from stream_elm.network import merge
-from stream_elm.network.arrays import Floats, Ints
+from stream_elm.network.arrays import Floats, Ints, one_blas_thread
 from stream_elm.network.heads import PENALTY, Heads
 from stream_elm.network.layer import Layer, draw, mean_one
 from stream_elm.network.memory import Memory
 from stream_elm.network.ridge import Sums, one_hot
-from stream_elm.predictor import IMPORTANCE_ROWS, Predictor
+from stream_elm.schema.batch import FORM, NUMBER, STREAM
 from stream_elm.schema.encoder import Encoder
-from stream_elm.schema.window import Replay
+from stream_elm.schema.survey import Attributes, survey
+from stream_elm.schema.window import Replay, Window
+from stream_elm.tables.state import N_HABITS
 
 YOUNG_ROWS = 256  # up to here a fresh layer beats merging nodes drawn from even fewer rows
 CANDIDATES = 4  # drawn for each free place
 JUDGING_ROWS = 2  # for each node, in the sample on which nodes are compared
 CARRYING_ROWS = 6  # for each node, in the sample on which one layer is mapped to the next
+GRADIENT_ROWS = 256  # the latest, over which a column's gradient is averaged
 REPLAY_BATCH = 512
+SETTLED_ROWS = 1024  # an attribute in this many rows of the window needs no second rebuild
+RARE = 0.1  # a class with a smaller share of the rows gets the logistic head
 
 
 class Order(NamedTuple):
-    """What to build. Counts are of the replay's newest rows."""
+    """What to build, and from what. Counts are of the newest rows. Nothing here may be changed."""
 
+    window: Window
+    old: Experts
+    history: Sums | None  # the long head, if it knows more than the replay and is to be trusted
+    retired: Ints
+    expected: Ints
+    class_counts: Ints
     n_nodes: int
-    n_classes: int
     delay: int
+    replayed_rows: int
     fitted_rows: int  # those that new nodes are drawn from and judged on
     concept_rows: int  # those since the last drift
-    history: Sums | None  # the long head, if it knows more than the replay and is to be trusted
+    may_grow: bool
+    seed: tuple[int, int]
 
 
 class Rebuilt(NamedTuple):
-    predictor: Predictor
-    heads: Heads
+    fit: Fit
+    attributes: Attributes
     nodes_kept: int
+    lost: dict[int, float]  # each attribute that was merged away, with its importance
+    gained: Ints
+    arriving: bool  # whether the latest rows bring an attribute that will need more nodes
 
 
 class Sample(NamedTuple):
@@ -51,18 +74,35 @@ class Sample(NamedTuple):
         return Sums.of(outputs, self.targets, self.weights).solve(PENALTY)
 
 
-def rebuild(
-    old: Predictor, encoder: Encoder, replay: Replay, order: Order, rng: np.random.Generator
-) -> Rebuilt:
-    codes = encoder.encode(replay.rows)
-    everything = Sample(codes, one_hot(replay.labels, order.n_classes), replay.weights)
+def rebuild(order: Order) -> Rebuilt:
+    with one_blas_thread:
+        replay = order.window.replay(order.replayed_rows, order.expected)
+        rows, before = replay.lessons.entries, order.old.encoder.attributes()
+        encoder, found = survey(rows, order.retired)
+        new = (
+            ~found.sparse & ~np.isin(found.ids, before) & (replay.lessons.numbers[-1] >= YOUNG_ROWS)
+        )
+        latest = order.window.log.latest(novelty.SUPPORT).entries
+        unsettled = found.ids[new & (found.hits < SETTLED_ROWS)]
+        if arriving := order.may_grow and novelty.is_arriving(latest, unsettled):
+            order = order._replace(fitted_rows=min(order.fitted_rows, novelty.SUPPORT))
+        fit, kept = _refit(order, encoder, replay)
+        lost = importances.of_lost(order.old, order.window, np.intersect1d(order.retired, before))
+    return Rebuilt(fit, found, kept, lost, found.ids[new], arriving)
+
+
+def _refit(order: Order, encoder: Encoder, replay: Replay) -> tuple[Fit, int]:
+    old, rng, n_classes = order.old, np.random.default_rng(order.seed), len(order.class_counts)
+    rows, labels, weights, _ = replay.lessons
+    codes = encoder.encode(rows)
+    everything = Sample(codes, one_hot(labels, n_classes), weights)
     unit = max(order.n_nodes, YOUNG_ROWS)
     judged = everything.take(_some_rows(replay, order.fitted_rows, JUDGING_ROWS * unit, rng))
 
     layer, importance = Layer.constant(codes.shape[1]), mean_one(np.ones(codes.shape[1]))
-    old_codes = old.encoder.encode(replay.rows)
+    old_codes = old.encoder.encode(rows)
     shared = _some_rows(replay, len(codes), CARRYING_ROWS * unit, rng)
-    if old.memory.count > YOUNG_ROWS:
+    if old.memory.added[0] > YOUNG_ROWS:
         layer, importance = _merged(old, encoder, old_codes[shared], codes[shared], judged, rng)
     kept = len(layer.bias) - 1
     layer = _refilled(layer, order.n_nodes, judged, importance, rng)
@@ -72,25 +112,34 @@ def rebuild(
     if order.history is not None:
         before = old.layer.outputs(old_codes)
         errors = everything.targets - before @ order.history.solve(PENALTY)
-        carried = merge.carry_over(order.history, before, outputs, errors, replay.weights, shared)
+        carried = merge.carry_over(order.history, before, outputs, errors, weights, shared)
         # The replay's own rows are known exactly, and the carried history stands for the rest.
         heads.long.add(carried, share=max(0.0, 1 - heads.long.weight / carried.weight))
     betas = heads.solve(order.delay)
-    memory = Memory.empty(layer.importance(judged.codes[-IMPORTANCE_ROWS:], betas.sum(axis=0).T))
-    memory.add(codes, replay.labels, replay.weights)
-    return Rebuilt(Predictor(encoder, layer, betas, memory), heads, kept)
+    gradients = layer.gradients(judged.codes[-GRADIENT_ROWS:], betas.sum(axis=0).T)
+    memory = Memory.empty(gradients)
+    memory.add(codes, labels, weights)
+
+    basis, logistic = Basis(encoder, layer, n_classes), None
+    rare = order.class_counts.min() < RARE * order.class_counts.sum()
+    if n_classes == 2 and (rare or old.odds.is_logistic() or STREAM in encoder.attributes()):
+        logistic = fitted_logistic(basis, order.window.sample(), gradients, old)
+    experts = Experts(encoder, layer, betas, odds_of(basis, logistic), memory)
+    numbers = np.flatnonzero(encoder.slots & FORM == NUMBER)
+    habits = encoder.slots[numbers[np.argsort(-gradients[numbers], kind="stable")[:N_HABITS]]]
+    return Fit(basis, heads, logistic, experts, memory.flat_columns(), habits), kept
 
 
 def _some_rows(replay: Replay, newest: int, count: int, rng: np.random.Generator) -> Ints:
     """The reserve, and `count` of the `newest` rows."""
-    size = replay.rows.size
+    size = replay.lessons.size
     start = max(replay.reserved, size - newest)
     chosen = start + np.sort(rng.permutation(size - start)[:count])
     return np.concatenate([np.arange(replay.reserved), chosen])
 
 
 def _merged(
-    old: Predictor,
+    old: Experts,
     encoder: Encoder,
     old_codes: Floats,
     codes: Floats,
@@ -98,7 +147,7 @@ def _merged(
     rng: np.random.Generator,
 ) -> tuple[Layer, Floats]:
     """The nodes that survive, on the new columns, and those columns' importance."""
-    _, before, after = np.intersect1d(old.encoder.tokens, encoder.tokens, return_indices=True)
+    _, before, after = np.intersect1d(old.encoder.keys(), encoder.keys(), return_indices=True)
     # A node keeps its function as nearly as it can while its columns are scaled anew.
     stretch = old_codes.std(axis=0)[before] / np.maximum(codes.std(axis=0)[after], 1e-3)
     weights = np.zeros((codes.shape[1], len(old.layer.bias)), np.float32)
@@ -107,10 +156,10 @@ def _merged(
     layer = Layer(weights, bias - codes.mean(axis=0) @ weights)
 
     outputs = layer.outputs(judged.codes)
-    lost_columns = len(before) < len(old.encoder.tokens)
+    lost_columns = len(before) < len(old.encoder.slots)
     beta = judged.fit(outputs) if lost_columns else old.betas.sum(axis=0).T
     importance = np.ones(codes.shape[1])
-    importance[after] = layer.importance(judged.codes[-IMPORTANCE_ROWS:], beta)[after]
+    importance[after] = layer.gradients(judged.codes[-GRADIENT_ROWS:], beta)[after]
     survivors = layer.take(merge.survivors(layer, outputs, beta, rng))
     return survivors.levelled(codes), mean_one(importance)
 

@@ -1,7 +1,7 @@
 """The model's record of its own merges, growths and drifts."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 MOST_CHANGES = 100
@@ -25,6 +25,9 @@ class Journal:
     latest: list[Change] = field(default_factory=list)
     merges: int = 0
     drifts: int = 0
+
+    def __deepcopy__(self, _: object) -> "Journal":
+        return replace(self)  # `latest` is replaced, never changed
 
     def record(self, kind: Kind, learned: int, names: Sequence[Hashable], nodes_kept: int) -> None:
         number = self.latest[-1].number + 1 if self.latest else 1

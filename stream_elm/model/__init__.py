@@ -1,0 +1,1 @@
+"""The learner: a `Model`, and the parts that it owns."""

@@ -10,6 +10,7 @@ from stream_elm.model.description import Densities, Description
 from stream_elm.model.journal import Change
 from stream_elm.model.labels import MAX_CLASSES, MAX_WEIGHT, OperatingPoint
 from stream_elm.model.model import Forgotten, Model
+from stream_elm.model.rehearsal import rehearse
 from stream_elm.model.scorer import Answers, Scorer
 from stream_elm.model.statistics import Statistics
 from stream_elm.network.compiler import kernel
@@ -23,7 +24,7 @@ __all__ = [
     "MAX_CLASSES", "MAX_WEIGHT", "MISSING_WORDS", "Answers", "Batch", "Change", "Column",
     "Densities", "Description", "Forgotten", "Model", "OperatingPoint", "Reader", "Scorer",
     "Statistics", "Timestamp", "classifier_of", "dump_changes", "dump_snapshot", "dumps", "kernel",
-    "kinds_of", "load_snapshot", "loads", "merge_changes", "model_of", "read_value",
+    "kinds_of", "load_snapshot", "loads", "merge_changes", "model_of", "read_value", "rehearse",
 ]  # fmt: skip
 
 # The calls of release 1.0, until their last user has moved to `Model`.

@@ -106,13 +106,17 @@ class Trainer:
         self.fit.add_class()
         self.tuning.add_class(int(comes_next))
 
+    def flush(self) -> None:
+        """Score and accumulate the rows that wait for their step."""
+        self._score()
+        with one_blas_thread:
+            self._accumulate()
+
     def forget(self, rows: Mask) -> None:
         """Drop these rows of the window, and rebuild, since the memory and the columns hold them."""
         if self.pending:
             self._install()
-        self._score()
-        with one_blas_thread:
-            self._accumulate()
+        self.flush()
         self.window.drop(rows)
         self.tuning.note_merge()
         beside, self.beside, self.pending = self.beside, None, None
@@ -156,16 +160,16 @@ class Trainer:
             tuning.aim()
         if clock.learned >= clock.next_audit:
             self.plan_audit()
-        tuning.remember(self.fit.experts, clock.learned, self._lag())
+        tuning.remember(self.fit.experts, clock.learned, self.lag())
         clock.plan_block()
 
     def _score(self) -> int:
         count = self.schedule.take_block()
         return count and self.tuning.score(
-            self.fit.experts, self.window.log.latest(count), self._lag()
+            self.fit.experts, self.window.log.latest(count), self.lag()
         )
 
-    def _lag(self) -> int:
+    def lag(self) -> int:
         """The delay, as far as there are rows old enough to rehearse it on."""
         return min(self.delay, self.schedule.learned // 2)
 
@@ -184,10 +188,10 @@ class Trainer:
     def _accumulate(self) -> None:
         if count := self.schedule.take_batch():
             self.fit.add(self.fit.latest(count, self.schedule.learned))
-        if self.window.overfull(self._capacity()) and not self.pending:
-            self.window.trim(self._capacity(), self.presence.expected(), bool(self.fit.logistic))
+        if self.window.overfull(self.capacity()) and not self.pending:
+            self.window.trim(self.capacity(), self.presence.expected(), bool(self.fit.logistic))
 
-    def _capacity(self) -> int:
+    def capacity(self) -> int:
         return max(WINDOW, WINDOW_PER_NODE * self.n_nodes)
 
     def _has_news(self) -> bool:
@@ -211,8 +215,8 @@ class Trainer:
         with one_blas_thread:
             self._accumulate()
         # Replaying every row, while the window still has them, beats carrying history over.
-        whole = learned <= 2 * self._capacity() and learned == self.window.log.size
-        count = self.window.affordable(learned if whole else self._capacity())
+        whole = learned <= 2 * self.capacity() and learned == self.window.log.size
+        count = self.window.affordable(learned if whole else self.capacity())
         concept, clock.rebuilds = learned - clock.concept_start, clock.rebuilds + 1
         order = Order(
             window=copy.deepcopy(self.window),

@@ -65,6 +65,11 @@ class Monitors:
         """The baseline's answer now. Keep it beside each prediction, and give both to `scored`."""
         return self._state.last_label
 
+    def expect_entities(self) -> None:
+        """Compile the entities' kernel now, so that the first events need not wait for it."""
+        self._entities = self._entities or EntityWatches()
+        self._entities.update([], {})
+
     def answered(
         self, batch: Batch, answers: Answers, entities: Sequence[str | None] | None = None
     ) -> Floats:

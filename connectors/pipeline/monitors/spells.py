@@ -5,8 +5,9 @@ that sensor's earlier ones.
 """
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
+
+from stream_elm.serving import kernel
 
 KINDS = ("missing", "stuck")
 MISSING, STUCK = range(2)
@@ -35,7 +36,7 @@ SENSOR = np.dtype(
 ENTITY = np.dtype([("seen_at", "<f8"), ("readings", "<u2"), ("sensors", "u1"), ("faults", "u1", 2)])
 
 
-@njit
+@kernel
 def follow(
     sensors: NDArray[np.void],
     entities: NDArray[np.void],
@@ -71,7 +72,7 @@ def follow(
         entity["readings"] = min(entity["readings"] + 1, _LONGEST_COUNTED)
 
 
-@njit
+@kernel
 def _step(entity: np.void, sensor: np.void, kind: int, goes_on: bool, is_evidence: bool) -> None:
     length, longest = sensor["length"][kind], sensor["longest"][kind]
     if goes_on:

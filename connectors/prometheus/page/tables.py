@@ -52,7 +52,7 @@ def measures(report: Report) -> list[Measure]:
 def attributes(learning: Learning) -> list[Attribute]:
     """Those in trouble, and then the most important."""
     report, model = learning.monitors, learning.model
-    kinds, presence = (getattr(model, "kinds", {}), model.presence) if model else ({}, {})
+    kinds, presence = (model.kinds, model.presence) if model else ({}, {})
     active, lost = (model.importances, model.retired) if model else ({}, {})
     faults = Counter(fault[1:] for fault in (report.fleet.faults if report.fleet else ()))
     rows = []

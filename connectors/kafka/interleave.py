@@ -1,4 +1,4 @@
-"""Merge partitions by timestamp, so that in a backlog no topic races ahead of the other."""
+"""Interleave partitions by timestamp, so that in a backlog no topic races ahead of the other."""
 
 from collections.abc import Collection, Iterable
 
@@ -19,6 +19,7 @@ class _Queue:
         self.messages: list[Message] = []
         self.due = np.empty(0, np.int64)
         self.bytes = 0
+        self.passed: int | None = None
 
     def add(self, messages: list[Message], now: int) -> None:
         stamps = np.minimum([message.timestamp for message in messages], now)
@@ -30,39 +31,47 @@ class _Queue:
     def pop(self, count: int) -> list[Message]:
         taken = self.messages[:count]
         del self.messages[:count]
-        self.due = self.due[count:]
+        self.passed, self.due = int(self.due[0]), self.due[count:]
         self.bytes -= _bytes(taken)
         return taken
 
 
-class Merge:
+class Interleaver:
     def __init__(self, partitions: Iterable[Partition]) -> None:
         self._queues = {partition: _Queue() for partition in partitions}
 
     def add(self, partition: Partition, messages: list[Message], now: int) -> None:
         self._queues[partition].add(messages, now)
 
-    def take(self, limit: int, unfinished: Collection[Partition]) -> dict[Partition, list[Message]]:
+    def take(
+        self, limit: int, unfinished: Collection[Partition], at_least: int = 1
+    ) -> dict[Partition, list[Message]]:
         """The earliest messages, but none that an `unfinished` partition's next could precede."""
         if any(not self._queues[partition].messages for partition in unfinished):
             return {}
         queues = {partition: queue for partition, queue in self._queues.items() if queue.messages}
-        if not queues:
-            return {}
         heads = [queue.due[:limit] for queue in queues.values()]
-        due = np.concatenate(heads)
-        places = np.concatenate([np.arange(len(head)) for head in heads])
-        owners = np.repeat(np.arange(len(heads)), [len(head) for head in heads])
-        chosen = np.lexsort((places, due))[:limit]  # equal timestamps take turns
         if unfinished:
-            chosen = chosen[due[chosen] <= min(self._queues[p].due[-1] for p in unfinished)]
-        counts = np.bincount(owners[chosen], minlength=len(heads)).tolist()
+            horizon = min(self._queues[partition].due[-1] for partition in unfinished)
+            heads = [head[: head.searchsorted(horizon, "right")] for head in heads]
+        counts = [len(head) for head in heads]
+        if sum(counts) < at_least:
+            return {}
+        if sum(counts) > limit:
+            places = np.concatenate([np.arange(count) for count in counts])
+            chosen = np.lexsort((places, np.concatenate(heads)))[:limit]  # equal times take turns
+            owners = np.repeat(np.arange(len(heads)), counts)
+            counts = np.bincount(owners[chosen], minlength=len(heads)).tolist()
         return {p: queues[p].pop(count) for p, count in zip(queues, counts, strict=True) if count}
 
     def next_due(self, partition: Partition) -> int | None:
         """The timestamp that a partition has reached, if it has anything waiting."""
         queue = self._queues[partition]
         return int(queue.due[0]) if queue.messages else None
+
+    def passed(self, partition: Partition) -> int | None:
+        """The time of the messages last taken from a partition, if any have been."""
+        return self._queues[partition].passed
 
     def full(self) -> list[Partition]:
         share = QUEUED_BYTES / len(self._queues)

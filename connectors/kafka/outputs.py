@@ -1,9 +1,13 @@
 """Predictions and dead letters as Kafka records."""
 
+import uuid
 from collections.abc import Iterable
+from contextlib import suppress
+
+import msgspec
 
 from connectors.kafka.clients.interface import Record
-from connectors.pipeline.records import Prediction, Rejected
+from connectors.pipeline.records import Id, Prediction, Rejected
 
 # Under both libraries' default limits and the brokers', with room for the batch's own header.
 MAX_RECORD_BYTES = 999_000
@@ -35,8 +39,27 @@ def size(record: Record) -> int:
 def cut_down(record: Record) -> Record:
     """Less of a record that is too large: of its key, and for a dead letter of all the rest."""
     record = record._replace(key=record.key and record.key[:STUB_BYTES])
-    own = {name: data for name, data in record.headers if name in _OWN_HEADERS}
-    if not own:
+    if not is_dead_letter(record):
         return record
+    own = {name: data for name, data in record.headers if name in _OWN_HEADERS}
     own["truncated"] = b"true"
     return record._replace(value=record.value and record.value[:STUB_BYTES], headers=[*own.items()])
+
+
+def is_dead_letter(record: Record) -> bool:
+    return any(name == "reason" for name, _ in record.headers)
+
+
+def with_key(record: Record) -> Record:
+    """For a compacted topic: an answer's id, or else a key that no later record will replace."""
+    if record.key is not None:
+        return record
+    key = None
+    if not is_dead_letter(record):
+        with suppress(msgspec.DecodeError):
+            key = msgspec.json.decode(record.value or b"", type=_Identified).id
+    return record._replace(key=str(uuid.uuid4() if key is None else key).encode())
+
+
+class _Identified(msgspec.Struct):
+    id: Id | None = None

@@ -5,8 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from connectors.kafka.clients.interface import Partition, Topic
+from connectors.notices import Notices
 
 log = logging.getLogger(__name__)
+_notices = Notices(log)
 
 Offsets = dict[Partition, int]
 
@@ -22,8 +24,8 @@ class Positions:
 
     def resume(self, name: str, topic: Topic, starts: Offsets, ends: Offsets) -> Offsets:
         """Bring a topic's offsets within what it now holds, and return them."""
-        stored = {p: offset for p, offset in self.offsets.items() if p.topic == name}
-        if self._recreated(name, topic, stored, ends):
+        stored = self.of(name)
+        if self.recreated(name, topic, ends):
             log.warning("the topic %s has been recreated: reading it from the start", name)
             self.offsets.update(dict.fromkeys(stored, 0))
             stored = {}
@@ -33,11 +35,7 @@ class Positions:
             start, end = starts[partition], ends[partition]
             offset = stored.get(partition, start)
             if offset < start:
-                self.lost += start - offset
-                log.warning(
-                    "%s no longer holds offsets %d to %d, which were never read: going on from %d",
-                    *(partition, offset, start - 1, start),
-                )
+                self.lose(partition, offset, start - offset, start)
             elif offset > end:
                 log.warning(
                     "%s was cut back from %d to %d: going on from there", partition, offset, end
@@ -46,9 +44,18 @@ class Positions:
         self.offsets.update(resumed)
         return resumed
 
-    def _recreated(
-        self, name: str, topic: Topic, stored: Offsets, ends: Mapping[Partition, int]
-    ) -> bool:
+    def of(self, topic: str) -> Offsets:
+        return {p: offset for p, offset in self.offsets.items() if p.topic == topic}
+
+    def lose(self, partition: Partition, first: int, count: int, start: int) -> None:
+        self.lost += count
+        summary = (
+            f"{partition} no longer holds offsets {first} to {start - 1}, which were never read: "
+            f"going on from {start}. Raise the topic's retention, or keep up with it"
+        )
+        _notices.warn(str(partition), summary)
+
+    def recreated(self, name: str, topic: Topic, ends: Mapping[Partition, int]) -> bool:
         if topic.id and self.topic_ids.get(name):
             return topic.id != self.topic_ids[name]
-        return any(offset > ends.get(partition, 0) for partition, offset in stored.items())
+        return any(offset > ends.get(partition, 0) for partition, offset in self.of(name).items())

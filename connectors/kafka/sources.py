@@ -1,4 +1,4 @@
-"""Where batches come from: every partition of both topics, or a group member's share of one."""
+"""Where messages come from, and the source that reads every partition of both topics."""
 
 import heapq
 import logging
@@ -10,17 +10,21 @@ from contextlib import closing
 from operator import attrgetter
 
 from connectors.kafka.clients.interface import Admin, Client, KafkaFault, Partition, Reader, Topic
-from connectors.kafka.interleave import Merge
+from connectors.kafka.interleave import Interleaver
 from connectors.kafka.positions import Offsets, Positions
-from connectors.kafka.settings import EARLIEST, LATEST, ServiceSettings
-from connectors.kafka.topics import offsets_at
+from connectors.kafka.rereading import Rereading
+from connectors.kafka.settings import ServiceSettings
+from connectors.kafka.stalls import Stalls
+from connectors.kafka.topics import extent, offsets_at
 from connectors.kafka.watcher import LOOK_SECONDS, STARTING, View, Watcher
+from connectors.notices import Notices
 from connectors.pipeline.join.clock import wall_time
 from connectors.pipeline.records import Message
 
 log = logging.getLogger(__name__)
+_notices = Notices(log)
 
-Batch = dict[Partition, list[Message]]
+Polled = dict[Partition, list[Message]]
 
 # Enough to spread a batch's fixed costs. More would only answer a backlog with a staler model.
 BATCH_MESSAGES = 512
@@ -35,38 +39,43 @@ class Source(ABC):
     """After any fault or change of the topics, it starts again with a new consumer."""
 
     def __init__(self, client: Client, settings: ServiceSettings, watcher: Watcher) -> None:
-        self.problem: str | None = STARTING
         self.positions = Positions()
+        self._problem: str | None = STARTING
         self._client = client
         self._settings = settings
         self._watcher = watcher
         self._reader: Reader | None = None
         self._topics: Mapping[str, Topic] | None = None
-        self._opened_at = self._retry_at = 0.0
+        self._stalls = Stalls()
+        self._reviewed_at = self._retry_at = 0.0
 
-    def take(self, view: View) -> Batch:
+    @property
+    def problem(self) -> str | None:
+        return self._problem or self._stalls.problem
+
+    def take(self, view: View) -> Polled:
         """The next messages, waiting briefly for some. Call `finish` before taking more."""
         try:
-            if view.seen_at > self._opened_at and view.inputs != self._topics:
-                self.close()
+            if view.seen_at > self._reviewed_at:
+                self._review(view)
             if self._topics is None and view.reachable and time.monotonic() >= self._retry_at:
                 self._connect()
             if self._reader:
                 return self._read(self._reader, view)
         except KafkaFault as fault:
             self.close()
-            self.problem = f"cannot read from Kafka: {fault}"
+            self._problem = f"cannot read from Kafka: {fault}"
             self._retry_at = time.monotonic() + _RETRY_SECONDS
         time.sleep(POLL_SECONDS)
         return {}
 
-    def finish(self, batch: Batch) -> None:
-        self.positions.offsets.update({p: messages[-1].offset + 1 for p, messages in batch.items()})
+    def finish(self, polled: Polled) -> None:
+        self.positions.offsets.update({p: part[-1].offset + 1 for p, part in polled.items()})
 
     def lag(self, view: View) -> dict[str, int]:
         lag: Counter[str] = Counter()
         for partition, offset in self._places().items():
-            lag[partition.topic] += max(0, view.ends.get(partition, 0) - offset)
+            lag[partition.topic] += max(0, view.written.get(partition, 0) - offset)
         return dict(lag)
 
     def close(self) -> None:
@@ -74,13 +83,21 @@ class Source(ABC):
             self._reader.close()
         self._reader = self._topics = None
 
+    def _review(self, view: View) -> None:
+        """Once for each look that the watcher takes at the cluster."""
+        self._reviewed_at = view.seen_at
+        if view.inputs != self._topics:
+            self.close()
+        elif self._reader and self._stalls.note(self._owed(self._reader, view), view):
+            self.close()  # a consumer can stay stuck after the cause has passed
+
     def _connect(self) -> None:
         events = self._settings.topics.events
         with closing(self._client.admin()) as admin:
             topics = admin.topics(self._settings.inputs)
             self._reader = self._open(admin, topics)
-        self._topics, self._opened_at = topics, time.monotonic()
-        self.problem = (
+        self._topics, self._reviewed_at = topics, time.monotonic()
+        self._problem = (
             None if self._reader else f"the topic {events} does not exist: waiting for it"
         )
 
@@ -89,7 +106,11 @@ class Source(ABC):
         """None while there is no events topic."""
 
     @abstractmethod
-    def _read(self, reader: Reader, view: View) -> Batch: ...
+    def _read(self, reader: Reader, view: View) -> Polled: ...
+
+    @abstractmethod
+    def _owed(self, reader: Reader, view: View) -> Offsets:
+        """Take in a new view of the same topics, and give the offsets that are being waited for."""
 
     @abstractmethod
     def _places(self) -> Offsets:
@@ -104,7 +125,8 @@ class WholeTopics(Source):
     ) -> None:
         super().__init__(client, settings, watcher)
         self.positions = positions
-        self._merge = Merge([])
+        self._interleaver = Interleaver([])
+        self._rereading = Rereading()
         self._fetched: Offsets = {}
         self._awaited_since: dict[Partition, float] = {}
 
@@ -117,13 +139,19 @@ class WholeTopics(Source):
             or len(view.inputs) < len(self._settings.inputs)
         ):
             return [None]
-        unfinished = self._unfinished(view)
-        due = {partition: self._merge.next_due(partition) for partition in self._fetched}
-        return [when for p, when in due.items() if when is not None or p in unfinished]
+        times = []
+        for partition, offset in self._fetched.items():
+            due = self._interleaver.next_due(partition)
+            if due is not None or offset < view.ends.get(partition, 0):
+                times.append(due)
+            elif offset < view.written.get(partition, 0):
+                # An open transaction. Some producers always have one, and time must still pass.
+                times.append(self._interleaver.passed(partition))
+        return times
 
     def _open(self, admin: Admin, topics: Mapping[str, Topic]) -> Reader | None:
         positions, names = self.positions, self._settings.topics
-        starts, ends = offsets_at(admin, topics, EARLIEST), offsets_at(admin, topics, LATEST)
+        starts, _, ends = extent(admin, topics)
         # --start-from is for first sight. All that appears later is read from its start.
         new = {name: topic for name, topic in topics.items() if name not in positions.topic_ids}
         positions.offsets |= offsets_at(admin, new, self._settings.start_from)
@@ -131,102 +159,68 @@ class WholeTopics(Source):
         ends |= {p: max(end, positions.offsets[p]) for p, end in ends.items() if p.topic in new}
         self._fetched = {}
         for name, topic in topics.items():
+            if positions.recreated(name, topic, ends):
+                self._rereading.restart(positions.of(name))
             self._fetched |= positions.resume(name, topic, starts, ends)
+        self._interleaver = Interleaver(self._fetched)
+        self._awaited_since = {}
         if names.events not in topics:
             return None
         if names.labels and names.labels not in topics:
-            log.warning(
-                "the topic %s does not exist: until it does, only labels inside events are learned",
+            _notices.warn(
                 names.labels,
+                f"the topic {names.labels} does not exist: "
+                "until it does, only labels inside events are learned",
             )
         log.info("reading %s", ", ".join(_described(name, self._fetched, ends) for name in topics))
-        self._merge = Merge(self._fetched)
-        self._awaited_since = {}
         return self._client.reader(self._fetched)
 
-    def _read(self, reader: Reader, view: View) -> Batch:
-        if batch := self._merge.take(BATCH_MESSAGES, self._awaited(view)):
-            return batch
-        reader.pause(self._merge.full())
-        for partition, messages in reader.poll(POLL_SECONDS).items():
-            self._merge.add(partition, messages, wall_time())
+    def _read(self, reader: Reader, view: View) -> Polled:
+        more = True
+        while True:
+            awaited, full = self._awaited(view), self._interleaver.full()
+            # A small batch costs nearly as much as a whole one, so in a backlog, fetch first.
+            at_least = BATCH_MESSAGES if more and awaited and not full else 1
+            if (polled := self._interleaver.take(BATCH_MESSAGES, awaited, at_least)) or not more:
+                return polled
+            reader.pause(full)
+            more = self._fetch(reader, view) and bool(awaited) and not full
+
+    def _fetch(self, reader: Reader, view: View) -> bool:
+        """Whether anything came."""
+        polled = reader.poll(POLL_SECONDS)
+        for partition, messages in polled.items():
+            if unread := self._rereading.unread(partition, messages):
+                self._interleaver.add(partition, unread, wall_time())
             self._fetched[partition] = messages[-1].offset + 1
             self._awaited_since.pop(partition, None)
             if self._fetched[partition] > view.ends.get(partition, 0) + 4 * BATCH_MESSAGES:
                 self._watcher.look_now()  # a new backlog, which the other partitions may share
-        for partition in self._unfinished(view):
-            if self._merge.next_due(partition) is None:
-                self._awaited_since.setdefault(partition, time.monotonic())
-                # Transaction markers take up offsets, but are never delivered.
-                if position := reader.position(partition):
-                    self._fetched[partition] = self.positions.offsets[partition] = position
-        return self._merge.take(BATCH_MESSAGES, self._awaited(view))
-
-    def _unfinished(self, view: View) -> set[Partition]:
-        return {p for p, offset in self._fetched.items() if offset < view.ends.get(p, 0)}
+        for partition, offset in self._fetched.items():
+            if self._interleaver.next_due(partition) is None:
+                if offset < view.ends.get(partition, 0):
+                    self._awaited_since.setdefault(partition, time.monotonic())
+                    # Transaction markers take up offsets, but are never delivered.
+                    self._fetched[partition] = max(offset, reader.position(partition) or 0)
+                self.positions.offsets[partition] = self._fetched[partition]
+        return bool(polled)
 
     def _awaited(self, view: View) -> list[Partition]:
-        now = time.monotonic()
-        since = self._awaited_since
-        return [p for p in self._unfinished(view) if now - since.get(p, now) < PATIENCE_SECONDS]
+        now, since = time.monotonic(), self._awaited_since
+        unfinished = [p for p, offset in self._fetched.items() if offset < view.ends.get(p, 0)]
+        return [p for p in unfinished if now - since.get(p, now) < PATIENCE_SECONDS]
+
+    def _owed(self, reader: Reader, view: View) -> Offsets:
+        self._rereading.confirm(view.seen_at, self.positions.offsets)
+        return {p: at for p, at in self._fetched.items() if self._interleaver.next_due(p) is None}
 
     def _places(self) -> Offsets:
         return {partition: self.positions.offsets[partition] for partition in self._fetched}
 
 
-class GroupShare(Source):
-    """The partitions of the events topic that the consumer group gives to this member."""
-
-    def __init__(self, client: Client, settings: ServiceSettings, watcher: Watcher) -> None:
-        super().__init__(client, settings, watcher)
-        self._first_sight = True
-
-    def commit(self) -> None:
-        """Commit all our places, even unchanged ones: librdkafka does not say when that fails."""
-        if self._reader is None or not self._watcher.view().reachable:
-            return
-        try:
-            # A partition that has gone to another member is that one's to commit.
-            ours, offsets = self._reader.partitions(), self.positions.offsets
-            self.positions.offsets = {p: offset for p, offset in offsets.items() if p in ours}
-            if self.positions.offsets:
-                self._reader.commit(self.positions.offsets)
-        except KafkaFault as fault:  # usually a rebalance. At worst, events are answered twice
-            log.info("offsets not committed yet: %s", fault)
-
-    def _open(self, admin: Admin, topics: Mapping[str, Topic]) -> Reader | None:
-        settings = self._settings
-        if not topics:
-            self._first_sight = False
-            return None
-        starts, ends = offsets_at(admin, topics, EARLIEST), offsets_at(admin, topics, LATEST)
-        committed = admin.committed(settings.group_id, starts)
-        if self._first_sight and not committed and settings.start_from != EARLIEST:
-            # Committed before joining, so that a rebalance cannot move the start again.
-            admin.commit(settings.group_id, offsets_at(admin, topics, settings.start_from))
-        self._first_sight = False
-        # The consumer itself moves an offset that is out of range; this reports it.
-        gone = Positions({p: offset for p, offset in committed.items() if offset < starts[p]})
-        gone.resume(settings.topics.events, topics[settings.topics.events], starts, ends)
-        self.positions.lost += gone.lost
-        log.info("joining the group %s on %s", settings.group_id, settings.topics.events)
-        return self._client.member(settings.group_id, settings.topics.events)
-
-    def _read(self, reader: Reader, view: View) -> Batch:
-        return reader.poll(POLL_SECONDS)
-
-    def _places(self) -> Offsets:
-        reader = self._reader
-        try:
-            places = {p: reader.position(p) for p in reader.partitions()} if reader else {}
-        except KafkaFault:
-            return {}
-        return {partition: offset for partition, offset in places.items() if offset is not None}
-
-
-def by_topic(batch: Batch, topic: str) -> list[Message]:
+def by_topic(polled: Polled, topic: str) -> list[Message]:
     """A topic's messages in order of time, which is how they would have come one by one."""
-    parts = [messages for partition, messages in batch.items() if partition.topic == topic]
+    parts = [messages for partition, messages in polled.items() if partition.topic == topic]
     return parts[0] if len(parts) == 1 else list(heapq.merge(*parts, key=attrgetter("timestamp")))
 
 

@@ -1,18 +1,20 @@
 """Creating topics, and finding where to start reading them."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from connectors.kafka.clients.interface import Admin, Client, Denied, KafkaFault, Partition, Topic
-from connectors.kafka.settings import LATEST
+from connectors.kafka.settings import EARLIEST, LATEST
 
 log = logging.getLogger(__name__)
 
-# Brokers compact only closed segments, so these keep the open one small and young.
-_COMPACTED = {
-    "cleanup.policy": "compact",
+_COMPACTED = {"cleanup.policy": "compact"}
+# Brokers compact only closed segments, so these keep the open one small and young. Hosted
+# clusters may refuse them.
+_EAGERLY = {
     "segment.bytes": str(32 * 1024 * 1024),
     "segment.ms": str(10 * 60 * 1000),
     "min.cleanable.dirty.ratio": "0.1",
@@ -34,12 +36,33 @@ def offsets_at(admin: Admin, topics: Mapping[str, Topic], time: int) -> dict[Par
     return ends if time == LATEST else ends | admin.offsets(partitions, time)
 
 
-def create_topic(admin: Admin, name: str, config: Mapping[str, str], partitions: int = -1) -> bool:
-    """Try to create a missing topic, and say whether it now exists."""
-    try:
-        admin.create(name, config, partitions)
-    except (KafkaFault, Denied) as refusal:
-        log.debug("could not create the topic %s: %s", name, refusal)
+class Extent(NamedTuple):
+    starts: dict[Partition, int]
+    ends: dict[Partition, int]  # of what can be read: an open transaction holds up all after it
+    written: dict[Partition, int]
+
+
+def extent(admin: Admin, topics: Mapping[str, Topic]) -> Extent:
+    if not (partitions := partitions_of(topics)):
+        return Extent({}, {}, {})
+    # In this order, so that only an open transaction leaves `written` past `ends`.
+    starts = admin.offsets(partitions, EARLIEST)
+    written = admin.offsets(partitions, LATEST, committed=False)
+    ends = offsets_at(admin, topics, LATEST)
+    return Extent(ends | starts, ends, {p: max(end, written.get(p, 0)) for p, end in ends.items()})
+
+
+def create_topic(
+    admin: Admin, name: str, configs: Sequence[Mapping[str, str]], partitions: int = -1
+) -> bool:
+    """Try to create a missing topic with each config in turn, and say whether it now exists."""
+    for config in configs:
+        try:
+            admin.create(name, config, partitions)
+            break
+        except (KafkaFault, Denied) as refusal:
+            log.debug("could not create the topic %s: %s", name, refusal)
+    else:
         with suppress(KafkaFault):
             admin.auto_create(name)
         if name not in admin.topics([name]):
@@ -58,8 +81,8 @@ class OutputTopic:
 
     def create(self, admin: Admin) -> bool:
         if self.compacted:
-            return create_topic(admin, self.name, _COMPACTED, partitions=1)
-        return create_topic(admin, self.name, {})
+            return create_topic(admin, self.name, [_COMPACTED | _EAGERLY, _COMPACTED], partitions=1)
+        return create_topic(admin, self.name, [{}])
 
     def complaint(self) -> str:
         return (

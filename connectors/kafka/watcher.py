@@ -3,23 +3,17 @@
 A consumer cannot tell an outage from a quiet topic, nor does it notice a topic that appears.
 """
 
-import logging
 import threading
 import time
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
-from connectors.kafka.clients.interface import Admin, Client, Denied, KafkaFault, Partition, Topic
-from connectors.kafka.settings import LATEST
-from connectors.kafka.topics import OutputTopic, offsets_at
-
-log = logging.getLogger(__name__)
+from connectors.kafka.clients.interface import Admin, Client, KafkaFault, Partition, Topic
+from connectors.kafka.topics import OutputTopic, extent
 
 STARTING = "connecting to Kafka"
-# Three small requests each time. It bounds how late an outage or a new partition is noticed.
+# A few small requests each time. It bounds how late an outage or a new partition is noticed.
 LOOK_SECONDS = 1.0
-# A new cluster refuses commits for some seconds, while it sets up its group coordinator.
-_QUIET_COMMIT_FAILURES = 10
 _CLOSE_SECONDS = 3.0
 
 
@@ -34,6 +28,9 @@ class View:
     ends: Mapping[Partition, int] = field(default_factory=dict)
     seen_at: float = 0.0  # on the monotonic clock
     outputs: Mapping[str, Topic] = field(default_factory=dict)
+    starts: Mapping[Partition, int] = field(default_factory=dict)
+    written: Mapping[Partition, int] = field(default_factory=dict)
+    """The ends, with the open transactions and all that waits behind them."""
 
 
 class Watcher:
@@ -48,9 +45,6 @@ class Watcher:
         self._failure: Exception | None = None
         self._admin: Admin | None = None
         self._checked_outputs = False
-        self._wanted_commit: tuple[str, Mapping[Partition, int]] | None = None
-        self._committed: object = None
-        self._commit_failures = 0
         self._closing = False
         self._wake = threading.Event()
         self._thread = threading.Thread(target=self._run, name="watcher", daemon=True)
@@ -66,25 +60,18 @@ class Watcher:
     def look_now(self) -> None:
         self._wake.set()
 
-    def commit(self, group: str, offsets: Mapping[Partition, int]) -> None:
-        """Show a group's offsets to lag tools, soon. Nothing else depends on them."""
-        self._wanted_commit = group, dict(offsets)
-        self._wake.set()
-
     def close(self) -> None:
         self._closing = True
         self._wake.set()
-        if self._view.reachable:  # for the last commit
+        if self._view.reachable:  # or it may be waiting for a broker
             self._thread.join(_CLOSE_SECONDS)
 
     def _run(self) -> None:
         try:
             while not self._closing:
                 self._look()
-                self._commit()
                 self._wake.wait(LOOK_SECONDS)
                 self._wake.clear()
-            self._commit()
         except Exception as error:
             self._failure = error
         finally:
@@ -109,28 +96,9 @@ class Watcher:
         inputs = {name: topics[name] for name in self._inputs if name in topics}
         missing = [o for o in self._outputs if o.name not in topics and not o.create(admin)]
         problem = missing[0].complaint() if missing else None
-        ends = offsets_at(admin, inputs, LATEST)
         outputs = {o.name: topics[o.name] for o in self._outputs if o.name in topics}
-        return View(problem, True, not missing, inputs, ends, started, outputs)
-
-    def _commit(self) -> None:
-        wanted = self._wanted_commit
-        if self._admin is None or wanted is None or wanted is self._committed:
-            return
-        group, offsets = wanted
-        try:
-            if existing := {p: offsets[p] for p in offsets if p in self._view.ends}:
-                self._admin.commit(group, existing)
-        except (KafkaFault, Denied) as fault:
-            self._disconnect()  # kafka-python would go on asking a coordinator that has moved
-            self._commit_failures += 1
-            if self._commit_failures == _QUIET_COMMIT_FAILURES:
-                log.warning("lag tools will not see the offsets of the group %s: %s", group, fault)
-            if self._commit_failures < _QUIET_COMMIT_FAILURES:
-                return
-        else:
-            self._commit_failures = 0
-        self._committed = wanted
+        starts, ends, written = extent(admin, inputs)
+        return View(problem, True, not missing, inputs, ends, started, outputs, starts, written)
 
     def _disconnect(self) -> None:
         if self._admin:

@@ -10,7 +10,7 @@ import numpy as np
 from connectors.kafka.outbox import Outbox
 from connectors.kafka.outputs import prediction_records
 from connectors.kafka.settings import ServiceSettings
-from connectors.kafka.sources import POLL_SECONDS, Batch, by_topic
+from connectors.kafka.sources import POLL_SECONDS, Polled, by_topic
 from connectors.kafka.watcher import View, Watcher
 from connectors.notices import Notices
 from connectors.pipeline.decoding.decoder import Decoder
@@ -23,8 +23,6 @@ from connectors.service.roles import Role
 
 log = logging.getLogger(__name__)
 
-# Reading stops while this many records are unconfirmed, which bounds memory in an outage.
-MAX_UNCONFIRMED = 10_000
 # Answering goes on while a checkpoint is written, and learning waits, for this many messages.
 _MAX_HELD = 2048
 # Within the 30 s that Kubernetes allows, and enough for a broker that is merely slow.
@@ -52,7 +50,7 @@ class Loop:
         self._reporter = reporter
         self._rejections = Rejections(settings)
         self._notices = Notices(log)
-        self._polled: Batch = {}
+        self._polled: Polled = {}
         self._registry_problem: str | None = None
         self._checkpoint: tuple[Steps, Future[None]] | None = None
         self._checkpoint_due = time.monotonic() + settings.checkpoint_interval
@@ -90,7 +88,7 @@ class Loop:
                 self._learn(view)
         elif time.monotonic() >= self._checkpoint_due or self._role.is_urgent():
             return self._start_checkpoint()
-        return self._outbox.unconfirmed < MAX_UNCONFIRMED or self._outbox.deliver(view.reachable)
+        return not self._outbox.full or self._outbox.deliver(view.reachable)
 
     def _start_checkpoint(self) -> bool:
         steps = self._role.checkpoint()

@@ -9,9 +9,10 @@ from dataclasses import replace
 from typing import Protocol
 
 from connectors.kafka.follower import Follower
+from connectors.kafka.group_share import GroupShare
 from connectors.kafka.lease import Lease
 from connectors.kafka.outbox import Outbox
-from connectors.kafka.sources import GroupShare, Source, WholeTopics
+from connectors.kafka.sources import Source, WholeTopics
 from connectors.kafka.watcher import View, Watcher
 from connectors.pipeline.answers import predictions_for
 from connectors.pipeline.counts import Counts

@@ -7,10 +7,11 @@ from contextlib import ExitStack, closing
 from connectors.errors import UserError
 from connectors.kafka.clients.choice import open_client
 from connectors.kafka.follower import Follower
+from connectors.kafka.group_share import GroupShare
 from connectors.kafka.lease import Lease
 from connectors.kafka.outbox import Outbox
 from connectors.kafka.settings import ServiceSettings
-from connectors.kafka.sources import GroupShare, WholeTopics
+from connectors.kafka.sources import WholeTopics
 from connectors.kafka.topics import OutputTopic
 from connectors.kafka.watcher import Watcher
 from connectors.pipeline.decoding.decoder import Decoder
@@ -38,7 +39,7 @@ def serve(
     """Serve until `stopping` says so. It takes no signals or ports, so any thread will do."""
     if model.classifier and settings.role != "all":
         raise UserError("--classifier needs --role all: only Star-ELM has snapshots")
-    client = open_client(settings.connection)
+    client = open_client(settings.connection, settings.group_id)
     with ExitStack() as stack:
         servers = settings.connection.bootstrap_servers
         watcher = Watcher(client, servers, settings.inputs, _outputs(settings))

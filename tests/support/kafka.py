@@ -125,13 +125,14 @@ class Cluster:
     def read(self, topic, at_least=0):
         """Every Message in the topic, once it has had `at_least` that many."""
         wait_until(lambda: self.count(topic) >= at_least, f"{at_least} messages in {topic}")
-        starts, ends = self.offsets(topic, EARLIEST), self.offsets(topic)
+        starts = wait_until(lambda: self.offsets(topic, EARLIEST), f"the start of {topic}")
+        ends = wait_until(lambda: self.offsets(topic), f"the end of {topic}")
         messages = []
 
         def finished():
             while fetched := reader.poll(0.05):
                 messages.extend(message for part in fetched.values() for message in part)
-            return len(messages) >= sum(ends.values()) - sum(starts.values())
+            return all((reader.position(p) or starts[p]) >= end for p, end in ends.items())
 
         with closing(self.client.reader(starts)) as reader:
             wait_until(finished, f"the end of {topic}")

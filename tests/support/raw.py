@@ -27,8 +27,9 @@ def sealed(data):
     return bytes(data)
 
 
-def with_latin1_header(key, value, timestamp):
-    return sealed(batch([(timestamp, key, value, [("caf?", b"1")])]).replace(b"caf?", b"caf\xe9"))
+def with_latin1_headers(key, value):
+    data = batch([(None, key, value, [("caf?", b"1"), ("trace", None), ("caf?", b"2")])])
+    return sealed(data.replace(b"caf?", b"caf\xe9"))
 
 
 def produce(address, topic, data, partition=0):

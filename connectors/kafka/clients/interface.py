@@ -1,14 +1,18 @@
 """The few things that the service asks of a Kafka client library."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
-from connectors.errors import UserError
+from connectors.errors import UserError, printable
 from connectors.pipeline.records import Message
 
-# A merge holds about one fetch of each partition in memory, and decoding one pauses the loop.
+# A reader holds about one fetch of each partition in memory.
 PARTITION_FETCH_BYTES = 256 * 1024
 FETCH_BYTES = 2 * 1024 * 1024
+# A compressed fetch can hold 100,000 messages. Parsing this many pauses the loop for some 2 ms.
+POLL_MESSAGES = 1024
+# Of a producer's batch, unless a topic turns out to take less.
+BATCH_BYTES = 256 * 1024
 # How long a broker may hold a fetch that has no data. A partition that has just been resumed
 # waits for that fetch, and on the embedded broker so does every new message.
 FETCH_WAIT_MS = 10
@@ -21,6 +25,10 @@ METADATA_AGE_MS = 10_000
 RECONNECT_MAX_MS = 2_000
 # A cluster that takes longer than this to describe a topic counts as unreachable.
 ADMIN_TIMEOUT_SECONDS = 5
+# Connecting, committing, or sending to a topic not yet known, blocks the loop for at most this.
+BLOCK_MS = 3_000
+
+NO_TIME = -1  # Kafka's timestamp for a message that has none
 
 
 class KafkaFault(Exception):
@@ -29,6 +37,19 @@ class KafkaFault(Exception):
 
 class TooLarge(KafkaFault):
     """The broker, or the client's own limit, refused a record for its size."""
+
+
+class Refused(KafkaFault):
+    """The broker found a record invalid, such as one with no key for a compacted topic."""
+
+
+def fault_kind(code: int | None) -> type[KafkaFault]:
+    """By the protocol's error code: kafka.apache.org/protocol#protocol_error_codes."""
+    if code in (10, 18):  # MESSAGE_TOO_LARGE, RECORD_LIST_TOO_LARGE
+        return TooLarge
+    # CORRUPT_MESSAGE, INVALID_TOPIC_EXCEPTION, INVALID_TIMESTAMP, UNSUPPORTED_FOR_MESSAGE_FORMAT,
+    # POLICY_VIOLATION, UNSUPPORTED_COMPRESSION_TYPE, INVALID_RECORD
+    return Refused if code in (2, 17, 32, 43, 44, 76, 87) else KafkaFault
 
 
 class Denied(UserError):
@@ -64,12 +85,23 @@ class Record(NamedTuple):
 
 class Undelivered(NamedTuple):
     record: Record
-    fault: KafkaFault | Denied | None  # None while it is still on its way
+    fault: KafkaFault | Denied | None  # None if it was still on its way
+
+
+class Commit(NamedTuple):
+    offset: int
+    note: str
+
+
+def unparsed(topic: str, partition: int, offset: int, cause: object) -> Message:
+    """Stands in for a record of a damaged batch, and becomes a dead letter."""
+    fault = printable(f"the client cannot parse its batch: {cause}")
+    return Message(topic, partition, offset, NO_TIME, None, None, fault=fault)
 
 
 class Reader(Protocol):
     def poll(self, seconds: float) -> dict[Partition, list[Message]]:
-        """What has arrived, as soon as anything has."""
+        """What has arrived, as soon as anything has, and at most `POLL_MESSAGES`."""
 
     def pause(self, partitions: Collection[Partition]) -> None:
         """Fetch from all but these."""
@@ -80,29 +112,42 @@ class Reader(Protocol):
     def position(self, partition: Partition) -> int | None:
         """The next offset to poll, if known. It also passes transaction markers."""
 
-    def commit(self, offsets: Mapping[Partition, int]) -> None:
+    def seek(self, partition: Partition, offset: int) -> None: ...
+
+    def committed(self, partitions: Collection[Partition]) -> dict[Partition, Commit]:
+        """What the group has committed, as a member sees it."""
+
+    def commit(self, offsets: Mapping[Partition, int], note: str = "") -> None:
         """Commit as a member of the group."""
 
     def close(self) -> None: ...
 
 
 class Writer(Protocol):
-    def send(self, records: Iterable[Record]) -> None:
-        """Queue records. Failures are reported by `flush`."""
+    def send(self, records: Sequence[Record]) -> None:
+        """Queue records, without raising for those that fail."""
 
-    def flush(self, seconds: float) -> list[Undelivered]:
-        """Wait for the brokers, and return each record that they have not confirmed."""
+    def flush(self, seconds: float) -> int:
+        """Wait for the brokers, and count the records that they have not confirmed."""
 
-    def close(self) -> None:
-        """Return at once, abandoning whatever is unconfirmed."""
+    def failed(self) -> bool:
+        """Whether some record will never be confirmed."""
+
+    def close(self) -> list[Undelivered]:
+        """Give up at once, and return what is unconfirmed, each partition's in order."""
 
 
 class Admin(Protocol):
     def topics(self, names: Collection[str]) -> dict[str, Topic]:
         """Those that exist. Asking creates none."""
 
-    def offsets(self, partitions: Collection[Partition], time: int) -> dict[Partition, int]:
-        """The first offset at or after a time in milliseconds, for partitions that have one."""
+    def offsets(
+        self, partitions: Collection[Partition], time: int, committed: bool = True
+    ) -> dict[Partition, int]:
+        """The first offset at or after a time in milliseconds, for partitions that have one.
+
+        If `committed`, a partition ends where its first open transaction begins.
+        """
 
     def create(self, topic: str, config: Mapping[str, str], partitions: int = -1) -> None:
         """Create a topic, with the cluster's defaults for all else (-1 is its partition count)."""
@@ -132,6 +177,7 @@ class Client(Protocol):
     def member(self, group: str, topic: str) -> Reader:
         """Read a share of a topic from the group's offsets, or from the start without any."""
 
-    def writer(self) -> Writer: ...
+    def writer(self, batch_bytes: int | None = None) -> Writer:
+        """`batch_bytes` overrides the size of its batches, even one that the user has set."""
 
     def admin(self) -> Admin: ...

@@ -7,7 +7,7 @@ from typing import Any
 from kafka import KafkaConsumer, KafkaProducer
 from kafka.protocol.broker_version_data import BrokerVersionData
 
-from connectors.errors import UserError
+from connectors.errors import UserError, import_extra, printable
 from connectors.kafka.clients.options import check_known, plain_options
 
 _DEFAULTS = {**KafkaProducer.DEFAULT_CONFIG, **KafkaConsumer.DEFAULT_CONFIG}
@@ -29,12 +29,19 @@ _CHOICES: dict[str, dict[str, Any]] = {
 }
 _CHOICES["compression_type"]["none"] = None
 _CHOICES["acks"] = {"all": -1, "-1": -1, "1": 1}
+_LIBRDKAFKA_ONLY = ("group_protocol", "log_level", "sasl_oauthbearer_")
+# The module that a mechanism needs, and our extra that installs it.
+_EXTRAS = {"AWS_MSK_IAM": ("botocore", "msk"), "GSSAPI": ("gssapi", "kerberos")}
 _BOOLEANS = {"true": True, "false": False}
 
 
 def typed_options(given: Mapping[str, str]) -> dict[str, Any]:
     options = {}
     for key, text in plain_options(given).items():
+        if key.startswith(_LIBRDKAFKA_ONLY):
+            raise UserError(f"--kafka {printable(key)} needs --client librdkafka")
+        if key == "sasl_mechanism" and text.upper() == "OAUTHBEARER":
+            raise UserError(f"--kafka {key}=OAUTHBEARER needs --client librdkafka")
         check_known(key, _KNOWN)
         expected, read = _reader(key)
         try:
@@ -87,3 +94,8 @@ def _check_sasl(options: Mapping[str, Any]) -> None:
         needed += ["sasl_plain_username", "sasl_plain_password"]
     if missing := [key for key in needed if key not in options]:
         raise UserError(f"--kafka security_protocol={protocol} also needs {' and '.join(missing)}")
+    mechanism = options["sasl_mechanism"]
+    if mechanism == "AWS_MSK_IAM" and protocol != "SASL_SSL":
+        raise UserError("--kafka sasl_mechanism=AWS_MSK_IAM needs security_protocol=SASL_SSL")
+    if mechanism in _EXTRAS:
+        import_extra(*_EXTRAS[mechanism])

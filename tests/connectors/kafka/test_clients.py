@@ -8,11 +8,16 @@ from dataclasses import replace
 import pytest
 
 from connectors.kafka.clients.choice import open_client
-from connectors.kafka.clients.interface import KafkaFault, Partition, Record, TooLarge
+from connectors.kafka.clients.interface import (
+    POLL_MESSAGES,
+    KafkaFault,
+    Partition,
+    Record,
+    TooLarge,
+)
 from connectors.kafka.settings import CLIENTS, EARLIEST, LATEST
+from tests.support import raw
 from tests.support.kafka import wait_until
-
-pytestmark = pytest.mark.kafka
 
 
 @pytest.fixture
@@ -49,6 +54,7 @@ def test_each_library_reads_what_the_other_compressed(cluster, client, client_na
         assert [message.value for message in read(reader, 50)] == values
 
 
+@pytest.mark.kafka
 def test_a_record_keeps_its_parts(cluster, client):
     topic = cluster.topics.events
     cluster.create(topic, partitions=2)
@@ -58,9 +64,10 @@ def test_a_record_keeps_its_parts(cluster, client):
         [message] = read(reader, 1)
         assert reader.position(Partition(topic, 1)) == 1
     assert (message.key, message.value, message.timestamp) == (b"k", None, 1_700_000_000_000)
-    assert [(name, data or None) for name, data in message.headers] == headers
+    assert message.headers == headers
 
 
+@pytest.mark.kafka
 def test_both_libraries_agree_on_keys_and_topic_ids(cluster):
     topic = cluster.topics.events
     cluster.create(topic, partitions=5)
@@ -74,6 +81,7 @@ def test_both_libraries_agree_on_keys_and_topic_ids(cluster):
     assert len(described) == 1
 
 
+@pytest.mark.kafka
 def test_a_paused_partition_waits_and_loses_nothing(cluster, client):
     topic = cluster.topics.events
     cluster.create(topic, partitions=2)
@@ -86,6 +94,7 @@ def test_a_paused_partition_waits_and_loses_nothing(cluster, client):
         assert [int(message.value) for message in read(reader, 10)] == list(range(0, 20, 2))
 
 
+@pytest.mark.kafka
 def test_an_offset_past_the_end_is_a_fault(cluster, client):
     cluster.create(cluster.topics.events)
     reader = client.reader({Partition(cluster.topics.events, 0): 99})
@@ -93,6 +102,7 @@ def test_an_offset_past_the_end_is_a_fault(cluster, client):
         read(reader, 1)
 
 
+@pytest.mark.kafka
 def test_the_admin_reports_topics_and_offsets_and_creates_nothing(cluster, client):
     topic, missing = cluster.topics.events, cluster.topics.labels
     cluster.create(topic, partitions=3)
@@ -107,6 +117,7 @@ def test_the_admin_reports_topics_and_offsets_and_creates_nothing(cluster, clien
         assert admin.offsets(partitions, EARLIEST) == dict.fromkeys(partitions, 0)
 
 
+@pytest.mark.kafka
 def test_a_member_starts_from_the_offsets_committed_for_its_group(cluster, client):
     topic = cluster.topics.events
     cluster.create(topic)
@@ -123,27 +134,34 @@ def test_a_member_starts_from_the_offsets_committed_for_its_group(cluster, clien
             return None
 
     assert wait_until(lambda: committed(3)) == {partition: 3}
-    with closing(client.admin()) as admin:
-        assert admin.note(cluster.group, partition) == "a note"
-        assert admin.note(f"{cluster.group}-other", partition) == ""
+    for name in CLIENTS:
+        with closing(open_client(cluster.connection(name)).admin()) as admin:
+            assert admin.note(cluster.group, partition) == "a note"
+            assert admin.note(f"{cluster.group}-other", partition) == ""
     with closing(client.member(cluster.group, topic)) as member:
         assert [message.offset for message in read(member, 2)] == [3, 4]
         assert member.partitions() == {partition}
+        assert member.committed([partition]) == {partition: (3, "a note")}
+        member.seek(partition, 1)
+        assert member.position(partition) == 1
+        assert [message.offset for message in read(member, 4)] == [1, 2, 3, 4]
         member.commit({partition: 5})
     wait_until(lambda: committed() == {partition: 5})
 
 
-def test_an_oversized_record_is_reported_and_the_rest_are_delivered(cluster, client):
-    topic = cluster.topics.events
-    cluster.create(topic)
-    large = Record(topic, None, bytes(2_000_000))
-    with closing(client.writer()) as writer:
-        writer.send([large, Record(topic, None, b"small")])
-        wait_until(lambda: len(writer.flush(1)) == 1)
-        [(record, fault)] = writer.flush(1)
-    assert record == large
-    assert isinstance(fault, TooLarge)
-    assert [message.value for message in cluster.read(topic, 1)] == [b"small"]
+def test_only_the_record_that_was_refused_is_blamed(real_cluster, client_name):
+    cluster, topic = real_cluster, real_cluster.topics.events
+    cluster.create(topic, partitions=2)
+    large = Record(topic, None, bytes(2_000_000), partition=0)
+    small = Record(topic, None, b"small", partition=1)
+    writer = open_client(cluster.connection(client_name)).writer()
+    writer.send([large])
+    wait_until(lambda: writer.flush(1) and writer.failed())
+    writer.send([small])
+    writer.flush(5)
+    left = dict(writer.close())
+    assert [record for record, fault in left.items() if isinstance(fault, TooLarge)] == [large]
+    assert small in left or cluster.count(topic) == 1
 
 
 def test_an_outage_leaves_sends_unconfirmed_and_no_thread_behind(embedded_cluster, client_name):
@@ -151,13 +169,53 @@ def test_an_outage_leaves_sends_unconfirmed_and_no_thread_behind(embedded_cluste
     client = open_client(cluster.connection(client_name))
     before = set(threading.enumerate())
     record = Record(cluster.topics.events, None, b"1")
-    with closing(client.writer()) as writer:
-        writer.send([record])
-        wait_until(lambda: not writer.flush(1))
-        cluster.broker.go_down()
-        writer.send([record])
-        assert [entry.record for entry in writer.flush(0.2)] == [record]
+    writer = client.writer()
+    writer.send([record])
+    wait_until(lambda: not writer.flush(1))
+    cluster.broker.go_down()
+    later = [record._replace(value=b"%d" % n) for n in range(2, 500)]
+    writer.send(later)
+    assert writer.flush(0.2) == len(later)
+    assert writer.close() == [(record, None) for record in later]
     with pytest.raises(KafkaFault), closing(client.admin()) as admin:
         admin.topics([record.topic])
     gc.collect()
     wait_until(lambda: set(threading.enumerate()) <= before, "the threads to end")
+
+
+def test_a_poll_is_bounded_however_well_the_fetch_was_compressed(embedded_cluster, client_name):
+    cluster, topic = embedded_cluster.create(), embedded_cluster.topics.events
+    count = 5 * POLL_MESSAGES
+    raw.produce(cluster.address, topic, raw.batch([(1, None, b"{}", [])] * count, "gzip"))
+    client, polls = open_client(cluster.connection(client_name)), []
+    with closing(client.reader({Partition(topic, 0): 7})) as reader:
+        wait_until(
+            lambda: polls.extend(reader.poll(1).values()) or sum(map(len, polls)) > count - 8
+        )
+    assert max(map(len, polls)) <= POLL_MESSAGES
+    assert [message.offset for poll in polls for message in poll] == list(range(7, count))
+
+
+GOOD = raw.batch([(1000, b"k", b"v" * 200, [])] * 3)
+ZIPPED = raw.batch([(1000, b"k", b"v" * 200, [])] * 3, "gzip")
+DAMAGED = {
+    "checksum": GOOD[:-5] + b"x" + GOOD[-4:],
+    "compression": raw.sealed(ZIPPED[: raw.HEADER_BYTES] + bytes(30)),
+    "codec": raw.sealed(GOOD[:22] + b"\x07" + GOOD[23:]),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGED)
+def test_a_damaged_batch_costs_only_its_own_offsets(embedded_cluster, client_name, damage):
+    cluster, topic = embedded_cluster, embedded_cluster.topics.events
+    cluster.create(topic, partitions=2)
+    for batch in (GOOD, DAMAGED[damage], GOOD):
+        raw.produce(cluster.address, topic, batch)
+    raw.produce(cluster.address, topic, GOOD, partition=1)
+    client = open_client(cluster.connection(client_name))
+    with closing(client.reader({Partition(topic, 0): 0, Partition(topic, 1): 0})) as reader:
+        messages = sorted(read(reader, 12), key=lambda message: message.partition)
+        assert reader.position(Partition(topic, 0)) == 9
+    assert [m.offset for m in messages] == [*range(9), *range(3)]
+    assert [m.offset for m in messages if m.fault] == [3, 4, 5]
+    assert all(m.value == b"v" * 200 for m in messages if not m.fault)

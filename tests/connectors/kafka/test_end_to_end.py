@@ -137,7 +137,7 @@ def test_start_from_a_time(cluster, serve, client_name):
 def test_dry_run_shows_messages_and_writes_nothing(cluster, serve, tmp_path, client_name):
     topics = cluster.topics
     cluster.create(topics.events, topics.labels)
-    values = [{"a": {"b": 1}, "list": [1]}, b"{", None, {"a": 2}]
+    values = [{"a": {"b": 1}, "list": [[1]]}, b"{", None, {"a": 2}]
     cluster.send_to(topics.events, zip("wxyz", values, strict=True))
     cluster.send_to(topics.labels, [("w", {"label": True, "weight": 2})])
     run = serve(cluster, "--dry-run=3", client=client_name)

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from connectors.kafka.clients.interface import Partition
-from connectors.kafka.interleave import QUEUED_BYTES, Merge
+from connectors.kafka.interleave import QUEUED_BYTES, Interleaver
 from connectors.pipeline.records import Message
 
 NOW = 1_000_000
@@ -25,28 +25,32 @@ def test_however_a_backlog_is_fetched_it_comes_out_whole_and_in_order_of_time(se
     logs = {
         p: messages(p, sorted(rng.choices(range(500), k=rng.randrange(99)))) for p in partitions
     }
-    unfetched, merge, batches = {p: list(log) for p, log in logs.items() if log}, Merge(logs), []
+    unfetched, interleaver, batches = (
+        {p: list(log) for p, log in logs.items() if log},
+        Interleaver(logs),
+        [],
+    )
     while unfetched:
         partition, count = rng.choice(list(unfetched)), rng.randint(1, 40)
-        merge.add(partition, unfetched[partition][:count], NOW)
+        interleaver.add(partition, unfetched[partition][:count], NOW)
         del unfetched[partition][:count]
         unfetched = {p: rest for p, rest in unfetched.items() if rest}
-        while batch := merge.take(rng.randint(1, 30), unfetched):
+        while batch := interleaver.take(rng.randint(1, 30), unfetched):
             batches.append(batch)
     assert [stamp for batch in batches for stamp in stamps(batch)] == stamps(logs)
     assert {p: [m for batch in batches for m in batch.get(p, ())] for p in logs} == logs
 
 
 def test_one_timestamp_in_the_future_holds_nothing_up():
-    merge = Merge([EVENTS, LABELS])
-    merge.add(EVENTS, messages(EVENTS, [1, 4_000_000_000_000, 3]), NOW)
-    merge.add(LABELS, messages(LABELS, [2, 5, 6]), NOW)
-    assert len(merge.take(4, [])[EVENTS]) == 3
+    interleaver = Interleaver([EVENTS, LABELS])
+    interleaver.add(EVENTS, messages(EVENTS, [1, 4_000_000_000_000, 3]), NOW)
+    interleaver.add(LABELS, messages(LABELS, [2, 5, 6]), NOW)
+    assert len(interleaver.take(4, [])[EVENTS]) == 3
 
 
 def test_a_partition_that_is_ahead_is_paused():
-    merge = Merge([EVENTS, LABELS])
-    merge.add(EVENTS, messages(EVENTS, range(10), bytes(QUEUED_BYTES // 10)), NOW)
-    assert (merge.take(10, [LABELS]), merge.full()) == ({}, [EVENTS])
-    assert len(merge.take(10, [])[EVENTS]) == 10
-    assert merge.full() == []
+    interleaver = Interleaver([EVENTS, LABELS])
+    interleaver.add(EVENTS, messages(EVENTS, range(10), bytes(QUEUED_BYTES // 10)), NOW)
+    assert (interleaver.take(10, [LABELS]), interleaver.full()) == ({}, [EVENTS])
+    assert len(interleaver.take(10, [])[EVENTS]) == 10
+    assert interleaver.full() == []

@@ -5,8 +5,8 @@ import time
 import pytest
 
 from connectors.kafka.clients.interface import Record
+from connectors.kafka.outbox import MAX_UNCONFIRMED
 from connectors.kafka.sources import BATCH_MESSAGES
-from connectors.service.loop import MAX_UNCONFIRMED
 from tests.support.traffic import events_only, traffic
 
 UNKNOWN_TOPIC, TOO_LARGE, NOT_ENOUGH_REPLICAS, NOT_AUTHORIZED, INVALID_RECORD = 3, 10, 19, 29, 87

@@ -1,10 +1,18 @@
 """`--kafka`: TLS, SASL, secrets from files, and settings that are wrong."""
 
+import http.server
+import sys
+import threading
+from contextlib import closing
+from urllib.parse import parse_qs
+
 import pytest
 
 from connectors.errors import UserError
 from connectors.kafka.clients.choice import open_client
+from connectors.kafka.clients.interface import Record
 from connectors.kafka.settings import Connection
+from tests.support.kafka import wait_until
 from tests.support.security import secured, self_signed
 from tests.support.traffic import traffic
 
@@ -67,6 +75,14 @@ def test_an_untrusted_certificate_is_named(log_in, tmp_path):
         ("kafka-python", {"security_protocol": "sasl_ssl"}, "also needs sasl_mechanism"),
         ("kafka-python", {"sasl_plain_password_file": "absent"}, "cannot read the secret file"),
         ("kafka-python", {"enable_auto_commit": "true"}, "commits offsets itself"),
+        ("kafka-python", {"acks": "0"}, "takes one of all"),
+        ("kafka-python", {"group.protocol": "consumer"}, "needs --client librdkafka"),
+        ("kafka-python", {"sasl_mechanism": "OAUTHBEARER"}, "needs --client librdkafka"),
+        ("librdkafka", {"acks": "0", "enable.idempotence": "false"}, "takes all or 1"),
+        ("librdkafka", {"topic.request.required.acks": "0"}, "takes all or 1"),
+        ("librdkafka", {"topic.auto.offset.reset": "latest"}, "use --start-from"),
+        ("librdkafka", {"enable.partition.eof": "true"}, "cannot be set"),
+        ("librdkafka", {"sasl.mechanism": "AWS_MSK_IAM"}, "needs --client kafka-python"),
         ("librdkafka", {"group.id": "x"}, "use --group-id"),
         ("librdkafka", {"sasl.pasword": "hunter2"}, "sasl.pasword"),
     ],
@@ -75,3 +91,53 @@ def test_a_wrong_client_setting_is_refused_before_connecting(client, settings, m
     with pytest.raises(UserError, match=message) as refusal:
         open_client(Connection("127.0.0.1:1", client, settings))
     assert "hunter2" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("mechanism", "module", "extra"),
+    [("AWS_MSK_IAM", "botocore", "msk"), ("GSSAPI", "gssapi", "kerberos")],
+)
+def test_a_mechanism_without_its_package_names_the_extra(monkeypatch, mechanism, module, extra):
+    monkeypatch.setitem(sys.modules, module, None)
+    settings = {"security_protocol": "SASL_SSL", "sasl_mechanism": mechanism}
+    with pytest.raises(UserError, match=rf"pip install .*\[{extra}\]"):
+        open_client(Connection(kafka=settings))
+
+
+@pytest.mark.parametrize("settings", [{"log_level": "4"}, {"acks": "1"}])
+def test_librdkafka_writes_with_its_own_settings(embedded_cluster, settings):
+    cluster = embedded_cluster.create()
+    with closing(
+        open_client(Connection(cluster.address, "librdkafka", settings)).writer()
+    ) as writer:
+        writer.send([Record(cluster.topics.events, None, b"1")])
+        wait_until(lambda: not writer.flush(1))
+    assert cluster.count(cluster.topics.events) == 1
+
+
+def test_librdkafka_asks_for_a_token_with_the_assertion_in_a_file(embedded_cluster, tmp_path):
+    requests = []
+
+    class Issuer(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            requests.append(parse_qs(self.rfile.read(int(self.headers["Content-Length"])).decode()))
+            self.send_error(401)
+
+    (tmp_path / "assertion").write_text("a.b.c")
+    with http.server.HTTPServer(("127.0.0.1", 0), Issuer) as issuer:
+        settings = {
+            "security.protocol": "SASL_PLAINTEXT",
+            "sasl.mechanism": "OAUTHBEARER",
+            "sasl.oauthbearer.method": "oidc",
+            "sasl.oauthbearer.grant.type": "urn:ietf:params:oauth:grant-type:jwt-bearer",
+            "sasl.oauthbearer.token.endpoint.url": f"http://127.0.0.1:{issuer.server_port}",
+            "sasl.oauthbearer.assertion.file": str(tmp_path / "assertion"),
+        }
+        threading.Thread(target=issuer.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            client = open_client(Connection(embedded_cluster.address, "librdkafka", settings))
+            with closing(client.admin()):
+                wait_until(lambda: requests, "a request for a token")
+        finally:
+            issuer.shutdown()
+    assert requests[0]["assertion"] == ["a.b.c"]

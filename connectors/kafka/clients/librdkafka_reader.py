@@ -1,0 +1,115 @@
+"""Reading with librdkafka."""
+
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from typing import Any
+
+from confluent_kafka import KafkaError, KafkaException, TopicPartition
+
+from connectors.kafka.clients.interface import BLOCK_MS, POLL_MESSAGES, Commit, Partition, unparsed
+from connectors.kafka.clients.librdkafka_faults import fault_of, known, listed, translated
+from connectors.pipeline.records import Message
+
+_UNPARSED = {KafkaError._BAD_MSG, KafkaError._BAD_COMPRESSION, KafkaError._NOT_IMPLEMENTED}
+
+
+class LibrdkafkaReader:
+    def __init__(self, consumer: Any, starts: Mapping[Partition, int] | None = None) -> None:
+        """`starts` are the offsets of a consumer that is no member of a group."""
+        self._consumer = consumer
+        self._is_member = starts is None
+        self._paused: set[Partition] = set()
+        self._starts = starts or {}
+        self._sought: dict[Partition, int] = {}  # until something is delivered from there
+
+    def poll(self, seconds: float) -> dict[Partition, list[Message]]:
+        with translated():
+            fetched = self._consumer.consume(POLL_MESSAGES, 0)
+            # `consume` would wait for a full batch.
+            if not fetched and (first := self._consumer.poll(seconds)) is not None:
+                fetched = [first, *self._consumer.consume(POLL_MESSAGES - 1, 0)]
+        found: dict[Partition, list[Message]] = {}
+        damaged: set[Partition] = set()
+        topic = number = None
+        for m in fetched:
+            if error := m.error():
+                self._note_error(m, error, found, damaged)
+                topic = None
+                continue
+            if m.partition() != number or m.topic() != topic:  # they come in long runs
+                topic, number = partition = Partition(m.topic(), m.partition())
+                add = ([] if partition in damaged else found.setdefault(partition, [])).append
+            try:
+                headers = m.headers() or ()
+            except (SystemError, UnicodeDecodeError):  # a name is not UTF-8, so none can be had
+                headers = ()
+            add(Message(topic, number, m.offset(), m.timestamp()[1], m.key(), m.value(), headers))
+        for partition in found.keys() & self._sought:
+            del self._sought[partition]
+        for partition in damaged:
+            self.seek(partition, found[partition][-1].offset + 1)
+        return found
+
+    def _note_error(
+        self,
+        event: Any,
+        error: KafkaError,
+        found: dict[Partition, list[Message]],
+        damaged: set[Partition],
+    ) -> None:
+        """The library stops at a batch that it cannot parse, or reads nonsense after it.
+
+        It does not say where the batch ends, so each poll steps over one offset of it.
+        """
+        partition = Partition(event.topic(), event.partition())
+        if partition in damaged:
+            return
+        if error.code() in _UNPARSED and event.offset() is not None:
+            start = self._sought.get(partition) or self._starts.get(partition, 0)
+            offset = max(event.offset(), start)
+            found.setdefault(partition, []).append(unparsed(*partition, offset, error.str()))
+            damaged.add(partition)
+        elif self._is_member or error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:
+            raise fault_of(error)  # one that is no member looks its group up, but has no need to
+
+    def pause(self, partitions: Collection[Partition]) -> None:
+        wanted = set(partitions)
+        if wanted != self._paused:
+            with translated():
+                self._consumer.resume([TopicPartition(*p) for p in self._paused - wanted])
+                self._consumer.pause([TopicPartition(*p) for p in wanted - self._paused])
+            self._paused = wanted
+
+    def partitions(self) -> set[Partition]:
+        with translated():
+            return {Partition(p.topic, p.partition) for p in self._consumer.assignment()}
+
+    def position(self, partition: Partition) -> int | None:
+        if partition in self._sought:  # the library's own may be from before the seek
+            return self._sought[partition]
+        with translated():
+            return known(self._consumer.position([TopicPartition(*partition)])).get(partition)
+
+    def seek(self, partition: Partition, offset: int) -> None:
+        with translated():
+            if self._is_member:
+                self._consumer.seek(TopicPartition(*partition, offset))
+            else:  # it stops fetching at an offset out of range, and then cannot seek
+                self._consumer.incremental_unassign([TopicPartition(*partition)])
+                self._consumer.incremental_assign([TopicPartition(*partition, offset)])
+        self._sought[partition] = offset
+
+    def committed(self, partitions: Collection[Partition]) -> dict[Partition, Commit]:
+        asked = [TopicPartition(*partition) for partition in partitions]
+        with translated():
+            found = self._consumer.committed(asked, timeout=BLOCK_MS / 1000)
+        notes = {Partition(p.topic, p.partition): p.metadata or "" for p in found}
+        return {partition: Commit(at, notes[partition]) for partition, at in known(found).items()}
+
+    def commit(self, offsets: Mapping[Partition, int], note: str = "") -> None:
+        with translated():  # a blocking commit has no time limit; closing waits for this one
+            self._consumer.commit(offsets=listed(offsets, note), asynchronous=True)
+
+    def close(self) -> None:
+        with suppress(KafkaException):
+            self._consumer.close()

@@ -18,7 +18,7 @@ from kafka.record.memory_records import MemoryRecordsBuilder
 from connectors.kafka.clients.interface import Denied, KafkaFault, Record, Undelivered
 from connectors.kafka.clients.kafka_python_faults import fault_of
 from connectors.pipeline.join.clock import wall_time
-from stream_elm.network.compiler import kernel
+from stream_elm.serving import kernel
 
 _murmur2 = kernel(murmur2)
 _murmur2(b"")  # loads it now, and not in the middle of a send

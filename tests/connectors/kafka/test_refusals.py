@@ -41,7 +41,7 @@ def test_a_damaged_batch_becomes_dead_letters(embedded_cluster, serve, client_na
     assert [(h["reason"], h["offset"]) for h in letters] == [
         (b"bad_record", n) for n in (b"0", b"1")
     ]
-    assert service.wait_for_metric("rejected_total", 2, reason="bad_record") == 2
+    assert service.wait_for_metric("rejected_by_reason_total", 2, reason="bad_record") == 2
 
 
 def test_a_backlog_fits_through_topics_with_a_small_limit(real_cluster, serve, client_name):

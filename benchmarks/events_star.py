@@ -1,0 +1,68 @@
+"""Star-ELM on raw events, whole and with each of its parts switched off."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from unittest import mock
+
+import numpy as np
+from stream_elm.model import rebuild
+
+from benchmarks.events_streams import Stream
+from stream_elm.network import logistic
+from stream_elm.schema import batch, survey, window
+from stream_elm.serving import Model
+
+FRAMES_A_DELAY = 50  # Rows are taken by frames, which makes a label up to 2% later than stated.
+
+
+def star_elm(stream: Stream) -> np.ndarray:
+    """Each class's calibrated probability for the second half of the stream."""
+    model = Model.new(seed=1, nominal=stream.ids, label_delay=stream.delay)
+    rows, labels = model.reader.frame(stream.rows), stream.labels.tolist()
+    chances = np.zeros((rows.size, stream.n_classes))
+    step = max(1, stream.delay // FRAMES_A_DELAY)
+    for start in range(0, rows.size, step):
+        stop = min(start + step, rows.size)
+        frame = rows.part(start, stop)
+        model.observe(frame)
+        if stop > stream.half:
+            answers = model.answer(frame)
+            chances[start:stop, answers.classes] = answers.probabilities
+        first, last = (max(0, end - stream.delay) for end in (start, stop))
+        if last:
+            model.learn(rows.part(first, last), labels[first:last])
+    return chances[stream.half :]
+
+
+def _changed(module: object, name: str, value: object) -> Callable[[Stream], np.ndarray]:
+    def run(stream: Stream) -> np.ndarray:
+        with mock.patch.object(module, name, value):
+            return star_elm(stream)
+
+    return run
+
+
+def _without_columns(*forms: int) -> Callable[[Stream], np.ndarray]:
+    """The tables are still kept, so these runs do not show what the part costs."""
+    deserving = survey._deserving
+
+    def fewer(tally, *arguments):
+        chosen = deserving(tally, *arguments)
+        return chosen[~np.isin(tally.slots[chosen] & batch.FORM, forms)]
+
+    return _changed(survey, "_deserving", fewer)
+
+
+def _without_times(stream: Stream) -> np.ndarray:
+    return star_elm(replace(stream, rows=stream.rows.drop(columns="time", errors="ignore")))
+
+
+WITHOUT = {
+    "No profiles": _without_columns(batch.PROFILE, batch.COUNT, batch.HABIT),
+    "No habits": _without_columns(batch.HABIT),
+    "No wide model": _without_columns(batch.WIDE),
+    "No times": _without_times,
+    "No logistic head": _changed(rebuild, "fitted_logistic", lambda *_: None),
+    "No nodes in that head": _changed(logistic, "NODES", 0),
+    "No long window": _changed(window, "SAMPLE_SPAN", 4_096),
+}

@@ -55,11 +55,11 @@ def _model_tables(model: dict[str, Any] | None) -> Iterator[tuple[str, "Table"]]
     yield _table("Classes", ("class", "rows", "threshold"), classes, _SHOWN)
     for title, active in (("Attributes", True), ("Retired attributes", False)):
         rows = [
-            (str(attribute["name"]), attribute["importance"], attribute["presence"])
-            for attribute in model["attributes"]
-            if attribute["active"] is active
+            (str(each["name"]), each["kind"] or "", each["importance"], each["presence"])
+            for each in model["attributes"]
+            if each["active"] is active
         ]
-        yield _table(title, ("name", "importance", "presence"), rows, _SHOWN)
+        yield _table(title, ("name", "kind", "importance", "presence"), rows, _SHOWN)
     changes = [
         (change["kind"], change["learned"], ", ".join(map(str, change["attributes"])))
         for change in reversed(model["changes"])

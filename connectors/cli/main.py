@@ -9,7 +9,17 @@ import click
 
 from connectors.errors import UserError, printable
 
-COMMANDS = ("demo", "serve", "evaluate", "replay", "broker", "inspect", "rollback")
+COMMANDS = (
+    "demo",
+    "serve",
+    "evaluate",
+    "replay",
+    "broker",
+    "inspect",
+    "export",
+    "rollback",
+    "forget",
+)
 _LINE_LIMIT = 2000  # room for a list of columns, but not for a whole message
 
 

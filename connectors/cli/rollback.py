@@ -6,15 +6,17 @@ import click
 
 from connectors.config import TIME, config_option, setting
 
-
-@click.command("rollback", short_help="Put an earlier model back, replaying nothing.")
-@config_option
-@setting(
+state_dir_option = setting(
     "--state-dir",
     type=click.Path(file_okay=False, path_type=Path),
     required=True,
     help="The service's state folder.",
 )
+
+
+@click.command("rollback", short_help="Put an earlier model back, replaying nothing.")
+@config_option
+@state_dir_option
 @click.option(
     "--to",
     type=TIME,

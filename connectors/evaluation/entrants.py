@@ -45,13 +45,13 @@ class Entrant:
 
     def answer(self, example: Example) -> Answer:
         self._rows += 1
-        rows = [example.attributes]
+        rows = self.learner.read([example.attributes])
         if self._observes:
             self.learner.observe(rows)
             self._note_changes()
         answers = self.learner.answer(rows)
         if not self._freeze and (example.label is not None or self._default is not None):
-            self._waiting[example.row] = example.attributes, self._learned
+            self._waiting[example.row] = self.learner.keep(rows, answers), self._learned
         shares = dict(zip(answers.classes, answers.probabilities[0].tolist(), strict=True))
         return Answer(answers.decisions[0], shares)
 
@@ -67,7 +67,7 @@ class Entrant:
                 if self._learned < 128 or not self._learned % 128:
                     self.label_delay = statistics.median_low(self._delays)
                     self.learner.set_label_delay(self.label_delay)
-            self._learned += self.learner.learn([row], [label], [1.0])
+            self._learned += self.learner.learn(self.learner.gather(row), [label], [1.0])
             self._note_changes()
 
     def _note_changes(self) -> None:

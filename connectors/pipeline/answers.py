@@ -1,37 +1,86 @@
 """From a model's answers to the predictions that go out. Scorers need nothing else."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
 
-from connectors.pipeline.classes import class_name
+from connectors.pipeline.classes import class_key, class_name
 from connectors.pipeline.counts import Counts
 from connectors.pipeline.join.clock import wall_time
-from connectors.pipeline.records import Event, Prediction
+from connectors.pipeline.records import Event, Prediction, Reason
+from connectors.pipeline.settings import Class, PipelineSettings
+from stream_elm.serving import Answers, Batch, Scorer, Timestamp
 
-if TYPE_CHECKING:
-    from stream_elm.serving import Answers
+Explain = Callable[[Batch], list[dict[Any, float]]]
+
+# Of a reason's value. With these, a prediction stays small whatever its event holds.
+_SHOWN_CHARACTERS, _SHOWN_ITEMS = 256, 16
+
+
+def predict(
+    scorer: Scorer,
+    events: Sequence[Event],
+    model_version: int,
+    counts: Counts,
+    settings: PipelineSettings,
+    positive_class: Class | None = None,
+) -> list[Prediction]:
+    answers = scorer.answer(scorer.reader.rows([event.attributes for event in events]))
+    return predictions_for(
+        events, answers, model_version, counts, settings, scorer.explain, positive_class
+    )
 
 
 def predictions_for(
     events: Sequence[Event],
-    answers: "Answers",
+    answers: Answers,
     model_version: int,
     counts: Counts,
-    max_answer_age: float | None = None,
+    settings: PipelineSettings,
+    explain: Explain | None = None,
+    positive_class: Class | None = None,
 ) -> list[Prediction]:
     """One prediction for each event that is not too old to answer."""
-    names = [class_name(label) for label in answers.classes]
+    if not isinstance(settings, PipelineSettings):
+        settings = PipelineSettings(max_answer_age=settings)
     decisions: list[Any] = answers.decisions
-    predictions = [
-        Prediction(event, decision, dict(zip(names, shares, strict=True)), model_version)
-        for event, decision, shares in zip(
-            events, decisions, answers.probabilities.tolist(), strict=True
-        )
-    ]
-    if max_answer_age is not None:
-        oldest = wall_time() - max_answer_age * 1000
-        predictions = [p for p in predictions if not 0 <= p.event.timestamp < oldest]
+    versions = itertools.repeat(model_version)
+    predictions = list(map(Prediction, events, decisions, _by_name(answers), versions))
+    kept: Sequence[int] = range(len(events))
+    if settings.max_answer_age is not None:
+        oldest = wall_time() - settings.max_answer_age * 1000
+        kept = [at for at in kept if not 0 <= events[at].timestamp < oldest]
+    if settings.reasons and explain and answers.batch is not None:
+        classes: list[Any] = answers.classes
+        if positive_class is not None:
+            classes = [each for each in classes if class_key(each) == class_key(positive_class)]
+        if chosen := [at for at in kept if decisions[at] in classes]:
+            for at, effects in zip(chosen, explain(answers.batch.take(chosen)), strict=True):
+                predictions[at].reasons = _reasons(events[at], effects, settings.reasons)
     counts.events += len(events)
-    counts.answered += len(predictions)
-    counts.skipped["too_old"] += len(events) - len(predictions)
-    return predictions
+    counts.answered += len(kept)
+    counts.skipped["too_old"] += len(events) - len(kept)
+    return predictions if len(kept) == len(events) else [predictions[at] for at in kept]
+
+
+def _by_name(answers: Answers) -> list[dict[str, float]]:
+    names, rows = list(map(class_name, answers.classes)), answers.probabilities.tolist()
+    if len(names) == 2:  # the usual case, and four times as quick
+        first, second = names
+        return [{first: one, second: other} for one, other in rows]
+    return [dict(zip(names, shares, strict=True)) for shares in rows]
+
+
+def _reasons(event: Event, effects: dict[Any, float], count: int) -> list[Reason]:
+    return [
+        Reason(name, _shown(event.attributes.get(name)), float(effect))
+        for name, effect in itertools.islice(effects.items(), count)
+    ]
+
+
+def _shown(value: Any) -> Any:
+    if isinstance(value, Timestamp):
+        return value.moment
+    if isinstance(value, str) and len(value) > _SHOWN_CHARACTERS:
+        return value[: _SHOWN_CHARACTERS - 1] + "…"
+    return list(map(_shown, value[:_SHOWN_ITEMS])) if isinstance(value, list) else value

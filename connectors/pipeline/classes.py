@@ -4,9 +4,11 @@ Labels that spell the same value are one class: `1`, `1.0`, `"1"`, `true` and `"
 keeps the JSON type in which it was first learned.
 """
 
+import functools
 import json
 import math
 import re
+import zlib
 from collections.abc import Hashable, Iterable
 from typing import Any, cast
 
@@ -31,6 +33,14 @@ def class_key(label: Class) -> Class:
     return _BOOLEANS.get(text.lower(), text)
 
 
+@functools.lru_cache(1024)
+def class_hash(label: Class) -> int:
+    """Stands for the class in four bytes. It is stored, and never 0."""
+    key = class_key(label)
+    whole = not isinstance(key, str) and key == int(key)
+    return zlib.crc32(repr(int(key) if whole else key).encode()) or 1
+
+
 def class_name(label: Hashable) -> str:
     """The class as text, as in the keys of a prediction's `probabilities`."""
     return json.dumps(label) if isinstance(label, bool) else str(label)
@@ -51,12 +61,15 @@ def read_label(value: Any) -> Class | None:
     )
 
 
-class Classes:
+class Spellings:
     """The classes met so far, each as it was first spelt."""
 
     def __init__(self, known: Iterable[Any], limit: int) -> None:
         self.limit = limit
         self._spellings: dict[Class, Class] = {class_key(label): label for label in known}
+
+    def __len__(self) -> int:
+        return len(self._spellings)
 
     def find(self, label: Class) -> Class | None:
         return self._spellings.get(class_key(label))
@@ -66,3 +79,6 @@ class Classes:
         if len(self._spellings) < self.limit:
             return self._spellings.setdefault(class_key(label), label)
         return self.find(label)
+
+
+Classes = Spellings

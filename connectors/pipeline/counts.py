@@ -56,3 +56,9 @@ class Counts:
     rejected: dict[str, int] = field(default_factory=lambda: dict.fromkeys(REJECTIONS, 0))
     skipped: dict[str, int] = field(default_factory=lambda: dict.fromkeys(SKIPS, 0))
     join: dict[str, int] = field(default_factory=lambda: dict.fromkeys(JOIN_OUTCOMES, 0))
+
+    def __post_init__(self) -> None:
+        """Counts that an earlier release stored lack the reasons that were added since."""
+        self.rejected = dict.fromkeys(REJECTIONS, 0) | self.rejected
+        self.skipped = dict.fromkeys(SKIPS, 0) | self.skipped
+        self.join = dict.fromkeys(JOIN_OUTCOMES, 0) | self.join

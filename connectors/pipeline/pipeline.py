@@ -1,36 +1,40 @@
 """observe → predict → join → score → learn, on batches of decoded records."""
 
 import copy
+import itertools
 import logging
-import statistics
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Executor
+from operator import attrgetter
 from typing import Any
 
-from connectors.errors import printable
+from connectors.errors import UserError, printable
+from connectors.pipeline import newcomers
 from connectors.pipeline.answers import predictions_for
-from connectors.pipeline.classes import Classes
 from connectors.pipeline.join.clock import Clock
-from connectors.pipeline.join.entries import EARLY, PENDING
+from connectors.pipeline.join.delay import DelayMeter
 from connectors.pipeline.join.join import Join
-from connectors.pipeline.learners.star import load_learner, new_learner
+from connectors.pipeline.join.rules import EARLY, PENDING
+from connectors.pipeline.learners.interface import Rows
+from connectors.pipeline.monitors import stored
 from connectors.pipeline.monitors.monitors import Monitors
-from connectors.pipeline.records import Event, Joined, Label, Prediction, Rejected, Served
-from connectors.pipeline.settings import ModelSettings, PipelineSettings
+from connectors.pipeline.packing import KeptRow, Served
+from connectors.pipeline.records import Event, Joined, Label, Prediction, Rejected
+from connectors.pipeline.settings import Class, ModelSettings, PipelineSettings
+from connectors.pipeline.state.saved_learner import SavedLearner
 from connectors.pipeline.state.store import StateStore
-from stream_elm.serving import MAX_CLASSES, Change
+from stream_elm import serving
+from stream_elm.serving import Answers, Change, Scorer
 
 log = logging.getLogger(__name__)
-
-_DELAY_SAMPLE = 1024  # labels behind the median: several batches, yet it follows a change
-_DELAY_STEP = 128  # labels between two medians, which keeps their cost under a microsecond each
 
 
 class Pipeline:
     """Call `answer`, send its predictions, then call `learn`; and `advance` as time passes.
 
-    It continues from the store's last checkpoint. `label_delay` fixes what is otherwise measured.
-    `monitors=True` keeps `Monitors` up to date, and in the checkpoint.
+    It continues from the store's last checkpoint. `monitors=True` keeps `Monitors` up to date, and
+    in the checkpoint. With an `executor`, Star-ELM's rebuilds run there.
     """
 
     def __init__(
@@ -39,103 +43,98 @@ class Pipeline:
         pipeline_settings: PipelineSettings | None = None,
         store: StateStore | None = None,
         monitors: bool = False,
-        label_delay: int | None = None,
-        observe: bool = True,
+        executor: Executor | None = None,
     ) -> None:
         self.settings = pipeline_settings or PipelineSettings()
+        if self.settings.reasons and model_settings.classifier:
+            raise UserError("--reasons needs Star-ELM: a River classifier gives none")
         self._store = store = store or StateStore()
-        self.counts = store.progress.counts
+        progress = store.progress
+        self.counts = progress.counts
         self.changes: deque[Change] = deque(maxlen=100)
         self.on_change: Callable[[Change], object] = lambda change: None
 
-        warm_start = model_settings.initial_model and not self.counts.learned
-        saved = None if warm_start else store.model()
-        if saved is None:
-            self.learner = new_learner(model_settings, self.counts)
-        else:
-            self.learner = load_learner(saved, str(store.folder), model_settings, self.counts)
-            if model_settings.initial_model:
-                log.info("continuing from %s, so --initial-model is not used", store.folder)
-        self._classes = Classes(self.learner.classes(), MAX_CLASSES)
-        self.monitors: Monitors | None = None
-        if monitors:
-            watched = store.get("monitors")
-            self.monitors = Monitors.loads(watched) if watched else Monitors()
+        self._saved = SavedLearner(store, model_settings)
+        self.learner = self._saved.learner
+        self._explain = None if model_settings.classifier else self.learner.model.explain
+        if executor and not model_settings.classifier:
+            self.learner.model.rebuild_beside(executor)
+        self._positive = positive = model_settings.positive_class
+        self._newcomers = newcomers.Newcomers(
+            self.learner.classes(), (positive, self.settings.default_label)
+        )
+        self.monitors = Monitors(positive) if monitors else None
+        self._restore()
 
-        self._observes = observe and not self.settings.freeze
-        self._join = Join(self.settings, store)
-        self._clock = Clock(store.progress.clock)
-        self._answered: list[tuple[Event, Served]] = []
+        with store.explained():
+            self._join = Join(self.settings, store)
+        clock = progress.clock
+        self._clock = Clock([clock] if isinstance(clock, int) else clock or ())
+        self._delays = DelayMeter(progress.delays, progress.delays_unused)
+        self._answered: list[Event] = []
+        self._served: list[Served] = []
         self._learned_at_snapshot: int | None = None
-        self._measures_delay = label_delay is None
-        self._delays: deque[int] = deque(maxlen=_DELAY_SAMPLE)
-        self._delays_unused = 0
-        self.label_delay: int = getattr(self.learner.model, "label_delay", 0)
-        if label_delay is not None:
-            self._set_label_delay(label_delay)
 
         store.start_run()
-        self.model_version = store.progress.model_version
-        self._kept_version = None if saved is None else self.model_version
+        self.model_version, self._revision = progress.model_version, self.learner.revision
         if store.folder:
             self.checkpoint({})
 
     @property
     def pending(self) -> int:
-        return self._join.entries.sizes[PENDING]
+        return self._join.table.sizes[PENDING]
 
     @property
     def early_labels(self) -> int:
-        return self._join.entries.sizes[EARLY]
+        return self._join.table.sizes[EARLY]
 
     def answer(self, events: Sequence[Event]) -> list[Prediction]:
         if not events:
             return []
-        rows = [event.attributes for event in events]
-        if self._observes:
-            self.learner.observe(rows)
+        learner, settings = self.learner, self.settings
+        rows = learner.read([event.attributes for event in events])
+        if not settings.freeze:
+            learner.observe(rows)
             self._note_changes()
-        answers = self.learner.answer(rows)
-        decisions: list[Any] = answers.decisions
-        baseline: Any = None
-        if self.monitors:
-            self.monitors.served(rows, decisions)
-            baseline = self.monitors.last_label
-        published = self._learned_at_snapshot
-        learned = self.counts.learned if published is None else published
-        self._answered += [
-            (event, Served(event.attributes, decision, baseline, learned))
-            for event, decision in zip(events, decisions, strict=True)
-        ]
-        age = self.settings.max_answer_age
-        return predictions_for(events, answers, self.model_version, self.counts, age)
+        answers = learner.answer(rows)
+        predictions = predictions_for(
+            events, answers, self.model_version, self.counts, settings, self._explain,
+            self._positive,
+        )  # fmt: skip
+        self._answered += events
+        self._served += self._serve(events, rows, answers)
+        return predictions
 
     def learn(self, labels: Sequence[Label] = ()) -> tuple[list[Joined], list[Rejected]]:
         """Join the events just answered and these labels, then score and learn what is ready."""
-        answered, self._answered = self._answered, []
+        events, served, self._answered, self._served = self._answered, self._served, [], []
         self.counts.labels += len(labels)
-        self._clock.saw([e.timestamp for e, _ in answered] + [label.timestamp for label in labels])
+        self._clock.saw([e.timestamp for e in events] + [label.timestamp for label in labels])
         with self._store.explained():
-            joined = self._join.add(answered, labels)
-        return self._score_and_learn(joined)
+            outcome = self._join.add(events, served, labels)
+        self._correct(outcome.corrections)
+        return self._score_and_learn(outcome.joined)
 
     def advance(self, busy: Sequence[int | None]) -> list[Joined]:
         """End the waits that are over, given where each partition that is not idle has got to.
 
         None stands for a partition whose place is unknown, and holds the clock.
         """
-        clock = self._clock.read(busy)
-        if clock is None:
-            return []
         with self._store.explained():
-            joined = self._join.expire(clock)
+            joined = self._join.expire(self._clock.read(busy))
         return self._score_and_learn(joined)[0]
 
+    def scorer(self) -> Scorer | None:
+        """None for a River classifier."""
+        return self.learner.scorer()
+
     def snapshot(self) -> bytes:
-        """The model for scorers. From now on, label delays count from the latest snapshot."""
-        data = self.learner.snapshot()
+        self.mark_published()
+        return serving.dump_snapshot(self.scorer())
+
+    def mark_published(self) -> None:
+        """Scorers get the model as it is now, so label delays count from here."""
         self._learned_at_snapshot = self.counts.learned
-        return data
 
     def checkpoint(self, offsets: Mapping[tuple[str, int], int]) -> None:
         """Commit all that has happened, with the offsets of the messages that come next."""
@@ -150,39 +149,93 @@ class Pipeline:
             self.learn()
         store = self._store
         store.progress.model_version = self.model_version
-        store.progress.clock = self._clock.latest
         progress = copy.deepcopy(store.progress)
-        model = None if self._kept_version == self.model_version else self.learner.dumps()
-        monitors = self.monitors.dumps() if self.monitors else None
-        self._kept_version = self.model_version
+        progress.clock = list(self._clock.recent)
+        progress.delays, progress.delays_unused = list(self._delays.recent), self._delays.unused
+        write_model = self._saved.prepare(progress.counts.learned)
+        parts = self.monitors.dump() if self.monitors else {}
 
         def commit() -> None:
             with store.explained():
-                self._join.entries.flush()
-            if model:
-                store.keep_model(model, progress.counts.learned)
-            if monitors:
-                store.put("monitors", monitors)
+                self._join.flush()
+            write_model()
+            for key, value in (parts | {newcomers.KEY: self._newcomers.dumps()}).items():
+                store.put(key, value)
             store.commit(offsets, progress)
 
         return commit
 
+    def _restore(self) -> None:
+        """The parts that can be spared if they are damaged."""
+        store = self._store
+        try:
+            self._newcomers.restore(store.get(newcomers.KEY))
+        except ValueError:
+            self.counts.skipped["damaged"] += 1
+            log.warning("the held labels of new classes in %s are damaged: dropped", store.folder)
+        try:
+            self.monitors = self.monitors and Monitors.restore(store.get, self._positive)
+        except ValueError:
+            self.counts.skipped["damaged"] += 1
+            log.warning("the monitors in %s are damaged, and start afresh", store.folder)
+            store.delete(stored.KEY)
+
+    def _serve(self, events: Sequence[Event], rows: Rows, answers: Answers) -> list[Served]:
+        """Show the monitors what was answered, and make what each event keeps for its label."""
+        same = itertools.repeat
+        marks: Any = same(float("nan"))
+        baseline: Any = None
+        if self.monitors:
+            entities = [e.entity for e in events] if self.settings.entity_field else None
+            marks = self.monitors.answered(self.learner.columns(rows), answers, entities).tolist()
+            baseline = self.monitors.last_label
+        published = self._learned_at_snapshot
+        learned = self.counts.learned if published is None else published
+        kept, decisions = self.learner.keep(rows, answers), answers.decisions
+        presumed = self._presume(events, kept)
+        return list(map(Served, kept, decisions, same(baseline), same(learned), marks, presumed))
+
+    def _default(self) -> Class | None:
+        default = self.settings.default_label
+        return None if default is None else self._newcomers.spellings.admit(default)
+
+    def _presume(self, events: Sequence[Event], kept: Sequence[KeptRow]) -> list[bool]:
+        """Count in their keys' profiles the events whose labels can yet put that right."""
+        if self.settings.freeze or (default := self._default()) is None:
+            return [False] * len(events)
+        waits = self._join.will_wait(events)
+        if any(waits):
+            self.learner.presume(
+                self.learner.gather(list(itertools.compress(kept, waits))), default
+            )
+            self._note_changes()
+        return waits
+
+    def _correct(self, pairs: list[Joined]) -> None:
+        if not pairs or self.settings.freeze or (default := self._default()) is None:
+            return
+        spelt = [(pair, self._newcomers.spelling(pair.label)) for pair in pairs]
+        due = [
+            (pair.served.row, label)
+            for pair, label in spelt
+            if pair.served.presumed and pair.weight and label not in (None, default)
+        ]
+        if due:
+            rows, labels = zip(*due, strict=True)
+            self.learner.correct(self.learner.gather(rows), labels, default)
+            self._note_changes()
+
     def _score_and_learn(self, arrived: list[Joined]) -> tuple[list[Joined], list[Rejected]]:
-        joined, rejected = [], []
-        for pair in arrived:
-            label = self._classes.admit(pair.label)
-            if label is None:
-                detail = f"'{printable(pair.label, 40)}' is past the limit of {MAX_CLASSES} classes"
-                rejected.append(Rejected(pair.source, "too_many_classes", detail))
-            else:
-                pair.label = label
-                joined.append(pair)
+        joined, rejected = self._newcomers.admit(arrived)
         self.counts.rejected["too_many_classes"] += len(rejected)
         if joined and self.monitors:
+            served = [pair.served for pair in joined]
             self.monitors.scored(
                 [pair.label for pair in joined],
-                [pair.served.prediction for pair in joined],
-                [pair.served.baseline for pair in joined],
+                [each.prediction for each in served],
+                [each.baseline for each in served],
+                [each.mark for each in served],
+                [pair.weight for pair in joined],
             )
         if self.settings.freeze:
             self.counts.skipped["frozen"] += len(joined)
@@ -191,39 +244,33 @@ class Pipeline:
         return joined, rejected
 
     def _update(self, lessons: list[Joined]) -> None:
-        if self._measures_delay:
-            self._measure_delay(lessons)
-        self.counts.learned += self.learner.learn(
-            [pair.served.attributes for pair in lessons],
-            [pair.label for pair in lessons],
-            [pair.weight for pair in lessons],
-        )
-        self.model_version += 1
+        learner, numbered = self.learner, enumerate(lessons, self.counts.learned)
+        delay = self._delays.add([n - pair.served.learned_before for n, pair in numbered])
+        if delay is not None:
+            learner.set_label_delay(delay)
+        for presumed, run in itertools.groupby(lessons, _was_presumed):
+            pairs = list(run)
+            self.counts.learned += learner.learn(
+                learner.gather([pair.served.row for pair in pairs]),
+                [pair.label for pair in pairs],
+                [pair.weight for pair in pairs],
+                presumed,
+            )
         self._note_changes()
 
-    def _measure_delay(self, lessons: list[Joined]) -> None:
-        """The median count of rows learned between a prediction and its own label."""
-        self._delays.extend(
-            learned - pair.served.learned_before
-            for learned, pair in enumerate(lessons, self.counts.learned)
-        )
-        self._delays_unused += len(lessons)
-        if self._delays_unused >= _DELAY_STEP or len(self._delays) < _DELAY_STEP:
-            self._delays_unused = 0
-            self._set_label_delay(statistics.median_low(self._delays))
-
-    def _set_label_delay(self, rows: int) -> None:
-        self.label_delay = rows
-        self.learner.set_label_delay(rows)
-
     def _note_changes(self) -> None:
+        self._saved.changed = True
+        if self.learner.revision != self._revision:
+            self.model_version, self._revision = self.model_version + 1, self.learner.revision
         for change in self.learner.new_changes():
-            self.model_version += 1
             self.counts.merges += change.kind == "merge"
             self.counts.drifts += change.kind == "drift"
             log.info("%s", tell(change))
             self.changes.append(change)
             self.on_change(change)
+
+
+_was_presumed = attrgetter("served.presumed")
 
 
 def tell(change: Change) -> str:

@@ -25,7 +25,7 @@ class Message(msgspec.Struct, gc=False):
 
 
 class Event(msgspec.Struct, gc=False):
-    """A row to answer. Its values are numbers, booleans, text or None."""
+    """A row to answer."""
 
     id: Id | None
     attributes: Row
@@ -45,6 +45,14 @@ class Label(msgspec.Struct, gc=False):
     source: Message | None = None
 
 
+class Reason(msgspec.Struct, gc=False):
+    """An attribute's push towards the predicted class, in log odds."""
+
+    attribute: Any
+    value: Any
+    effect: float
+
+
 class Prediction(msgspec.Struct, gc=False):
     """The answer to one event. `probabilities` is keyed by `classes.class_name`."""
 
@@ -52,6 +60,7 @@ class Prediction(msgspec.Struct, gc=False):
     prediction: Class | None
     probabilities: dict[str, float]
     model_version: int
+    reasons: list[Reason] | None = None
 
     @property
     def key(self) -> bytes | None:
@@ -59,38 +68,39 @@ class Prediction(msgspec.Struct, gc=False):
 
     def encode(self) -> bytes:
         """The value of the message on the predictions topic."""
-        return msgspec.json.encode(
-            {
-                "id": self.event.id,
-                "prediction": self.prediction,
-                "probabilities": self.probabilities,
-                "model_version": self.model_version,
-                "timestamp": self.event.timestamp,
-            }
+        event = self.event
+        return _encode(
+            _PredictionMessage(
+                event.id,
+                self.prediction,
+                self.probabilities,
+                self.model_version,
+                event.timestamp,
+                self.reasons,
+            )
         )
 
 
-class Served(msgspec.Struct, gc=False, array_like=True):
-    """What is kept of an event until its label comes. The field order is part of the state."""
-
-    attributes: Row
+class _PredictionMessage(msgspec.Struct, gc=False, omit_defaults=True):
+    id: Id | None
     prediction: Class | None
-    baseline: Class | None  # the last label known when the event was answered
-    learned_before: int  # rows that the answering model had learned
+    probabilities: dict[str, float]
+    model_version: int
+    timestamp: int
+    reasons: list[Reason] | None = None
+
+
+_encode = msgspec.json.Encoder().encode
 
 
 class Joined(msgspec.Struct, gc=False):
-    """An event's label, with what was answered while the label was still unknown."""
+    """An event's label, with what was kept of the event while the label was still unknown."""
 
     id: str | None
-    served: Served
+    served: Any
     label: Class
     weight: float = 1.0
     source: Message | None = None  # the label's message, unless the label had to wait
-
-    @property
-    def prediction(self) -> Class | None:
-        return self.served.prediction
 
 
 class Rejected(msgspec.Struct, gc=False):

@@ -14,13 +14,17 @@ from connectors.config import typed
 from connectors.errors import UserError, printable
 from connectors.pipeline.classes import class_key
 from connectors.pipeline.counts import Counts
+from connectors.pipeline.learners.interface import Dumps, Saved
+from connectors.pipeline.packing import KeptRow
 from connectors.pipeline.records import Row
 from connectors.pipeline.settings import Class, ModelSettings
-from stream_elm.serving import Answers, Change
+from stream_elm import KDEThreshold
+from stream_elm.serving import Answers, Batch, Change, Reader
 
 log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
+_USUAL_POINT = "balanced", None, None
 NEEDS_OPT_IN = "a River classifier is stored as a pickle, and loading a pickle can run any code"
 
 
@@ -39,8 +43,34 @@ class RiverLearner:
         self._counts = counts
         self._classes = classes  # by the target that the model knows each as
         self._binary = not getattr(model, "_multiclass", True)
-        self._weighted = "w" in inspect.signature(model.learn_one).parameters
+        inner = model.classifier if isinstance(model, KDEThreshold) else model
+        self._weighted = "w" in inspect.signature(inner.learn_one).parameters
         self._warned: set[type] = set()
+        self._reader = Reader(frozenset(settings.nominal_attributes))
+        self.revision = self.mark = self.label_delay = 0
+        self._set_operating_point()
+
+    def _set_operating_point(self) -> None:
+        """With any but the usual one, `KDEThreshold` makes the decisions."""
+        settings = self._settings
+        usual = (settings.objective, settings.cut, settings.max_alert_rate) == _USUAL_POINT
+        if not isinstance(self.model, KDEThreshold):
+            if usual:
+                return
+            self.model = KDEThreshold(self.model)
+        elif usual and "KDEThreshold" in str(settings.classifier):
+            return  # the user's own wrapper, with its own arguments
+        self.model.cut = self.model.max_alert_rate = None
+        self.model.positive_class = self._positive_target()
+        self.model.objective = settings.objective
+        self.model.cut, self.model.max_alert_rate = settings.cut, settings.max_alert_rate
+
+    def _positive_target(self) -> Any:
+        """Until the stream has shown the positive class, a name that no target has."""
+        if (positive := self._settings.positive_class) is None:
+            return None
+        found = (t for t, label in self._classes.items() if class_key(label) == class_key(positive))
+        return next(found, f"{positive} (not yet seen)")
 
     @classmethod
     def build(cls, settings: ModelSettings, counts: Counts) -> Self:
@@ -81,11 +111,27 @@ class RiverLearner:
         except (pickle.PicklingError, AttributeError, TypeError, RecursionError) as error:
             raise UserError(f"cannot pickle {self._settings.classifier}: {error}") from None
 
-    def snapshot(self) -> bytes:
-        raise UserError("a pickle never goes on a topic, so --classifier needs --role all")
+    def freeze(self, since: int) -> Dumps:
+        saved = Saved(self.dumps(), None, 0)
+        return lambda: saved
+
+    def scorer(self) -> None:
+        """A pickle never goes on a topic."""
 
     def classes(self) -> list[Hashable]:
         return list(self._classes.values())
+
+    def read(self, rows: Sequence[Row]) -> Sequence[Row]:
+        return rows
+
+    def columns(self, rows: Sequence[Row]) -> Batch:
+        return self._reader.rows(rows)
+
+    def keep(self, rows: Sequence[Row], answers: Answers) -> Sequence[KeptRow]:
+        return rows
+
+    def gather(self, kept: Sequence[KeptRow]) -> Sequence[KeptRow]:
+        return kept
 
     def answer(self, rows: Sequence[Row]) -> Answers:
         shares = np.zeros((len(rows), len(self._classes)))
@@ -96,18 +142,30 @@ class RiverLearner:
             except Exception as error:
                 self._failed(error)
         shares[~np.isfinite(shares)] = 0.0
-        classes = self.classes()
-        decisions = [classes[row.argmax()] if row.any() else None for row in shares]
+        classes, scores = self.classes(), shares
+        if isinstance(self.model, KDEThreshold):
+            thresholds = self.model.thresholds
+            with np.errstate(divide="ignore", invalid="ignore"):
+                scores = np.nan_to_num(shares / [thresholds.get(t, 1.0) for t in self._classes])
+        decisions = [classes[row.argmax()] if row.any() else None for row in scores]
         return Answers(classes, decisions, shares)
 
     def _probabilities(self, row: Row) -> Any:
         try:
+            if isinstance(self.model, KDEThreshold):
+                return self.model.calibrated_proba_one(row)
             return self.model.predict_proba_one(row)
         except NotImplementedError:
             return {self.model.predict_one(row): 1.0}
 
-    def learn(self, rows: Sequence[Row], labels: Sequence[Class], weights: Sequence[float]) -> int:
-        learned = 0
+    def learn(
+        self,
+        rows: Sequence[Row],
+        labels: Sequence[Class],
+        weights: Sequence[float],
+        presumed: bool = False,
+    ) -> int:
+        learned, known = 0, len(self._classes)
         for row, label, weight in zip(rows, labels, weights, strict=True):
             try:
                 extra = {"w": weight} if self._weighted else {}
@@ -115,6 +173,9 @@ class RiverLearner:
                 learned += 1
             except Exception as error:
                 self._failed(error)
+        if len(self._classes) > known:
+            self._set_operating_point()
+        self.revision += 1
         return learned
 
     def _target(self, label: Class) -> Any:
@@ -136,8 +197,14 @@ class RiverLearner:
     def observe(self, rows: Sequence[Row]) -> None:
         """River's classifiers take nothing from unlabelled rows."""
 
+    def presume(self, rows: Sequence[Row], default: Class) -> None:
+        """They keep no profiles."""
+
+    def correct(self, rows: Sequence[Row], labels: Sequence[Class], default: Class) -> None:
+        """So there are none to correct."""
+
     def set_label_delay(self, rows: int) -> None:
-        """Nor do they allow for late labels."""
+        """They make no allowance for late labels."""
 
     def new_changes(self) -> list[Change]:
         return []

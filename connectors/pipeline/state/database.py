@@ -5,16 +5,26 @@ import sqlite3
 from pathlib import Path
 
 from connectors.errors import UserError
+from connectors.pipeline.state.upgrade import upgrade
 
 FILE_NAME = "state.db"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _APPLICATION_ID = int.from_bytes(b"sELM")
 _CACHE_KIB = 8_192  # the indexes' inner pages; the system's own cache holds the rest
+# A damaged schema shows as a plain error, and a damaged index as a broken constraint.
+_DAMAGE = (
+    sqlite3.SQLITE_CORRUPT,
+    sqlite3.SQLITE_NOTADB,
+    sqlite3.SQLITE_ERROR,
+    sqlite3.SQLITE_CONSTRAINT,
+)
 _LOG_BYTES = 64 << 20  # what the write-ahead log shrinks to after a large checkpoint
 
+# Format 2. A checksum is a CRC-32, and is null in rows that release 1.0 wrote.
 _TABLES = f"""
 BEGIN;
-CREATE TABLE parts (key TEXT PRIMARY KEY, value BLOB NOT NULL);
+-- The progress (store.Progress, as JSON), the monitors, and other small documents.
+CREATE TABLE parts (key TEXT PRIMARY KEY, value BLOB NOT NULL, checksum INTEGER);
 CREATE TABLE offsets (
     topic TEXT, partition INTEGER, next INTEGER NOT NULL, PRIMARY KEY (topic, partition)
 );
@@ -22,15 +32,24 @@ CREATE TABLE models (
     number INTEGER PRIMARY KEY, time INTEGER NOT NULL, run INTEGER NOT NULL,
     version INTEGER NOT NULL, learned INTEGER NOT NULL, data BLOB NOT NULL
 );
+-- A model's large tables are the changes along the path from a root to the one that it names.
+CREATE TABLE model_changes (model INTEGER PRIMARY KEY, changes INTEGER NOT NULL);
+CREATE TABLE change_links (number INTEGER PRIMARY KEY, parent INTEGER);
+CREATE TABLE changes (number INTEGER PRIMARY KEY, data BLOB NOT NULL);
+-- What waits. As MessagePack, `label` is [class, weight] and `served` is packing.Served.
 CREATE TABLE entries (
     id NOT NULL UNIQUE, state INTEGER NOT NULL, time INTEGER NOT NULL, lot INTEGER NOT NULL,
-    label BLOB, served BLOB
+    label BLOB, served BLOB, checksum INTEGER
 );
 CREATE INDEX entries_by_age ON entries (state, time);
+-- Runs of settled ids, numbered up to `last`. Each is the id's XXH3 and its label's class_hash.
+CREATE TABLE settled (last INTEGER PRIMARY KEY, ids BLOB NOT NULL);
 PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
+
+REMEDY = "Restore a backup, or move the folder away to start afresh"
 
 
 def explain(error: sqlite3.DatabaseError, folder: Path | None) -> UserError | None:
@@ -40,8 +59,8 @@ def explain(error: sqlite3.DatabaseError, folder: Path | None) -> UserError | No
     if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
         kept = "; the last checkpoint stands" if folder else ""
         return UserError(f"cannot write {place}: the disk is full or failing{kept}")
-    if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
-        return UserError(f"{place} is damaged, or is not stream-elm's: {error}")
+    if code in _DAMAGE:
+        return UserError(f"{place} is damaged, or is not stream-elm's: {error}. {REMEDY}")
     if code in (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_BUSY):
         return UserError(f"cannot open {place}: {error}")
     return None
@@ -50,6 +69,12 @@ def explain(error: sqlite3.DatabaseError, folder: Path | None) -> UserError | No
 def require_state(folder: Path) -> None:
     if not (folder / FILE_NAME).is_file():
         raise UserError(f"{folder} is not a state folder: it has no {FILE_NAME}")
+
+
+def is_own_file(path: Path, folder: Path) -> bool:
+    path = path.resolve()
+    own = path.name == "lock" or path.name.startswith(FILE_NAME)
+    return own and path.parent == folder.resolve()
 
 
 def lock(folder: Path) -> sqlite3.Connection:
@@ -84,9 +109,10 @@ def connect(folder: Path | None, read_only: bool = False) -> sqlite3.Connection:
     address = f"{(folder / FILE_NAME).resolve().as_uri()}?mode=rw" if folder else ""
     db = sqlite3.connect(address, uri=True, check_same_thread=False)
     try:
-        fresh = _check_format(db, folder)
+        db.text_factory = lambda text: text.decode(errors="replace")  # it may be damaged
+        version = _format_of(db, folder)
         if read_only:
-            if fresh:
+            if not version:
                 raise UserError(f"{folder} holds no checkpoint yet")
             db.executescript("PRAGMA query_only = ON; BEGIN")  # every read sees one checkpoint
             return db
@@ -96,20 +122,22 @@ def connect(folder: Path | None, read_only: bool = False) -> sqlite3.Connection:
         # Some builds zero every freed page, which would write each pruned model a second time.
         db.execute("PRAGMA secure_delete = FAST")
         db.execute(f"PRAGMA journal_size_limit = {_LOG_BYTES}")
-        if fresh:
+        if not version:
             db.executescript(_TABLES)
+        elif version == 1:
+            upgrade(db)
     except BaseException:
         db.close()
         raise
     return db
 
 
-def _check_format(db: sqlite3.Connection, folder: Path | None) -> bool:
-    """Refuse a database that is not ours to read. True if it is still empty."""
+def _format_of(db: sqlite3.Connection, folder: Path | None) -> int:
+    """Refuse a database that is not ours to read. 0 if it is still empty."""
     (application,) = db.execute("PRAGMA application_id").fetchone()
     (version,) = db.execute("PRAGMA user_version").fetchone()
     if not application and not db.execute("SELECT 1 FROM sqlite_master").fetchone():
-        return True
+        return 0
     if application != _APPLICATION_ID:
         raise UserError(f"{FILE_NAME} in {folder} is another program's database")
     if version > FORMAT_VERSION:
@@ -117,4 +145,4 @@ def _check_format(db: sqlite3.Connection, folder: Path | None) -> bool:
             f"the state in {folder} has format {version}, from a newer stream-elm; "
             f"this one reads up to format {FORMAT_VERSION}"
         )
-    return False
+    return max(int(version), 1)

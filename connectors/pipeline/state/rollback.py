@@ -5,7 +5,8 @@ from pathlib import Path
 from connectors.errors import UserError
 from connectors.pipeline.join.clock import iso_time
 from connectors.pipeline.state.database import require_state
-from connectors.pipeline.state.store import KeptModel, StateStore
+from connectors.pipeline.state.models import KeptModel
+from connectors.pipeline.state.store import StateStore
 
 
 def roll_back(folder: Path, time: int) -> tuple[KeptModel, KeptModel]:
@@ -22,9 +23,7 @@ def roll_back(folder: Path, time: int) -> tuple[KeptModel, KeptModel]:
                 f"the oldest is from {iso_time(kept[0].time)}"
             )
         if chosen != kept[-1]:
-            data = store.model(chosen)
-            assert data is not None
             store.start_run()
-            store.keep_model(data, chosen.learned)
+            store.keep_model(store.model(chosen)[0], chosen.learned, onto=chosen)
             store.commit()
         return chosen, kept[-1]

@@ -1,12 +1,14 @@
 """The state store: everything that a checkpoint commits in one transaction."""
 
 import contextlib
+import logging
 import sqlite3
 import weakref
+import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Annotated, Self
 
 import msgspec
 
@@ -14,6 +16,9 @@ from connectors.errors import UserError
 from connectors.pipeline.counts import Counts
 from connectors.pipeline.join.clock import wall_time
 from connectors.pipeline.state import database
+from connectors.pipeline.state.models import KeptModel, KeptModels
+
+log = logging.getLogger(__name__)
 
 Offsets = Mapping[tuple[str, int], int]
 
@@ -21,30 +26,26 @@ Offsets = Mapping[tuple[str, int], int]
 # No run updates its model a billion times between two checkpoints.
 _VERSIONS_PER_RUN = 1_000_000_000
 
-# (milliseconds, periods): keep the last model of the latest seconds, minutes, hours and days.
-_KEPT_PERIODS = ((1000, 10), (60_000, 10), (3_600_000, 24), (86_400_000, 30))
-_KEPT_RUNS = 5  # and of the latest runs, so that a restart or a rollback can be undone
+
+class Damaged(UserError, ValueError):
+    """A stored part fails its checksum. Callers that can do without it catch ValueError."""
 
 
 @dataclass
 class Progress:
-    """How far the pipeline had come at a checkpoint."""
+    """How far the pipeline had come at a checkpoint. The fields' names are stored."""
 
     time: int = 0
     run: int = 0
     model_version: int = 0
     counts: Counts = field(default_factory=Counts)
-    clock: int | None = None
-    entries: list[int] = field(default_factory=lambda: [0, 0, 0])  # how many in each state
-    sample: float = 1.0
-
-
-class KeptModel(NamedTuple):
-    number: int
-    time: int
-    run: int
-    version: int
-    learned: int
+    clock: list[int] | int | None = None  # its timestamps; release 1.0 kept one
+    entries: Annotated[list[int], msgspec.Meta(min_length=2)] = field(  # pending, then early
+        default_factory=lambda: [0, 0]
+    )
+    sample: Annotated[float, msgspec.Meta(ge=0, le=1)] = 1.0
+    delays: list[int] = field(default_factory=list)
+    delays_unused: int = 0
 
 
 class StateStore:
@@ -60,8 +61,9 @@ class StateStore:
                 stack.callback(database.lock(folder).close)
             self.db = database.connect(folder, read_only)
             stack.callback(self.db.close)
-            saved = self.get("progress")
-            self.progress = msgspec.json.decode(saved, type=Progress) if saved else Progress()
+            self._file = self._identity()
+            self.models = KeptModels(self.db)
+            self.progress = self._saved_progress()
             self._release = weakref.finalize(self, stack.pop_all().close)
 
     def __enter__(self) -> Self:
@@ -87,20 +89,40 @@ class StateStore:
                 raise
             raise self._failure from None
 
+    def check(self) -> None:
+        """Raise if the file has gone. SQLite would go on writing to it, for nobody to read."""
+        if self._identity() != self._file:
+            self._failure = UserError(
+                f"the state in {self.folder} was deleted or replaced while in use, so nothing can "
+                "be saved. Restore a backup, or start again from --start-from"
+            )
+            raise self._failure
+
     def get(self, key: str) -> bytes | None:
         with self.explained():
-            row = self.db.execute("SELECT value FROM parts WHERE key = ?", (key,)).fetchone()
-        return row[0] if row else None
+            row = self.db.execute("SELECT * FROM parts WHERE key = ?", (key,)).fetchone()
+        if row is None:
+            return None
+        _, value, *checksum = row  # format 1 has none
+        if type(value) is not bytes or checksum not in ([], [None], [zlib.crc32(value)]):
+            raise Damaged(f"the part '{key}' in {self.folder} is damaged. {database.REMEDY}")
+        return value
 
     def put(self, key: str, value: bytes) -> None:
         with self.explained():
-            self.db.execute("INSERT OR REPLACE INTO parts VALUES (?, ?)", (key, value))
+            self.db.execute("REPLACE INTO parts VALUES (?, ?, ?)", (key, value, zlib.crc32(value)))
+
+    def delete(self, prefix: str) -> None:
+        with self.explained():
+            self.db.execute("DELETE FROM parts WHERE key GLOB ?", (f"{prefix}*",))
 
     def offsets(self) -> dict[tuple[str, int], int]:
         """The next offset to read, by topic and partition."""
         with self.explained():
-            rows = self.db.execute("SELECT * FROM offsets ORDER BY topic, partition")
-            return {(topic, partition): offset for topic, partition, offset in rows}
+            rows = self.db.execute("SELECT * FROM offsets ORDER BY topic, partition").fetchall()
+        if any(tuple(map(type, row)) != (str, int, int) or min(row[1:]) < 0 for row in rows):
+            raise Damaged(f"the offsets in {self.folder} are damaged. {database.REMEDY}")
+        return {(topic, partition): offset for topic, partition, offset in rows}
 
     def start_run(self) -> None:
         """Move to model versions that no earlier run can have served. Commit before using them."""
@@ -114,41 +136,50 @@ class StateStore:
         self.put("progress", msgspec.json.encode(progress))
         with self.explained():
             rows = [(*place, offset) for place, offset in (offsets or {}).items()]
-            self.db.executemany("INSERT OR REPLACE INTO offsets VALUES (?, ?, ?)", rows)
+            self.db.executemany("REPLACE INTO offsets VALUES (?, ?, ?)", rows)
             self.db.commit()
+        self.check()
 
     def kept_models(self) -> list[KeptModel]:
         """Oldest first. The last is the current model."""
-        query = f"SELECT {', '.join(KeptModel._fields)} FROM models ORDER BY number"
         with self.explained():
-            return [KeptModel(*row) for row in self.db.execute(query)]
+            return self.models.all()
 
-    def model(self, kept: KeptModel | None = None) -> bytes | None:
-        """The bytes of a kept model, by default the current one."""
-        query = (
-            "SELECT data FROM models WHERE number = coalesce(?, (SELECT max(number) FROM models))"
-        )
+    def model(self, kept: KeptModel | None = None) -> list[bytes]:
+        """A kept model's head and changes, by default the current one's. Empty if there is none."""
         with self.explained():
-            row = self.db.execute(query, (kept.number if kept else None,)).fetchone()
-        return row[0] if row else None
+            kept = kept or next(reversed(self.models.all()), None)
+            return self.models.read(kept) if kept else []
 
-    def keep_model(self, data: bytes, learned: int) -> None:
-        """Make this the current model, and thin out the earlier ones."""
-        row = (wall_time(), self.progress.run, self.progress.model_version, learned, len(data))
+    def keep_model(
+        self, head: bytes, learned: int, changes: bytes | None = None, onto: KeptModel | None = None
+    ) -> KeptModel:
+        """Make this the current model, under the present run and version."""
+        run, version = self.progress.run, self.progress.model_version
         with self.explained():
-            added = self.db.execute(
-                "INSERT INTO models VALUES (NULL, ?, ?, ?, ?, zeroblob(?))", row
-            )
-            # As a parameter, the model would be copied twice in memory.
-            with self.db.blobopen("models", "data", added.lastrowid or 0) as blob:
-                blob.write(data)
-            kept = self.kept_models()
-            surplus = [(model.number,) for model in set(kept) - _worth_keeping(kept)]
-            self.db.executemany("DELETE FROM models WHERE number = ?", surplus)
+            try:
+                return self.models.add(head, changes, onto, run, version, learned)
+            except (ValueError, KeyError) as error:
+                raise Damaged(
+                    f"a kept model in {self.folder} is damaged: {error}. {database.REMEDY}"
+                ) from None
 
+    def _saved_progress(self) -> Progress:
+        try:
+            if saved := self.get("progress"):
+                return msgspec.json.decode(saved, type=Progress)
+        except ValueError:
+            log.warning("the counters in %s are damaged, and start again from 0", self.folder)
+        # The last kept model tells all that cannot be spared.
+        if kept := self.models.all():
+            _, time, run, version, learned = kept[-1]
+            version += _VERSIONS_PER_RUN
+            return Progress(time, run, version, Counts(learned=learned))
+        return Progress()
 
-def _worth_keeping(models: list[KeptModel]) -> set[KeptModel]:
-    keep = set(list({model.run: model for model in models}.values())[-_KEPT_RUNS:])
-    for period, count in _KEPT_PERIODS:
-        keep.update(list({model.time // period: model for model in models}.values())[-count:])
-    return keep
+    def _identity(self) -> tuple[int, int] | None:
+        try:
+            found = (self.folder / database.FILE_NAME).stat() if self.folder else None
+        except OSError:
+            return None
+        return (found.st_dev, found.st_ino) if found else None

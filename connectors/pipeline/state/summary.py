@@ -6,26 +6,25 @@ from typing import Any
 
 from connectors.errors import UserError
 from connectors.pipeline.join.clock import iso_time
-from connectors.pipeline.join.entries import EARLY, PENDING
+from connectors.pipeline.join.rules import EARLY, PENDING
 from connectors.pipeline.learners.river import is_pickle
 from connectors.pipeline.learners.star import load_model
 from connectors.pipeline.state.database import FILE_NAME
 from connectors.pipeline.state.store import StateStore
-from stream_elm import serving
 
 
 def summarize(path: Path) -> dict[str, Any]:
     """`model` is None for a pickle, which is never loaded here; `state` is None for a file."""
     if path.is_file() and path.name != FILE_NAME:
-        model = _model(path.read_bytes(), path)
+        model = _model([path.read_bytes()], path)
         if model is None:
             raise UserError(f"{path} is a pickle, not a Star-ELM model; loading it could run code")
         return {"model": model, "state": None}
     with StateStore(path if path.is_dir() else path.parent, read_only=True) as store:
-        data, state = store.model(), _state(store)
-    if data is None:
+        parts, state = store.model(), _state(store)
+    if not parts:
         raise UserError(f"{path} holds no checkpoint yet")
-    return {"model": _model(data, path), "state": state}
+    return {"model": _model(parts, path), "state": state}
 
 
 def _state(store: StateStore) -> dict[str, Any]:
@@ -47,19 +46,21 @@ def _state(store: StateStore) -> dict[str, Any]:
     }
 
 
-def _model(data: bytes, origin: Path) -> dict[str, Any] | None:
-    if is_pickle(data):
+def _model(parts: list[bytes], origin: Path) -> dict[str, Any] | None:
+    if is_pickle(parts[0]):
         return None
-    model = load_model(data, str(origin))
-    about = serving.describe(model)
+    model = load_model(parts[0], str(origin), parts[1:])
+    about, point = model.describe(), model.operating_point
+    used = about.importances | about.retired
+    unused = {name: 0.0 for name in about.kinds if name not in used}
     return {
         "learned": about.learned,
         "nodes": about.nodes,
         "label_delay": about.label_delay,
-        "objective": model.objective,
-        "positive_class": model.positive_class,
-        "cut": model.cut,
-        "max_alert_rate": model.max_alert_rate,
+        "objective": point.objective,
+        "positive_class": point.positive_class,
+        "cut": point.cut,
+        "max_alert_rate": point.max_alert_rate,
         "merges": about.merges,
         "drifts": about.drifts,
         "classes": [
@@ -69,15 +70,16 @@ def _model(data: bytes, origin: Path) -> dict[str, Any] | None:
         "attributes": [
             {
                 "name": name,
-                "active": importances is about.importances,
+                "kind": about.kinds.get(name),
+                "active": importances is not about.retired,
                 "importance": importance,
                 "presence": about.presence.get(name),
             }
-            for importances in (about.importances, about.retired)
+            for importances in (about.importances, unused, about.retired)
             for name, importance in importances.items()
         ],
         "changes": [
             {"kind": change.kind, "learned": change.learned, "attributes": change.attributes}
-            for change in serving.changes(model)
+            for change in model.changes(0)
         ],
     }

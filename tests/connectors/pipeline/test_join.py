@@ -4,11 +4,13 @@ from collections import Counter
 
 import pytest
 
-from connectors.pipeline.join import clock, entries, join
+from connectors.pipeline.join import clock, diagnosis, join, table
 from connectors.pipeline.join.clock import Clock, wall_time
-from connectors.pipeline.join.entries import EARLY, PENDING, SETTLED
-from connectors.pipeline.join.join import Join, lot_of
-from connectors.pipeline.records import Event, Label, Served
+from connectors.pipeline.join.join import Join
+from connectors.pipeline.join.rules import EARLY, PENDING, SETTLED, Entry, lot_of
+from connectors.pipeline.join.settled import SettledIds
+from connectors.pipeline.packing import Served
+from connectors.pipeline.records import Event, Label
 from connectors.pipeline.settings import PipelineSettings
 from connectors.pipeline.state.store import StateStore
 
@@ -21,20 +23,20 @@ class Driver:
     def __init__(self, store=None, **settings):
         self.store = store or StateStore()
         self.join = Join(PipelineSettings(**{"label_wait": 1.0, **settings}), self.store)
-        self.sizes = self.join.entries.sizes
+        self.sizes = self.join.table.sizes
 
     def add(self, *records):
-        events = [
-            (r, Served({"t": r.timestamp}, "p", None, 0)) for r in records if type(r) is Event
-        ]
-        return self._pairs(self.join.add(events, [r for r in records if type(r) is Label]))
+        events = [r for r in records if type(r) is Event]
+        served = [Served({"t": e.timestamp}, "p", None, 0) for e in events]
+        labels = [r for r in records if type(r) is Label]
+        return self._pairs(self.join.add(events, served, labels).joined)
 
     def expire(self, time):
         return self._pairs(self.join.expire(time))
 
     def _pairs(self, joined):
-        assert all(pair.prediction == "p" for pair in joined)
-        return [(pair.served.attributes["t"], pair.label) for pair in joined]
+        assert all(pair.served.prediction == "p" for pair in joined)
+        return [(pair.served.row["t"], pair.label) for pair in joined]
 
     @property
     def counts(self):
@@ -49,7 +51,7 @@ def event(key, time=0, label=None):
 def test_ids_meet_as_text(one, other):
     driver = Driver()
     driver.add(event(one), event("a"), event("07"))
-    driver.join.entries.flush()
+    driver.join.flush()
     assert driver.add(Label(other, "y")) == [(0, "y")]
     assert driver.counts == {"joined": 1}
 
@@ -57,7 +59,7 @@ def test_ids_meet_as_text(one, other):
 def test_an_early_label_waits_for_its_event_with_its_weight():
     driver = Driver()
     assert driver.add(Label("a", "y", weight=3.0)) == []
-    (pair,) = driver.join.add([(event("a"), Served({}, None, None, 0))], [])
+    (pair,) = driver.join.add([event("a")], [Served({}, None, None, 0)], []).joined
     assert (pair.label, pair.weight, driver.counts) == ("y", 3.0, {"early": 1, "joined": 1})
 
 
@@ -117,7 +119,7 @@ def test_with_a_default_label_a_reused_id_loses_no_event():
     assert driver.expire(5000) == [(1, 0), (2, 1), (4, 0)]
 
 
-def test_an_event_dropped_for_size_is_never_defaulted():
+def test_an_event_dropped_for_size_is_never_defaulted(caplog):
     driver = Driver(default_label="ok", max_pending=100)
     for n in range(1000):
         driver.add(event(n, n))
@@ -126,6 +128,7 @@ def test_an_event_dropped_for_size_is_never_defaulted():
     assert len(released) == 100
     assert all(label == ("ok" if n % 2 else "fraud") for n, label in released)
     assert driver.counts["overflow"] == 900
+    assert caplog.text.count("Raise --max-pending") == 1
 
 
 def test_a_full_join_keeps_joining_a_sample():
@@ -154,16 +157,66 @@ def test_the_sample_is_the_same_in_every_release():
 
 def test_early_labels_and_remembered_ids_are_bounded(monkeypatch):
     monkeypatch.setattr(join, "REMEMBERED_IDS", 50)
-    monkeypatch.setattr(entries, "_BUFFER_BYTES", 5000)
+    monkeypatch.setattr(table, "_BUFFER_BYTES", 5000)
     driver = Driver(max_pending=10)
     for n in range(500):
         driver.add(event(n, n, "y"), Label(f"lost{n}", "y", n))
-    assert driver.sizes == [0, 10, 50]
-    assert driver.counts["orphaned"] == 490
+        driver.join.flush()
+    assert (driver.sizes, driver.counts["orphaned"]) == ([0, 10], 490)
+    driver.add(Label(449, "y"), Label(450, "y"))
+    assert (driver.counts["early"], driver.counts["duplicate"]) == (501, 1)
+    assert driver.store.db.execute("SELECT sum(length(ids)) FROM settled").fetchone() == (50 * 12,)
+
+
+@pytest.mark.parametrize("buckets", [4, 1 << 20])
+def test_the_ring_of_settled_ids_is_a_list_of_the_latest(buckets, monkeypatch):
+    monkeypatch.setattr("connectors.pipeline.join.settled._BUCKETS", buckets)
+    rng, store, obvious = random.Random(0), StateStore(), []
+    ring, ids = SettledIds(store.db, 40), [str(n) for n in range(90)]
+    for _ in range(60):
+        new = [Entry(rng.choice(ids), SETTLED, 0, rng.choice([None, 1, 2])) for _ in range(60)]
+        obvious += (new := new[: rng.choice([0, 1, 7, 60])])
+        ring.add(new)
+        if rng.random() < 0.3:
+            ring.flush()
+            ring = SettledIds(store.db, 40)
+        assert ring.find(ids) == {entry.id: entry for entry in obvious[-40:]}
+
+
+def test_the_disk_of_events_that_have_joined_is_used_again():
+    driver, pages = Driver(), []
+    for start in range(0, 20_000, 2000):
+        driver.add(*map(event, range(start, start + 2000)))
+        driver.join.table.flush()
+        driver.add(*(Label(n, "y") for n in range(start, start + 2000) if n % 500))
+        pages += driver.store.db.execute("PRAGMA page_count").fetchone()
+    assert pages[-1] < 1.3 * pages[0]
+
+
+@pytest.mark.parametrize(
+    ("ids", "wait", "words"),
+    [
+        (range(100, 110), 1e9, ["--labels-id-field", "a label's id: 9; an event's id: 109"]),
+        ([None] * 10, 1e9, ["the events have no id", "--events-id-field"]),
+        (range(10), 1, ["Raise --label-wait"]),
+        (range(9, 19), 1e9, []),
+    ],
+)
+def test_the_log_says_why_nothing_joins(ids, wait, words, caplog, monkeypatch):
+    driver = Driver(label_wait=wait)
+    driver.add(*map(event, ids))
+    driver.expire(5000)
+    driver.add(*(Label(n, "y", 5000) for n in range(10)))
+    driver.expire(5000)
+    assert not caplog.text
+    monkeypatch.setattr(diagnosis, "PATIENCE_SECONDS", 0)
+    driver.expire(None)
+    assert caplog.text.count("none of the last 10 labels joined") == bool(words)
+    assert all(word in caplog.text for word in words)
 
 
 def test_memory_is_flat_while_events_wait(monkeypatch):
-    monkeypatch.setattr(entries, "_BUFFER_BYTES", 100_000)
+    monkeypatch.setattr(table, "_BUFFER_BYTES", 100_000)
     driver = Driver()
     tracemalloc.start()
     for start in range(0, 20_000, 500):
@@ -184,10 +237,10 @@ def test_a_backlog_of_events_before_any_label_joins_completely():
 
 def test_an_integer_past_64_bits_survives_the_wait():
     driver = Driver()
-    driver.join.add([(event("a"), Served({"n": 10**30, "x": 0.1}, None, None, 0))], [])
-    driver.join.entries.flush()
-    (pair,) = driver.join.add([], [Label("a", 1)])
-    assert pair.served.attributes == {"n": str(10**30), "x": 0.1}
+    driver.join.add([event("a")], [Served({"n": 10**30, "x": 0.1}, None, None, 0)], [])
+    driver.join.flush()
+    (pair,) = driver.join.add([], [], [Label("a", 1)]).joined
+    assert pair.served.row == {"n": str(10**30), "x": 0.1}
 
 
 def obvious_join(records, clocks, default):
@@ -218,8 +271,8 @@ def obvious_join(records, clocks, default):
 @pytest.mark.parametrize("default", [None, "ok"])
 @pytest.mark.parametrize("seed", range(4))
 def test_any_batches_and_restarts_give_the_obvious_join(seed, default, tmp_path, monkeypatch):
-    monkeypatch.setattr(entries, "_BUFFER_BYTES", 3000 * 10**seed)
-    monkeypatch.setattr(entries, "_SLICE", 4)
+    monkeypatch.setattr(table, "_BUFFER_BYTES", 3000 * 10**seed)
+    monkeypatch.setattr(table, "_SLICE", 4)
     rng = random.Random(seed)
     records = [
         rng.choice([event(key, time), Label(key, rng.choice("xy"), time)])
@@ -233,19 +286,32 @@ def test_any_batches_and_restarts_give_the_obvious_join(seed, default, tmp_path,
         clocks.add(batch[-1].timestamp)
         learned += driver.add(*batch) + driver.expire(batch[-1].timestamp)
         if rng.random() < 0.1 or done == len(records):
-            driver.join.entries.flush()
+            driver.join.flush()
             driver.store.commit()
             driver.store.close()
             driver = Driver(StateStore(tmp_path), default_label=default)
     assert learned == obvious_join(records, clocks, default)
     stored = Counter(state for (state,) in driver.store.db.execute("SELECT state FROM entries"))
-    assert driver.sizes == [stored[PENDING], stored[EARLY], stored[SETTLED]]
+    assert driver.sizes == [stored[PENDING], stored[EARLY]]
 
 
 def test_the_clock_is_the_least_busy_partition_and_never_ahead_of_the_wall():
-    assert Clock().read([500, 300]) == 300
-    assert Clock().read([500, None]) is None
-    assert Clock().read([wall_time() + 3_600_000]) <= wall_time()
+    assert Clock([900]).read([500, 300]) == 300
+    assert Clock([900]).read([500, None]) is None
+    ahead = Clock()
+    ahead.saw([wall_time() + 3_600_000] * 5)
+    assert ahead.read([wall_time() + 3_600_000]) <= wall_time()
+
+
+@pytest.mark.parametrize("place", [0, 100, 200])
+@pytest.mark.parametrize("size", [1, 201])
+def test_one_event_dated_ahead_does_not_expire_a_replay(place, size):
+    old, ahead, reading = wall_time() - 60 * 86_400_000, wall_time() + 3_600_000, Clock()
+    stamps = list(range(old, old + 200))
+    stamps.insert(place, ahead)
+    for start in range(0, 201, size):
+        reading.saw(stamps[start : start + size])
+    assert old < reading.read([ahead]) <= reading.read([]) < old + 200
 
 
 def test_one_timestamp_in_2099_moves_no_clock():

@@ -1,6 +1,7 @@
 import json
 import logging
 import pickle
+import uuid
 
 import pytest
 from msgspec.structs import replace
@@ -41,19 +42,20 @@ def test_the_prediction_message():
 
 @pytest.mark.parametrize("delay", [0, 30])
 def test_batches_of_one_equal_a_plain_loop(delay):
-    events, model = labelled(500), StarELMClassifier(label_delay=delay, **SMALL)
-    running = Pipeline(ModelSettings(**SMALL), label_delay=delay, observe=delay > 0)
+    events, model = labelled(500), StarELMClassifier(**SMALL)
+    running = Pipeline(ModelSettings(**SMALL))
     for n, event in enumerate(events):
-        if delay:
-            model.observe_one(event.attributes)
+        model.observe_one(event.attributes)
         (served,) = running.answer([replace(event, label=None)])
         assert served.prediction == model.predict_one(event.attributes)
         calibrated = model.calibrated_proba_one(event.attributes)
         assert list(served.probabilities.values()) == pytest.approx(list(calibrated.values()))
         due = events[n - delay : n - delay + 1] if n >= delay else []
         running.learn([Label(old.id, old.label, n) for old in due])
+        model.label_delay = running.learner.label_delay
         for old in due:
             model.learn_one(old.attributes, old.label)
+    assert model.label_delay == delay
 
 
 def test_the_served_prediction_is_the_one_scored_and_the_delay_is_measured():
@@ -62,7 +64,7 @@ def test_the_served_prediction_is_the_one_scored_and_the_delay_is_measured():
         served += running.answer([replace(e, label=None) for e in events[start : start + 50]])
         due = events[max(start - 500, 0) : max(start - 450, 0)]
         joined, _ = running.learn([Label(e.id, e.label, start) for e in due])
-        assert [pair.prediction for pair in joined] == [served[e.id].prediction for e in due]
+        assert [p.served.prediction for p in joined] == [served[e.id].prediction for e in due]
     assert running.learner.model.label_delay == pytest.approx(525, abs=2)
     assert (running.pending, running.counts.learned) == (500, 2500)
 
@@ -70,10 +72,10 @@ def test_the_served_prediction_is_the_one_scored_and_the_delay_is_measured():
 def test_the_delay_includes_the_batchs_lag_and_the_snapshots_age():
     running = pipeline()
     feed(running, labelled(1000), batch=200)
-    assert running.label_delay == 99
-    running.snapshot()
+    assert running.learner.label_delay == 99
+    running.mark_published()
     feed(running, labelled(2048, 1000), batch=256)
-    assert running.label_delay == 1535
+    assert running.learner.label_delay == 1535
 
 
 def test_a_restart_continues_exactly_and_reuses_no_version(tmp_path):
@@ -106,12 +108,29 @@ def test_a_class_keeps_its_type_across_a_restart(tmp_path):
 
 
 def test_a_class_past_the_limit_is_a_dead_letter():
-    running = pipeline()
-    running.answer([Event(n, {"a": n}) for n in range(MAX_CLASSES + 2)])
-    labels = [Label(n, n, source=message(n)) for n in range(MAX_CLASSES + 1)]
-    joined, (dead,) = running.learn([*labels, Label(MAX_CLASSES + 1, 0)])
+    running, classes = pipeline(), [*range(MAX_CLASSES), *range(MAX_CLASSES + 1), 0]
+    running.answer([Event(n, {"a": n}) for n in range(len(classes))])
+    labels = [Label(n, label, source=message(label)) for n, label in enumerate(classes)]
+    joined, (dead,) = running.learn(labels)
     assert (dead.reason, dead.source) == ("too_many_classes", message(MAX_CLASSES))
-    assert len(joined) == running.counts.learned == MAX_CLASSES + 1
+    assert len(joined) == running.counts.learned == 2 * MAX_CLASSES + 1
+
+
+def test_ids_sent_as_labels_give_way_to_a_real_class(tmp_path, caplog):
+    junk = [replace(e, label=str(uuid.UUID(int=e.id))) for e in labelled(300, 200)]
+    first, *others = [replace(e, label="real") for e in labelled(20, 500)]
+    with StateStore(tmp_path) as store:
+        running = pipeline(store)
+        feed(running, labelled(200) + junk[:40])
+        assert "the labels may be ids" in caplog.text
+        feed(running, [*junk[40:], first])
+        running.checkpoint({})
+    with StateStore(tmp_path) as store:
+        running = pipeline(store)
+        feed(running, others)
+        assert running.learner.describe().class_counts["real"] == 20
+        assert len(running.answer(labelled(1))[0].encode()) < 700
+        assert running.counts.rejected["too_many_classes"] == 300 - 6 - (MAX_CLASSES - 1)
 
 
 def test_old_events_are_learned_but_not_answered():
@@ -125,6 +144,7 @@ def test_defaults_wait_for_the_clock():
     running = pipeline(settings=PipelineSettings(label_wait=10, default_label="ok"))
     events = labelled(1000, classes=(None, "fraud"))
     feed(running, events)
+    feed(running, [Event(None, {}, 20_000)] * 3)
     assert running.advance([20_000, None]) == running.advance([20_000, 5000]) == []
     released = running.advance([20_000, 15_000])
     assert [pair.label for pair in released] == [event.label or "ok" for event in events]
@@ -134,7 +154,7 @@ def test_defaults_wait_for_the_clock():
 def test_a_frozen_warm_start_answers_and_scores_but_never_changes(tmp_path):
     trained = pipeline()
     feed(trained, labelled(1000))
-    save(trained.learner.model, tmp_path / "model")
+    (tmp_path / "model").write_bytes(trained.learner.dumps())
     running = pipeline(settings=PipelineSettings(freeze=True), initial_model=tmp_path / "model")
     before = running.learner.dumps()
     assert accuracy(feed(running, labelled(200, 1000))) > 0.85
@@ -172,7 +192,7 @@ def test_the_positive_class_matches_whatever_its_type(classes):
 def test_the_settings_move_a_frozen_models_operating_point(tmp_path, caplog):
     trained = pipeline()
     feed(trained, labelled(1000))
-    save(trained.learner.model, tmp_path / "model")
+    (tmp_path / "model").write_bytes(trained.learner.dumps())
     point = {"positive_class": "true", "cut": 0.9, "initial_model": tmp_path / "model"}
     predictions = pipeline(settings=PipelineSettings(freeze=True), **point).answer(labelled(500))
     assert all((p.probabilities["true"] >= 0.9) == p.prediction for p in predictions)
@@ -221,6 +241,17 @@ def test_a_row_that_breaks_a_river_classifier_costs_only_itself(caplog):
     assert "failed on a row" in caplog.text
 
 
+@pytest.mark.parametrize("classes", [("ok", "fraud"), ("fraud", "ok")])
+def test_a_river_classifier_takes_the_operating_point(classes):
+    logistic = {"classifier": "river.linear_model.LogisticRegression", "positive_class": "fraud"}
+    capped = feed(pipeline(max_alert_rate=0.05, **logistic), labelled(1500, 0, ("ok", "fraud")))[700:]
+    alerts = [p.event.label for p in capped if p.prediction == "fraud"]
+    assert 0.02 < len(alerts) / len(capped) < 0.09
+    assert alerts.count("fraud") > 0.9 * len(alerts)
+    cut = feed(pipeline(cut=0.7, **logistic), labelled(1500, 0, classes))[700:]
+    assert all((p.probabilities["fraud"] >= 0.7) == (p.prediction == "fraud") for p in cut)
+
+
 def test_a_river_classifier_takes_arguments_and_the_seed():
     arguments = {"n_models": "3", "leaf_prediction": "mc"}
     running = pipeline(classifier="river.forest.ARFClassifier", classifier_args=arguments)
@@ -242,8 +273,7 @@ def test_a_pickle_needs_the_opt_in_both_ways(tmp_path):
         feed(running, labelled(300))
         running.checkpoint({})
         expected = shares(running.answer(labelled(5)))
-        with pytest.raises(UserError, match="never goes on a topic"):
-            running.snapshot()
+        assert running.scorer() is None
     with StateStore(tmp_path) as store:
         for settings in (TREE, {}):
             with pytest.raises(UserError, match="--allow-pickle"):

@@ -9,9 +9,10 @@ import pytest
 
 from connectors.errors import UserError
 from connectors.pipeline.join.join import Join
-from connectors.pipeline.records import Event, Served
+from connectors.pipeline.packing import Served
+from connectors.pipeline.records import Event
 from connectors.pipeline.settings import PipelineSettings
-from connectors.pipeline.state import store as store_module
+from connectors.pipeline.state import models
 from connectors.pipeline.state.rollback import roll_back
 from connectors.pipeline.state.store import StateStore
 
@@ -54,7 +55,7 @@ def test_a_folder_has_one_writer(tmp_path):
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [("PRAGMA user_version = 2", "newer"), ("PRAGMA application_id = 0", "another program")],
+    [("PRAGMA user_version = 3", "newer"), ("PRAGMA application_id = 0", "another program")],
 )
 def test_a_newer_or_foreign_database_is_refused_untouched(tmp_path, change, message):
     StateStore(tmp_path).close()
@@ -78,7 +79,8 @@ def test_a_damaged_database_and_a_file_for_a_folder_are_refused(tmp_path):
 WRITER = """
 import pathlib, resource, sys
 from connectors.pipeline.join.join import Join
-from connectors.pipeline.records import Event, Served
+from connectors.pipeline.packing import Served
+from connectors.pipeline.records import Event
 from connectors.pipeline.settings import PipelineSettings
 from connectors.pipeline.state.store import StateStore
 
@@ -89,8 +91,8 @@ offset = store.offsets().get(("events", 0), 0)
 while True:
     ids = range(offset, offset := offset + 100)
     with store.explained():
-        join.add([(Event(n, {}), Served({"n": n}, None, None, 0)) for n in ids], [])
-        join.entries.flush()
+        join.add([Event(n, {}) for n in ids], [Served({"n": n}, None, None, 0) for n in ids], [])
+        join.flush()
     store.keep_model(offset.to_bytes(8) * 20_000, offset)
     store.commit({("events", 0): offset})
     print(offset, flush=True)
@@ -106,9 +108,9 @@ def whole_checkpoint(folder):
     """The stored offset, having checked that the model and the join agree with it."""
     with StateStore(folder) as store:
         offset = store.offsets()["events", 0]
-        assert store.model() == offset.to_bytes(8) * 20_000
+        assert store.model() == [offset.to_bytes(8) * 20_000]
         assert store.db.execute("SELECT count(*) FROM entries").fetchone() == (offset,)
-        assert store.progress.entries == [offset, 0, 0]
+        assert store.progress.entries == [offset, 0]
         return offset
 
 
@@ -143,10 +145,11 @@ def test_nothing_is_committed_after_a_failed_write_even_if_room_returns(tmp_path
 
 def test_a_checkpoint_writes_what_changed_not_what_is_pending(tmp_path):
     def pages_written(join, ids):
-        join.add([(Event(n * 7919 % 100_003, {}), Served({}, None, None, 0)) for n in ids], [])
+        events = [Event(n * 7919 % 100_003, {}) for n in ids]
+        join.add(events, [Served({}, None, None, 0)] * len(events), [])
         store.db.commit()
         store.db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-        join.entries.flush()
+        join.flush()
         store.commit()
         return store.db.execute("PRAGMA wal_checkpoint").fetchone()[1]
 
@@ -162,7 +165,7 @@ def history(tmp_path, monkeypatch):
     with StateStore(tmp_path) as store:
         store.start_run()
         for now in range(0, 40 * 24 * HOUR, HOUR // 3):
-            monkeypatch.setattr(store_module, "wall_time", lambda now=now: now)
+            monkeypatch.setattr(models, "wall_time", lambda now=now: now)
             store.progress.model_version += 1
             store.keep_model(str(now).encode(), learned=now)
         store.commit({("events", 0): 9})
@@ -180,12 +183,12 @@ def test_hourly_and_daily_models_are_kept(history):
 def test_rollback_keeps_the_offsets_takes_a_new_version_and_can_be_undone(history):
     chosen, replaced = roll_back(history, 950 * HOUR)
     with StateStore(history) as store:
-        assert int(store.model()) == chosen.time == 950 * HOUR - HOUR // 3
+        assert int(*store.model()) == chosen.time == 950 * HOUR - HOUR // 3
         assert store.progress.model_version > replaced.version
         assert store.offsets() == {("events", 0): 9}
     roll_back(history, replaced.time)
     with StateStore(history) as store:
-        assert int(store.model()) == replaced.time
+        assert int(*store.model()) == replaced.time
 
 
 def test_rollback_refusals(history, tmp_path):

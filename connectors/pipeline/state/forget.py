@@ -1,0 +1,108 @@
+"""Erasing values from a state folder."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import compress
+from pathlib import Path
+
+import numpy as np
+
+from connectors.errors import UserError, printable
+from connectors.pipeline import newcomers, packing
+from connectors.pipeline.join.join import Join
+from connectors.pipeline.monitors import stored
+from connectors.pipeline.monitors.monitors import Monitors
+from connectors.pipeline.settings import PipelineSettings
+from connectors.pipeline.state.database import require_state
+from connectors.pipeline.state.saved_learner import kept_model
+from connectors.pipeline.state.store import StateStore
+from stream_elm import serving
+
+Values = Mapping[str, Collection[str]]  # by attribute
+
+
+@dataclass
+class Erased:
+    pending_events: int = 0
+    model_rows: int = 0
+    keys: int = 0
+    entities: int = 0
+    kept_models: int = 0
+    model_version: int = 0
+
+
+def forget(folder: Path, values: Values) -> Erased:
+    """All or nothing. If it is interrupted after that, running it again scrubs the file."""
+    require_state(folder)
+    with StateStore(folder) as store, store.explained():
+        model, kept, erased = kept_model(store), store.kept_models(), Erased()
+
+        def holding(served: Sequence[packing.Served]) -> list[bool]:
+            batch = packing.gather([each.row for each in served], model.reader)
+            masks = [batch.holding(name, wanted) for name, wanted in values.items()]
+            return list(np.any(masks, axis=0))
+
+        join = Join(PipelineSettings(), store)
+        erased.pending_events = join.drop(holding)
+        join.flush()
+        held = newcomers.Newcomers(())
+        held.restore(store.get(newcomers.KEY))
+        for key in list(compress(held.held, holding([p.served for p in held.held.values()]))):
+            del held.held[key]
+            erased.pending_events += 1
+        store.put(newcomers.KEY, held.dumps())
+        erased.entities = _forget_in_monitors(store, values)
+        if not (erased.pending_events or erased.entities):
+            _check_names(store, values)
+        for name, wanted in values.items():
+            rows, keys = model.forget(name, wanted)
+            erased.model_rows += rows
+            erased.keys += keys
+
+        store.models.clear()
+        store.start_run()
+        changes = serving.dump_changes(model) if model.mark else None
+        store.keep_model(serving.dumps(model, tables=False), kept[-1].learned, changes)
+        store.commit()
+        _scrub(store)
+        erased.kept_models, erased.model_version = len(kept), store.progress.model_version
+        return erased
+
+
+def _forget_in_monitors(store: StateStore, values: Values) -> int:
+    try:
+        monitors = Monitors.restore(store.get)
+    except ValueError:  # the service would drop them too
+        monitors = Monitors()
+    entities = monitors.forget(value for wanted in values.values() for value in wanted)
+    for name in values:
+        monitors.forget_attribute(name)
+    store.delete(stored.KEY)
+    for key, value in monitors.dump(whole=True).items():
+        store.put(key, value)
+    return entities
+
+
+def _check_names(store: StateStore, values: Values) -> None:
+    """A misspelt attribute must not pass for an erasure, nor cost the kept models."""
+    unknown = set(values)
+    for kept in reversed(store.kept_models()):
+        about = kept_model(store, kept).describe()
+        unknown -= {*about.kinds, *about.presence}
+        if not unknown:
+            return
+    raise UserError(
+        f"nothing was changed: no model in {store.folder} has an attribute "
+        f"'{printable(min(unknown))}'. `stream-elm inspect` lists them"
+    )
+
+
+def _scrub(store: StateStore) -> None:
+    """Deleted rows linger in free pages and in the log until both are written anew."""
+    store.db.execute("VACUUM")
+    busy, *_ = store.db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+    if busy:
+        raise UserError(
+            f"the values are forgotten, but a reader of {store.folder} keeps their old bytes on "
+            "disk: end it, and run this again"
+        )

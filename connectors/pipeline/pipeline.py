@@ -65,6 +65,8 @@ class Pipeline:
         )
         self.monitors = Monitors(positive) if monitors else None
         self._restore()
+        if self.monitors and self.settings.entity_field:
+            self.monitors.expect_entities()
 
         with store.explained():
             self._join = Join(self.settings, store)

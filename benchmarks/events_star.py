@@ -5,9 +5,9 @@ from dataclasses import replace
 from unittest import mock
 
 import numpy as np
-from stream_elm.model import rebuild
 
 from benchmarks.events_streams import Stream
+from stream_elm.model import rebuild
 from stream_elm.network import logistic
 from stream_elm.schema import batch, survey, window
 from stream_elm.serving import Model

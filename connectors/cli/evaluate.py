@@ -110,6 +110,7 @@ def _run(evaluation: "Evaluation", predictions: Path | None, save: Path | None) 
 
 def _save(evaluation: "Evaluation", path: Path) -> None:
     import stream_elm
+    from stream_elm.serving import classifier_of
 
     learner = evaluation.model.learner
     if len(classes := learner.classes()) < 2:
@@ -123,7 +124,7 @@ def _save(evaluation: "Evaluation", path: Path) -> None:
         path.touch(mode=0o600)  # A model may hold raw rows.
         path.write_bytes(data)
     else:
-        stream_elm.save(learner.model, path)
+        stream_elm.save(classifier_of(learner.model), path)
 
 
 def _check_outputs(source: Path, outputs: dict[str, Path | None]) -> None:

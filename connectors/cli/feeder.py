@@ -17,7 +17,7 @@ from connectors.kafka.outputs import MAX_RECORD_BYTES, size
 from connectors.kafka.settings import Connection, Topics
 from connectors.kafka.topics import OutputTopic
 from connectors.pipeline.classes import class_key
-from connectors.pipeline.join.join import id_text
+from connectors.pipeline.join.rules import id_text
 
 MAX_UNCONFIRMED = 10_000  # Bounds memory when the file is faster than the brokers.
 CONFIRM_SECONDS = 5.0  # At a low rate, an outage would otherwise go unnoticed for long.

@@ -54,7 +54,7 @@ def build_report(evaluation: Evaluation) -> dict[str, Any]:
         "against": against,
         "changes": list(map(_change, model.milestones)),
         "importances": description.importances if description else {},
-        "attribute_kinds": getattr(description, "kinds", {}),
+        "attribute_kinds": description.kinds if description else {},
         "warnings": [*evaluation.examples.warnings, *_doubt_against(against, positive)],
     }
 

@@ -10,7 +10,6 @@ from connectors.evaluation.sample import Sample
 from connectors.evaluation.scores import Comparison, Scores
 from connectors.files.examples import Example, Examples
 from connectors.files.schedule import schedule
-from connectors.pipeline.classes import Classes, class_key
 from connectors.pipeline.decoding.attributes import AttributeRules
 from connectors.pipeline.settings import AttributeSettings, Class, ModelSettings
 from stream_elm.serving import MAX_CLASSES
@@ -38,8 +37,7 @@ class Evaluation:
             model = replace(model, nominal_attributes=(*model.nominal_attributes, *declared))
         self.settings = model
         self.model = Entrant(model.classifier or "Star-ELM", model, file, freeze)
-        self._classes = Classes(self.model.learner.classes(), MAX_CLASSES)
-        self._default = self._admitted(file.default_label)
+        self._default = self.model.default
         self._peers = self._make_peers() if compare else []
         self._baselines = Baselines()
 
@@ -77,7 +75,8 @@ class Evaluation:
         """The class that the user named, or else the rarer of two."""
         counts, named = self.sample.counts, self.settings.positive_class
         if named is not None:
-            return next((c for c in counts if class_key(c) == class_key(named)), None)  # type: ignore[arg-type]
+            found = self.model.spellings.find(named)
+            return found if found in counts else None
         return counts.most_common()[-1][0] if len(counts) == 2 else None
 
     def _answer(self, event: Example) -> tuple[Example, Class | None, Answer]:
@@ -114,7 +113,7 @@ class Evaluation:
 
     def _admitted(self, label: Class | None) -> Class | None:
         """An initial model may spell the class in another way."""
-        if label is not None and (label := self._classes.admit(label)) is None:
+        if label is not None and (label := self.model.spellings.admit(label)) is None:
             raise UserError(
                 f"the file and the model have over {MAX_CLASSES} classes together; "
                 "leave out --initial-model"

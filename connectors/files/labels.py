@@ -7,7 +7,7 @@ from connectors.errors import UserError
 from connectors.files.cells import Quantity
 from connectors.files.settings import FileSettings
 from connectors.files.table import fold, tidy
-from connectors.pipeline.classes import Classes, class_key, read_label
+from connectors.pipeline.classes import Spellings, class_key, read_label
 from connectors.pipeline.records import Unreadable
 from connectors.pipeline.settings import Class
 from stream_elm.serving import MAX_CLASSES, MISSING_WORDS
@@ -31,7 +31,7 @@ class LabelColumn:
         self._default, self._constant = settings.default_label, settings.labels_constant
         self._told_of_constant = False
         self._warnings = warnings
-        self._classes = Classes((), MAX_CLASSES)
+        self._classes = Spellings((), MAX_CLASSES)
         self._lookalikes: dict[str, Class] = {}
         if self._default is not None:
             self._lookalikes[fold(str(self._default))] = self._default

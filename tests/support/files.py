@@ -68,6 +68,14 @@ def report(path, *flags):
     return json.loads(result.stdout)
 
 
+def answers(path, *flags):
+    """The report, and the rows of --predictions."""
+    written = path.with_name("answers.csv")
+    found = report(path, *flags, f"--predictions={written}")
+    with written.open(encoding="utf-8", newline="") as file:
+        return found, list(csv.DictReader(file))
+
+
 def refusal(*arguments):
     """The one line with which a command fails."""
     result = run(*arguments)

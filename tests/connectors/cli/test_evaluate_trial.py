@@ -1,6 +1,5 @@
 """`stream-elm evaluate` as an honest trial: order, the join's settings, and the user's scores."""
 
-import csv
 import random
 import re
 
@@ -8,7 +7,7 @@ import pytest
 from sklearn import metrics
 
 import stream_elm
-from tests.support.files import as_csv, payments, refusal, report, run, save
+from tests.support.files import answers, as_csv, payments, refusal, report, run, save
 
 ROWS = payments(900)
 FRAUD_CONFIG = """
@@ -19,13 +18,6 @@ label_wait = "100s"
 positive_class = "fraud"
 """
 TIMES = ("--event-time=at", "--label-time=known")
-
-
-def answers(path, *flags):
-    written = path.with_name("answers.csv")
-    found = report(path, *flags, f"--predictions={written}")
-    with written.open() as file:
-        return found, list(csv.DictReader(file))
 
 
 def chargebacks(path, lateness=lambda n: 10):

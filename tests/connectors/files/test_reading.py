@@ -309,7 +309,7 @@ def test_parquet_times_that_python_lacks_are_cut_or_missing(tmp_path):
     )
     rows, _ = read(save(tmp_path / "data", as_parquet(table)))
     first, second = ({k: v for k, v in row.items() if v is not None} for row in rows)
-    assert first.pop("seen", None) == ["2001-09-09T01:46:40"]
+    assert first.pop("seen") == ["2001-09-09T01:46:40"]
     assert first == {"card.issued": "2001-09-09T01:46:40Z", "outcome": "a"}
     assert second == {"day": "1970-01-02", "at": "1970-01-01T00:00:01", "outcome": "b"}
 

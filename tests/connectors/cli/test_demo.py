@@ -7,9 +7,10 @@ import signal
 import subprocess
 import sys
 
-from connectors.cli import demo_run, demo_view
+from connectors.cli.demo import fraud, fraud_view, sensors, sensors_view, stage
 from connectors.cli.terminal import plain_console
 from tests.support.files import refusal
+from tests.support.metrics import get
 from tests.support.serve import COMMAND
 
 
@@ -35,28 +36,44 @@ def test_it_ends_by_itself_and_shows_what_the_merge_gains(tmp_path):
 
 
 def test_the_live_view_fits_a_small_terminal_and_shows_the_merge(monkeypatch):
-    monkeypatch.setattr(demo_run, "_BURST_SECONDS", 0.01)
+    monkeypatch.setattr(stage, "TURN_SECONDS", 0.01)
     screen = io.StringIO()
     console = plain_console(
         file=screen, force_terminal=True, color_system=None, width=80, height=24
     )
-    demo = demo_run.Demo()
-
-    def merged():
-        return demo.status.counts.merges > 0
-
-    with demo_view.LiveView(demo, console) as view:
-        demo.run(view.update, merged)
+    with stage.Stage(lambda: running.status.counts.merges > 0) as running:
+        demo = sensors.Demo(running)
+        with sensors_view.LiveView(demo, console) as view:
+            demo.run(view.update)
     frames = re.findall("╭.*?╯", screen.getvalue(), re.DOTALL)
     assert {len(frame.splitlines()) for frame in frames} == {23}
     assert "…" not in frames[0]
+    assert running.page in frames[0]
     assert re.search(r"f1 lost +f2 [━╴]", frames[-1])
     assert re.search(r"alert from a probability of 0\.\d{3}", frames[-1])
     assert re.search(r"River's random forest +\d+\.\d% +\d+\.\d% +\d+ of \d+", frames[-1])
     assert f"» {demo.news[-1]}" in frames[-1]
 
 
-def test_ctrl_c_ends_it_cleanly(tmp_path):
+def test_fraud_alerts_come_with_reasons_and_beat_chance(monkeypatch):
+    monkeypatch.setattr(stage, "TURN_SECONDS", 0.001)
+    monkeypatch.setattr(fraud, "DAYS", 18)
+    screen = io.StringIO()
+    with stage.Stage(lambda: False) as running:
+        assert fraud_view.play(running, plain_console(file=screen), live=False) == 18_000
+        assert not any(running.status.counts.rejected.values())
+        assert (
+            running.status.counts.join["defaulted"] > 10 * running.status.counts.join["joined"] > 0
+        )
+    text = screen.getvalue()
+    assert "The data are simulated" in text
+    assert max(map(len, text.splitlines())) <= 80
+    assert re.search(r"fraud +risk +\d+% +(merchant=shop-\d+|amount=[\d.]+|text=\w+)", text)
+    among_alerts, among_all = map(float, re.findall(r"([\d.]+)%\sof\s(?:the|all)", text))
+    assert among_alerts > 10 * among_all
+
+
+def test_the_status_page_is_up_and_ctrl_c_ends_it_cleanly(tmp_path):
     with subprocess.Popen(
         [*COMMAND, "demo", "--no-live"],
         stdout=subprocess.PIPE,
@@ -64,9 +81,12 @@ def test_ctrl_c_ends_it_cleanly(tmp_path):
         text=True,
         env=os.environ | {"TMPDIR": str(tmp_path)},
     ) as process:
+        address = next(line for line in process.stdout if "status page" in line)
         next(line for line in process.stdout if "waiting for the first labels" in line)
+        status, page = get(int(re.search(r"http://127.0.0.1:(\d+)/$", address)[1]), "/")
         process.send_signal(signal.SIGINT)
         rest = process.stdout.read()
+    assert (status, "<html" in page) == (200, True)
     assert process.returncode == 130
     assert re.search(r"Stopped after [\d,]+ events\.\n$", rest)
     assert list(tmp_path.iterdir()) == []

@@ -1,4 +1,4 @@
-"""What the demo shows: a live view or plain lines, and then a summary."""
+"""What the sensors demo shows: a live view or plain lines, and then a summary."""
 
 import time
 from collections.abc import Iterable
@@ -12,7 +12,8 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from connectors.cli.demo_run import FOREST, POSITIVE, ROWS, SERVICE, STREAM, UNMERGED, Demo
+from connectors.cli.demo.sensors import FOREST, POSITIVE, ROWS, SERVICE, STREAM, UNMERGED, Demo
+from connectors.cli.demo.stage import Stage
 from connectors.cli.terminal import percent
 from connectors.pipeline.monitors.quality import ClassQuality, Quality
 from stream_elm.serving import Description
@@ -32,6 +33,16 @@ NAME_WIDTH = 22
 FRAME_SECONDS = 0.25
 NEWS_LINES = 2
 ATTRIBUTES_A_LINE = 5
+
+
+def play(stage: Stage, console: Console, live: bool) -> int:
+    """Returns the number of events answered."""
+    demo = Demo(stage)
+    with (LiveView if live else PlainView)(demo, console) as view:
+        demo.run(view.update)
+    if not stage.stopping():
+        _print_summary(demo, console)
+    return demo.answered
 
 
 class PlainView:
@@ -122,17 +133,20 @@ class LiveView:
             *news,
             *[""] * (NEWS_LINES - len(news)),
         )
-        return Panel(parts, box.ROUNDED, title="stream-elm demo", width=80, border_style="dim")
+        page = f"status page: {demo.stage.page}"
+        return Panel(
+            parts, box.ROUNDED, title="stream-elm demo", subtitle=page, width=80, border_style="dim"
+        )
 
 
-def print_summary(demo: Demo, console: Console) -> None:
+def _print_summary(demo: Demo, console: Console) -> None:
     after = STREAM.after
     spans = [
         ("Before the loss", RECENT_ROWS, after),  # Until then, some had no model.
         (f"The next {RECENT_ROWS:,} events", after, after + RECENT_ROWS),
         ("The rest", after + RECENT_ROWS, ROWS),
     ]
-    counts = demo.status.counts
+    counts = demo.stage.status.counts
     console.print("Summary", style="bold")
     console.print(_scores(demo, spans))
     ours, unmerged, forest = (_mistakes(demo.quality(name, *spans[1][1:])) for name in COLOURS)
@@ -224,7 +238,7 @@ def _mistakes(quality: Quality) -> int:
 
 
 def _description(demo: Demo) -> Description | None:
-    return demo.status.learning.model if demo.status.learning else None
+    return demo.stage.status.learning.model if demo.stage.status.learning else None
 
 
 def _threshold(model: Description | None) -> str:

@@ -1,35 +1,24 @@
-"""The demo's experiment: a producer, the real service, and two rivals on the same rows."""
+"""The sensors demo's experiment: a producer, the real service, and two rivals on the same rows."""
 
 import logging
-import tempfile
-import threading
-import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing
 from dataclasses import replace
 from itertools import islice
-from pathlib import Path
 
-import msgspec
 from river import datasets, stats
 
+from connectors.cli.demo.stage import TOPICS, Stage
 from connectors.cli.feeder import Feeder
 from connectors.cli.terminal import collect_log
 from connectors.evaluation.trial import Entrant
 from connectors.files.examples import Example, open_examples
 from connectors.files.schedule import Step, schedule
 from connectors.files.settings import FileSettings
-from connectors.kafka.clients.choice import open_client
-from connectors.kafka.clients.interface import Partition, Reader
-from connectors.kafka.embedded import EmbeddedBroker
-from connectors.kafka.settings import Connection, ServiceSettings, Topics
 from connectors.pipeline import pipeline
 from connectors.pipeline.monitors.quality import Quality, summarize
-from connectors.pipeline.monitors.status import Status
-from connectors.pipeline.settings import Class, DecodingSettings, ModelSettings, PipelineSettings
-from connectors.service.run import serve
+from connectors.pipeline.settings import Class, ModelSettings, PipelineSettings
 
 ROWS = 10_000
 POSITIVE, NEGATIVE = "anomaly", "normal"
@@ -44,18 +33,17 @@ SERVICE, UNMERGED, FOREST = "Star-ELM, on Kafka", "Star-ELM, no merge", "River's
 FOREST_SETTINGS = ModelSettings(classifier="river.forest.ARFClassifier", seed=1)
 SERVICE_SETTINGS = ModelSettings(seed=1, positive_class=POSITIVE)
 
-# Slow enough to watch. A steady trickle would cost several times the CPU of these bursts.
-_BURST_ROWS, _BURST_SECONDS = 50, 0.09
+_BURST_ROWS = 50
 _MAX_AHEAD = 400  # On a busy machine the producer waits, so that the labels are no later than said.
 
 
 class Demo:
     """The service's answers are scored as they come back from the predictions topic."""
 
-    def __init__(self) -> None:
+    def __init__(self, stage: Stage) -> None:
+        self.stage = stage
         self.labels: list[Class | None] = []
         self.answers: dict[str, dict[int, Class | None]] = {SERVICE: {}, UNMERGED: {}, FOREST: {}}
-        self.status = Status("all", problem="starting")
         self.news: list[str] = []
         self._unmerged = Entrant(UNMERGED, SERVICE_SETTINGS, STREAM)
         self._forest = Entrant(FOREST, FOREST_SETTINGS, STREAM)
@@ -71,32 +59,20 @@ class Demo:
         rows = range(max(start, 0), min(end, self.answered))
         return summarize(Counter((self.labels[row], answers.get(row + 1)) for row in rows))
 
-    def run(self, show: Callable[[], object], stopping: Callable[[], bool]) -> None:
-        topics = Topics()
-        with ExitStack() as stack:
-            broker = stack.enter_context(EmbeddedBroker())
-            for topic in (topics.events, topics.labels, topics.predictions, topics.dead_letter):
-                broker.create_topic(topic)
-            # The service uses its default client. This side takes the one that needs less CPU.
-            connection = broker.connection("librdkafka")
-            self.news = stack.enter_context(collect_log(pipeline.log.name, logging.INFO))
-            service = stack.enter_context(self._serving(broker.connection()))
-            feeder = stack.enter_context(closing(Feeder(connection, topics, None, own_ids=True)))
-            start = {Partition(topics.predictions, 0): 0}
-            reader = stack.enter_context(closing(open_client(connection).reader(start)))
-            steps = _steps()
-            while not (stopping() or self._finished()):
-                next_burst = time.monotonic() + _BURST_SECONDS
-                if service.done():
-                    service.result()  # It ends early only by raising.
-                if not self.status.problem and len(self.labels) - self.answered < _MAX_AHEAD:
-                    self._send(list(islice(steps, _BURST_ROWS)), feeder)
-                self._collect(reader)
-                show()
-                time.sleep(max(0, next_burst - time.monotonic()))
+    def run(self, show: Callable[[], object]) -> None:
+        stage, steps = self.stage, _steps()
+        self.news = stage.enter_context(collect_log(pipeline.log.name, logging.INFO))
+        feeder = stage.enter_context(closing(Feeder(stage.connection, TOPICS, None, own_ids=True)))
+        for answers in stage.turns(SERVICE_SETTINGS, PipelineSettings()):
+            self.answers[SERVICE] |= {int(each["id"]): each["prediction"] for each in answers}
+            if len(self.labels) - self.answered < _MAX_AHEAD:
+                self._send(list(islice(steps, _BURST_ROWS)), feeder)
+            show()
+            if self._finished():
+                break
 
     def _finished(self) -> bool:
-        return self.answered == ROWS and self.status.counts.learned == ROWS
+        return self.answered == ROWS and self.stage.status.counts.learned == ROWS
 
     def _send(self, burst: list[Step], feeder: Feeder) -> None:
         for step in burst:
@@ -123,28 +99,6 @@ class Demo:
             else:
                 attributes[name] = mean.get()
         return replace(event, attributes=attributes)
-
-    def _collect(self, reader: Reader) -> None:
-        for messages in reader.poll(0).values():
-            for message in messages:
-                answer = msgspec.json.decode(message.value or b"")
-                self.answers[SERVICE][int(answer["id"])] = answer["prediction"]
-
-    @contextmanager
-    def _serving(self, connection: Connection) -> Iterator[Future[None]]:
-        stop = threading.Event()
-        with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(1) as thread:
-            settings = ServiceSettings(connection, state_dir=Path(folder, "state"))
-            usual = (PipelineSettings(), DecodingSettings())
-            try:
-                yield thread.submit(
-                    serve, settings, SERVICE_SETTINGS, *usual, self._publish, stop.is_set
-                )
-            finally:
-                stop.set()
-
-    def _publish(self, status: Status) -> None:
-        self.status = status
 
 
 def _steps() -> Iterator[Step]:

@@ -1,0 +1,54 @@
+"""`stream-elm demo`."""
+
+import importlib
+import os
+import signal
+
+import click
+
+from connectors.cli.logs import start_logging
+from connectors.cli.serve import catch_stop_signals
+from connectors.errors import import_extra
+
+INTERRUPTED = 130  # What a shell reports for Ctrl-C.
+
+
+@click.command("demo", short_help="Watch the service at work, on an embedded broker.")
+@click.option(
+    "--scenario",
+    type=click.Choice(["sensors", "fraud"]),
+    default="sensors",
+    show_default=True,
+    help="What to show.",
+)
+@click.option("--no-live", is_flag=True, help="Print plain lines, as without a terminal.")
+def command(scenario: str, no_live: bool) -> None:
+    """Run the real service on an embedded Kafka broker, for about half a minute, on loopback.
+
+    sensors: real data, beside a River forest. Labels come late, and half-way three attributes
+    vanish. A second Star-ELM, which never merges, shows what the merge gains.
+
+    fraud: simulated raw payments. Only frauds get a label, days later. Alerts come with reasons.
+    """
+    import_extra("confluent_kafka", "demo")
+    # Nothing needs tidying yet, and the compiler can swallow a KeyboardInterrupt.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    click.echo("Starting. The first run also compiles the learner, which takes some seconds.")
+    start_logging("warning")
+
+    from connectors.cli.demo.stage import Stage
+    from connectors.cli.terminal import plain_console
+    from stream_elm.serving import rehearse
+
+    shown = importlib.import_module(f"{__name__}.{scenario}_view")
+    rehearse()
+    stopping = catch_stop_signals()
+    console = plain_console()
+    live = console.is_interactive and not (no_live or console.options.ascii_only)
+    with Stage(stopping) as stage:
+        click.echo(f"While it runs, the service's status page is at {stage.page}")
+        answered = shown.play(stage, console, live)
+    if stopping():
+        click.echo(f"Stopped after {answered:,} events.")
+        raise SystemExit(INTERRUPTED)

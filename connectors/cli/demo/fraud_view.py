@@ -1,0 +1,63 @@
+"""What the fraud demo shows: a line for each day with one of its alerts, and then a summary."""
+
+from textwrap import fill
+
+from rich.console import Console
+from rich.text import Text
+
+from connectors.cli.demo.fraud import CHARGEBACK_DAYS, DAYS, FRAUD, MODEL, WAIT_DAYS, Day, Demo
+from connectors.cli.demo.payments import CARDS, MERCHANTS, PAYMENTS_A_DAY
+from connectors.cli.demo.stage import Stage
+from connectors.cli.terminal import percent
+
+SUMMARY_DAYS = 10
+WIDTH = 80
+INTRODUCTION = (
+    f"The data are simulated: {PAYMENTS_A_DAY:,} payments a day for {DAYS} days, by {CARDS:,} "
+    f"cards at {MERCHANTS} merchants. The service gets them raw: time, card, merchant, amount, "
+    "country and text. Only a fraud is ever labelled, by a chargeback "
+    f"{CHARGEBACK_DAYS[0]} to {CHARGEBACK_DAYS[1]} days later. A payment with none after "
+    f"{WAIT_DAYS} days counts as good. A risk of {MODEL.cut:.0%} raises an alert."
+)
+LEGEND = "Under each day is its last alert: what it really was, its risk, and the reasons."
+NEXT = "On your own data, follow docs/tutorial.md."
+
+
+def play(stage: Stage, console: Console, live: bool) -> int:
+    """Returns the number of events answered. These lines scroll, whether `live` or not."""
+    console.print(f"\n{fill(INTRODUCTION, WIDTH)}\n\n{LEGEND}\n", soft_wrap=True)
+    demo, days = Demo(stage), []
+    for day in demo.days():
+        days.append(day)
+        console.print(_report(day), soft_wrap=True)
+    if not stage.stopping():
+        console.print(f"\n{fill(_summary(days[-SUMMARY_DAYS:]), WIDTH)}\n\n{NEXT}", soft_wrap=True)
+    return demo.answered
+
+
+def _report(day: Day) -> Text:
+    text = Text.assemble((f"Day {day.number:>2}  ", "bold"))
+    if not day.answered:
+        return text.append("no answers yet: the first payments still wait for chargebacks", "dim")
+    text.append(f"alerts: {len(day.alerts):<3} frauds caught: {day.caught} of {day.frauds}")
+    for payment, answer in day.alerts[-1:]:
+        truth = ("fraud", "red") if payment.fraud else ("good ", "green")
+        risk = answer["probabilities"][FRAUD]
+        reasons = ", ".join(
+            f"{reason['attribute']}={reason['value']}"
+            for reason in answer["reasons"]
+            if reason["effect"] > 0
+        )
+        text += Text.assemble("\n        ", truth, f"  risk {risk:>3.0%}  ", (reasons, "cyan"))
+    return text
+
+
+def _summary(days: list[Day]) -> str:
+    payments, frauds = sum(day.payments for day in days), sum(day.frauds for day in days)
+    alerts, caught = sum(len(day.alerts) for day in days), sum(day.caught for day in days)
+    return (
+        f"In the last {len(days)} days, {alerts} alerts caught {caught} of {frauds} frauds. "
+        f"So {percent(caught / max(alerts, 1))} of the alerts were frauds, against "
+        f"{percent(frauds / payments)} of all payments. "
+        "The data are simulated, so these figures say nothing of yours."
+    )

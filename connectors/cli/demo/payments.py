@@ -1,0 +1,48 @@
+"""Simulated card payments, raw as a checkout would send them, with two kinds of fraud."""
+
+import random
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+DAY = 86_400
+PAYMENTS_A_DAY = 1000
+CARDS, MERCHANTS = 2000, 200
+
+_SKIMMED_DAYS, _SKIMMED_SHARE = 12, 0.7  # a new merchant is compromised every third of that time
+_STOLEN_SHARE = 0.01
+_GOODS = ("groceries", "fuel", "coffee", "books", "pharmacy", "shoes", "train ticket", "dinner")
+_RESALEABLE = ("gift card", "phone", "game credit")
+# Each sign of a stolen card also shows in some honest payments, so no single rule finds them.
+_SIGNS = {"resaleable": (0.03, 0.7), "large": (0.03, 0.7), "abroad": (0.04, 0.5)}
+
+
+class Payment(NamedTuple):
+    time: float  # seconds since 1970
+    event: dict[str, Any]
+    fraud: bool
+
+
+def simulate(start: float, days: int, seed: int = 1) -> Iterator[Payment]:
+    rng = random.Random(seed)
+    habits = [rng.lognormvariate(3.2, 0.6) for _ in range(CARDS)]
+    step = _SKIMMED_DAYS // 3
+    skimmed_from = {rng.randrange(MERCHANTS): day for day in range(0, days, step)}
+    for number in range(days * PAYMENTS_A_DAY):
+        day = number / PAYMENTS_A_DAY
+        card, merchant = rng.randrange(CARDS), rng.randrange(MERCHANTS)
+        stolen = rng.random() < _STOLEN_SHARE
+        skimmed = 0 <= day - skimmed_from.get(merchant, days) < _SKIMMED_DAYS
+        signs = {sign for sign, chances in _SIGNS.items() if rng.random() < chances[stolen]}
+        amount = habits[card] * rng.lognormvariate(2.0 if "large" in signs else 0.0, 0.4)
+        goods = rng.choice(_RESALEABLE if "resaleable" in signs else _GOODS)
+        time = start + day * DAY
+        event = {
+            "at": datetime.fromtimestamp(time, UTC).isoformat(timespec="seconds"),
+            "card": f"card-{card:04}",
+            "merchant": f"shop-{merchant:03}",
+            "amount": round(amount, 2),
+            "country": rng.choice(("US", "BR", "SG")) if "abroad" in signs else "NZ",
+            "text": f"{goods} #{rng.randrange(10_000):04}",
+        }
+        yield Payment(time, event, stolen or (skimmed and rng.random() < _SKIMMED_SHARE))

@@ -112,7 +112,7 @@ attribute_options = settings_group(
     names_setting("--ignore", metavar="PATTERNS", help="Leave out the attributes that match."),
     pairs_setting("--rename", metavar="OLD=NEW", help="Give an attribute another name."),
     names_setting("--missing", metavar="VALUES", help="Values that mean missing, such as -999."),
-    derived=lambda: {"scalars_only": True},
+    derived=lambda: {"scalars_only": bool(_given("classifier"))},
 )
 
 

@@ -14,11 +14,15 @@ from connectors.kafka.topics import offsets_at
 from connectors.pipeline.counts import Counts
 from connectors.pipeline.decoding.decoder import Decoder
 from connectors.pipeline.records import Message
-from connectors.pipeline.settings import DecodingSettings
+from connectors.pipeline.settings import DecodingSettings, ModelSettings
+from stream_elm.serving import Reader, kinds_of
 
 
 def dry_run(
-    settings: ServiceSettings, decoding: DecodingSettings, count: int
+    settings: ServiceSettings,
+    decoding: DecodingSettings,
+    count: int,
+    model: ModelSettings = ModelSettings(),  # noqa: B008
 ) -> Iterator[dict[str, Any]]:
     """Describe up to `count` messages of each input topic."""
     client, counts = open_client(settings.connection), Counts()
@@ -33,9 +37,23 @@ def dry_run(
             raise UserError(f"the topic {topic} does not exist")
         if not messages:
             yield {"topic": topic, "note": "no messages" if messages == [] else "no such topic"}
-        for message in messages or ():
-            place = {"topic": topic, "partition": message.partition, "offset": message.offset}
-            yield place | _decoded(decoder, counts, message, topic == settings.topics.events)
+        is_event = topic == settings.topics.events
+        lines = [
+            {"topic": topic, "partition": message.partition, "offset": message.offset}
+            | _decoded(decoder, counts, message, is_event)
+            for message in messages or ()
+        ]
+        yield from _with_kinds(lines, model)
+
+
+def _with_kinds(lines: list[dict[str, Any]], model: ModelSettings) -> list[dict[str, Any]]:
+    """As a new model would read them. Only many events can tell a key from a category."""
+    events = [line for line in lines if "attributes" in line]
+    reader = Reader(frozenset(model.nominal_attributes), frozenset(model.time_attributes))
+    kinds = kinds_of(reader.rows([event["attributes"] for event in events])) if events else {}
+    for event in events:
+        event["kinds"] = {name: kinds.get(name, "unused") for name in event["attributes"]}
+    return lines
 
 
 def _sample(client: Client, topic: str, start_from: int, count: int) -> list[Message] | None:

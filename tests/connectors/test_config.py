@@ -37,11 +37,17 @@ def read(tmp_path):
     return read
 
 
+def test_decoding_follows_the_classifier_and_the_entity_field(read):
+    given = read("--classifier=river.forest.ARFClassifier", "--objective=f1", "--entity-field=m")
+    assert given["decoding"].attributes.scalars_only
+    assert given["decoding"].entity_field == given["pipeline"].entity_field == "m"
+
+
 def test_the_flags_defaults_are_the_settings_defaults(read):
     given = read()
     assert given["model"] == ModelSettings()
     assert given["pipeline"] == PipelineSettings()
-    assert given["decoding"] == DecodingSettings(attributes=given["decoding"].attributes)
+    assert given["decoding"] == DecodingSettings()
 
 
 def test_flags_beat_variables_which_beat_the_file(read):

@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from connectors.pipeline.classes import Classes, class_key
+from connectors.pipeline.classes import Spellings, class_key
 from connectors.pipeline.counts import Counts
 from connectors.pipeline.decoding.attributes import MAX_ATTRIBUTES, MAX_NAME_LENGTH
 from connectors.pipeline.decoding.decoder import Decoder
@@ -268,7 +268,7 @@ def test_a_label_needs_an_id():
 
 @pytest.mark.parametrize("first", [1, 1.0, "1", True, "True", " 1.0"])
 def test_a_class_keeps_its_first_spelling(first):
-    classes = Classes([], limit=5)
+    classes = Spellings([], limit=5)
     spelt = [classes.admit(value) for value in (first, 1, 1.0, "1", True, "true")]
     assert {repr(value) for value in spelt} == {repr(first)}
 

@@ -14,8 +14,24 @@ import click
 from connectors.cli.kafka_options import connection_options, topic_option
 from connectors.cli.logs import LEVELS, start_logging
 from connectors.cli.options import decoding_options, model_options, pipeline_options
-from connectors.config import DURATION, config_option, pairs_setting, parse_time, setting
-from connectors.kafka.settings import EARLIEST, ENGINES, LATEST, ROLES, ServiceSettings, Topics
+from connectors.config import (
+    DURATION,
+    FILE,
+    config_option,
+    pairs_setting,
+    parse_time,
+    setting,
+    settings_group,
+)
+from connectors.kafka.settings import (
+    EARLIEST,
+    ENGINES,
+    LATEST,
+    ROLES,
+    HttpSettings,
+    ServiceSettings,
+    Topics,
+)
 from connectors.pipeline.settings import DecodingSettings, ModelSettings, PipelineSettings
 
 log = logging.getLogger(__name__)
@@ -28,6 +44,21 @@ def _read_start(ctx: click.Context, param: click.Parameter, text: str) -> int:
         return {"earliest": EARLIEST, "latest": LATEST}.get(text) or max(0, parse_time(text))
     except ValueError as error:
         raise click.BadParameter(f"{error}, nor earliest or latest") from None
+
+
+_http_options = settings_group(
+    "http",
+    HttpSettings,
+    setting(
+        "--http-port",
+        metavar="PORT",
+        type=click.IntRange(0, 65535),
+        help="Answer POST /predict on this port; 0 for any.",
+    ),
+    setting("--http-host", default=HttpSettings.host, help="Its address."),
+    setting("--http-token-file", type=FILE, help="File that holds its bearer token."),
+    prefix="http_",
+)
 
 
 @click.command("serve")
@@ -71,7 +102,11 @@ def _read_start(ctx: click.Context, param: click.Parameter, text: str) -> int:
     default=f"{ServiceSettings.checkpoint_interval:g}s",
     help="Time between checkpoints, and between a learner's snapshots.",
 )
-@setting("--metrics-host", default="127.0.0.1", help="Address of /metrics, /healthz and /readyz.")
+@setting(
+    "--metrics-host",
+    default="127.0.0.1",
+    help="Address of the status page, /metrics and the probes.",
+)
 @setting(
     "--metrics-port",
     metavar="PORT",
@@ -79,6 +114,7 @@ def _read_start(ctx: click.Context, param: click.Parameter, text: str) -> int:
     default=9464,
     help="Their port; 0 for any.",
 )
+@_http_options
 @setting(
     "--log-level",
     type=click.Choice(LEVELS, case_sensitive=False),
@@ -116,7 +152,7 @@ def command(
     if dry_run:
         from connectors.service.dry_run import dry_run as describe
 
-        for line in describe(settings, decoding, dry_run):
+        for line in describe(settings, decoding, dry_run, model):
             click.echo(json.dumps(line, default=str))
         return
 

@@ -120,8 +120,7 @@ class Lease:
         first, holder = Partition(self._settings.topics.events, 0), None
         if first in existing:
             with suppress(ValueError, msgspec.DecodeError):  # no note, or another program's
-                note = admin.note(self._group, first).rstrip("\0")
-                holder = msgspec.json.decode(note, type=_Holder)
+                holder = msgspec.json.decode(admin.note(self._group, first), type=_Holder)
         if holder and holder.run != self._me.run and not self._may_replace(holder):
             return
         self._claimed, self._problem = True, None

@@ -1,70 +1,126 @@
 """Snapshots on the model topic: cut into chunks, and put together only when whole.
 
-Snapshots take turns in two slots, and a chunk's key is its slot and place. So compaction leaves
-a bounded number of chunks, and a torn snapshot never overwrites the last whole one.
+A snapshot is a head, which is the model without its large tables, and the layers that the head
+names. The first layer holds every row of the tables, and each later one the rows changed since.
+In format 1, which release 1.0 sends, a head is the whole model.
 """
 
 import hashlib
 import struct
 from typing import NamedTuple
 
-from connectors.kafka.clients.interface import Record
+import msgspec
 
 _MAGIC = b"SELMSNAP"
-_FORMAT = 1
 _CHUNK = struct.Struct(">8sHHH32s")  # magic, format, place, count, SHA-256 of the whole body
-_BODY = struct.Struct(">QQ")  # model version, epoch milliseconds; then the model
+_FORMAT_1_HEAD = struct.Struct(">QQ")  # model version, epoch milliseconds; then the model
+_FORMAT = 2
+# The first byte of a chunk's part, in format 2.
+_HEAD, _LAYER = b"H", b"L"
 
 # Half of a broker's default limit on a message.
 CHUNK_BYTES = 512 * 1024
 MAX_CHUNKS = 1024
-# One for each slot, and one for chunks that compaction has left over from a larger model.
-_UNFINISHED = 3
 
 
-class Published(NamedTuple):
+class NewerFormat(ValueError):
+    pass
+
+
+class Head(msgspec.Struct, frozen=True):
     version: int
-    made_at: int
+    made_at: int  # epoch milliseconds
     model: bytes
+    layers: tuple[bytes, ...] = ()  # their digests, oldest first
+    run: str = ""  # the learner's process. Layers of different runs never go together
 
 
-def chunk_records(topic: str, slot: int, snapshot: Published) -> list[Record]:
-    body = _BODY.pack(snapshot.version, snapshot.made_at) + snapshot.model
-    digest = hashlib.sha256(body).digest()
-    parts = [body[start : start + CHUNK_BYTES] for start in range(0, len(body), CHUNK_BYTES)]
-    return [
-        Record(
-            topic,
-            f"snapshot/{slot}/{place}".encode(),
-            _CHUNK.pack(_MAGIC, _FORMAT, place, len(parts), digest) + part,
-            partition=0,
-        )
-        for place, part in enumerate(parts)
-    ]
+class Chunks(NamedTuple):
+    digest: bytes
+    values: list[bytes]
+
+
+def head_chunks(head: Head) -> Chunks:
+    return _cut(_HEAD, msgspec.msgpack.encode(head))
+
+
+def layer_chunks(changes: bytes) -> Chunks:
+    return _cut(_LAYER, changes)
+
+
+def _cut(kind: bytes, body: bytes) -> Chunks:
+    digest, view = hashlib.sha256(body).digest(), memoryview(body)
+    parts = [view[start : start + CHUNK_BYTES] for start in range(0, len(body), CHUNK_BYTES)]
+    headers = [_CHUNK.pack(_MAGIC, _FORMAT, n, len(parts), digest) for n in range(len(parts))]
+    return Chunks(digest, [header + kind + p for header, p in zip(headers, parts, strict=True)])
+
+
+class _Chunk(NamedTuple):
+    offset: int
+    format: int
+    kind: bytes
+    digest: bytes
+    place: int
+    total: int
+    part: memoryview
 
 
 class Assembler:
-    def __init__(self) -> None:
-        self._unfinished: dict[tuple[bytes, int], dict[int, bytes]] = {}
+    """Keeps the newest chunk of each key, as compaction does, and so no more than the topic."""
 
-    def add(self, chunk: bytes) -> Published | None:
-        """The snapshot that this chunk completes. Raises ValueError for what cannot be one."""
-        if len(chunk) < _CHUNK.size or not chunk.startswith(_MAGIC):
+    def __init__(self) -> None:
+        self._chunks: dict[bytes | None, _Chunk] = {}
+
+    def add(self, offset: int, key: bytes | None, value: bytes | None) -> None:
+        """Raises ValueError for what cannot be a chunk."""
+        self._chunks.pop(key, None)
+        if value is None:
+            return
+        if len(value) <= _CHUNK.size or not value.startswith(_MAGIC):
             raise ValueError("it is not a stream-elm snapshot")
-        _, format_, place, count, digest = _CHUNK.unpack_from(chunk)
-        if format_ != _FORMAT:
-            raise ValueError(f"its format ({format_}) needs a newer stream-elm")
-        if not place < count <= MAX_CHUNKS:
+        _, format_, place, total, digest = _CHUNK.unpack_from(value)
+        if format_ > _FORMAT:
+            raise NewerFormat(f"its format ({format_}) needs a newer stream-elm")
+        if not place < total <= MAX_CHUNKS:
             raise ValueError("its header is corrupt")
-        parts = self._unfinished.setdefault((digest, count), {})
-        parts[place] = chunk[_CHUNK.size :]
-        if len(parts) < count:
-            if len(self._unfinished) > _UNFINISHED:
-                del self._unfinished[next(iter(self._unfinished))]
-            return None
-        del self._unfinished[digest, count]
-        body = b"".join(parts[place] for place in range(count))
-        if len(body) < _BODY.size or hashlib.sha256(body).digest() != digest:
+        kind, part = _HEAD, memoryview(value)[_CHUNK.size :]
+        if format_ == _FORMAT:
+            kind, part = bytes(part[:1]), part[1:]
+        self._chunks[key] = _Chunk(offset, format_, kind, digest, place, total, part)
+        if len(self._chunks) > 2 * MAX_CHUNKS:  # more keys than a learner uses
+            del self._chunks[next(iter(self._chunks))]
+
+    def heads(self) -> list[tuple[int, bytes]]:
+        """The last offset and the digest of each head whose chunks are all here, newest first."""
+        ends = {c.digest: c.offset for c in self._chunks.values() if c.kind == _HEAD}
+        return sorted(((end, d) for d, end in ends.items() if self.has(d)), reverse=True)
+
+    def has(self, digest: bytes) -> bool:
+        return bool(self._whole(digest))
+
+    def head(self, digest: bytes) -> Head:
+        body = self.body(digest)
+        if self._whole(digest)[0].format == _FORMAT:
+            return msgspec.msgpack.decode(body, type=Head)
+        if len(body) < _FORMAT_1_HEAD.size:
+            raise ValueError("it is cut short")
+        version, made_at = _FORMAT_1_HEAD.unpack_from(body)
+        return Head(version, made_at, body[_FORMAT_1_HEAD.size :])
+
+    def body(self, digest: bytes) -> bytes:
+        body = b"".join(chunk.part for chunk in self._whole(digest))
+        if hashlib.sha256(body).digest() != digest:
             raise ValueError("its checksum is wrong")
-        version, made_at = _BODY.unpack_from(body)
-        return Published(version, made_at, body[_BODY.size :])
+        return body
+
+    def discard(self, digest: bytes) -> None:
+        self._chunks = {key: c for key, c in self._chunks.items() if c.digest != digest}
+
+    def discard_through(self, offset: int) -> None:
+        self._chunks = {key: c for key, c in self._chunks.items() if c.offset > offset}
+
+    def _whole(self, digest: bytes) -> list[_Chunk]:
+        found = {c.place: c for c in self._chunks.values() if c.digest == digest}
+        shapes = {(chunk.format, chunk.kind, chunk.total) for chunk in found.values()}
+        whole = [total for _, _, total in shapes] == [len(found)]
+        return [found[place] for place in sorted(found)] if whole else []

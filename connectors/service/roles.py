@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import replace
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from connectors.kafka.follower import Follower
 from connectors.kafka.group_share import GroupShare
@@ -14,16 +14,21 @@ from connectors.kafka.lease import Lease
 from connectors.kafka.outbox import Outbox
 from connectors.kafka.sources import Source, WholeTopics
 from connectors.kafka.watcher import View, Watcher
-from connectors.pipeline.answers import predictions_for
+from connectors.pipeline.answers import predict
 from connectors.pipeline.counts import Counts
 from connectors.pipeline.monitors.status import Learning, Status
 from connectors.pipeline.pipeline import Pipeline
 from connectors.pipeline.records import Event, Label, Prediction, Rejected
-from connectors.pipeline.settings import PipelineSettings
+from connectors.pipeline.settings import Class, PipelineSettings
 from connectors.service.checkpoint import Checkpointer, Steps
-from stream_elm import StarELMClassifier, serving
+from stream_elm.serving import Change, Scorer
 
 _CHANGES_SHOWN = 20
+
+
+class Versioned(NamedTuple):
+    scorer: Scorer
+    version: int
 
 
 class Role(Protocol):
@@ -34,6 +39,9 @@ class Role(Protocol):
 
     def waiting_for(self) -> str | None:
         """Why no batch may be taken yet."""
+
+    def model(self) -> Versioned | None:
+        """What answers at the moment, for other threads to answer with."""
 
     def answer(self, events: Sequence[Event]) -> list[Prediction]:
         """The predictions to send."""
@@ -66,12 +74,16 @@ class LearningRole:
         self._pipeline = pipeline
         self._checkpointer = checkpointer
         self._lease = lease
-        self._changes: deque[tuple[float, serving.Change]] = deque(maxlen=_CHANGES_SHOWN)
+        self._changes: deque[tuple[float, Change]] = deque(maxlen=_CHANGES_SHOWN)
         pipeline.on_change = lambda change: self._changes.append((time.time(), change))
         self._learning: tuple[Counts, Learning] | None = None
 
     def waiting_for(self) -> str | None:
         return self._lease.problem()
+
+    def model(self) -> Versioned | None:
+        scorer = self._pipeline.scorer()
+        return scorer and Versioned(scorer, self._pipeline.model_version)
 
     def answer(self, events: Sequence[Event]) -> list[Prediction]:
         predictions = self._pipeline.answer(events)
@@ -103,7 +115,7 @@ class LearningRole:
         return Status(
             self._name,
             model_version=pipeline.model_version,
-            snapshot_at=checkpointer.snapshot_at,
+            snapshot_at=checkpointer.publisher.made_at,
             learning=replace(
                 self._learning[1],
                 checkpoints=checkpointer.durations,
@@ -123,23 +135,26 @@ class ScoringRole:
         watcher: Watcher,
         outbox: Outbox,
         settings: PipelineSettings,
+        positive_class: Class | None,
     ) -> None:
         self.source = source
         self.counts = Counts()
         self._follower = follower
         self._watcher = watcher
         self._outbox = outbox
-        self._max_answer_age = settings.max_answer_age
-        self._untaught = StarELMClassifier()
+        self._settings = settings
+        self._positive_class = positive_class
+        self._untaught = Versioned(Scorer.blank(), 0)
 
     def waiting_for(self) -> str | None:
         return None if self._follower.caught_up else "looking for the newest snapshot"
 
+    def model(self) -> Versioned | None:
+        return self._newest() if self._follower.caught_up else None
+
     def answer(self, events: Sequence[Event]) -> list[Prediction]:
-        loaded = self._follower.newest()
-        model, version = (loaded.snapshot, loaded.version) if loaded else (self._untaught, 0)
-        answers = serving.answer(model, [event.attributes for event in events])
-        return predictions_for(events, answers, version, self.counts, self._max_answer_age)
+        scorer, version = self._newest()
+        return predict(scorer, events, version, self.counts, self._settings, self._positive_class)
 
     def learn(self, labels: Sequence[Label], view: View) -> list[Rejected]:
         return []
@@ -156,6 +171,13 @@ class ScoringRole:
 
     def status(self) -> Status:
         loaded = self._follower.newest()
-        if loaded is None:
-            return Status("scorer")
-        return Status("scorer", model_version=loaded.version, snapshot_at=loaded.made_at / 1000)
+        return Status(
+            "scorer",
+            model_version=loaded.head.version if loaded else 0,
+            snapshot_at=loaded.head.made_at / 1000 if loaded else None,
+            following=self._follower.following,
+        )
+
+    def _newest(self) -> Versioned:
+        loaded = self._follower.newest()
+        return Versioned(loaded.scorer, loaded.head.version) if loaded else self._untaught

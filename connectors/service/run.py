@@ -1,30 +1,42 @@
 """Put a service together from its settings, and run it."""
 
 import gc
+import logging
+import sys
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from dataclasses import replace
+from functools import partial
 
 from connectors.errors import UserError
 from connectors.kafka.clients.choice import open_client
+from connectors.kafka.clients.interface import Client
 from connectors.kafka.follower import Follower
 from connectors.kafka.group_share import GroupShare
 from connectors.kafka.lease import Lease
 from connectors.kafka.outbox import Outbox
+from connectors.kafka.publisher import output_topics
 from connectors.kafka.settings import ServiceSettings
 from connectors.kafka.sources import WholeTopics
-from connectors.kafka.topics import OutputTopic
 from connectors.kafka.watcher import Watcher
 from connectors.pipeline.decoding.decoder import Decoder
-from connectors.pipeline.learners.rehearsal import rehearse
+from stream_elm.serving import rehearse
 from connectors.pipeline.monitors.status import Status
 from connectors.pipeline.pipeline import Pipeline
 from connectors.pipeline.settings import DecodingSettings, ModelSettings, PipelineSettings
 from connectors.pipeline.state.store import StateStore
 from connectors.service.checkpoint import Checkpointer
+from connectors.service.http import HttpServer
 from connectors.service.loop import Loop
+from connectors.service.predict import Predictor
 from connectors.service.reporter import Reporter
 from connectors.service.roles import LearningRole, Role, ScoringRole
 
+log = logging.getLogger(__name__)
+
+# After each system call, a thread that answers waits this long for a busy one. The default is 5 ms.
+_SWITCH_SECONDS = 0.0005
 _YOUNG_OBJECTS = 50_000  # more than a fetch makes; those are freed by their reference counts
 
 
@@ -39,51 +51,85 @@ def serve(
     """Serve until `stopping` says so. It takes no signals or ports, so any thread will do."""
     if model.classifier and settings.role != "all":
         raise UserError("--classifier needs --role all: only Star-ELM has snapshots")
+    if model.classifier and settings.http.port is not None:
+        raise UserError("--http-port needs Star-ELM: a --classifier cannot answer while it learns")
     client = open_client(settings.connection, settings.group_id)
     with ExitStack() as stack:
         servers = settings.connection.bootstrap_servers
-        watcher = Watcher(client, servers, settings.inputs, _outputs(settings))
+        watcher = Watcher(client, servers, settings.inputs, output_topics(settings))
         stack.callback(watcher.close)
         outbox = stack.enter_context(closing(Outbox(client)))
-        role: Role
-        if settings.role == "scorer":
-            follower = stack.enter_context(closing(Follower(client, settings.topics.model)))
-            share = GroupShare(client, settings, watcher)
-            role = ScoringRole(share, follower, watcher, outbox, pipeline)
-        else:
-            store = stack.enter_context(StateStore(settings.state_dir))
-            restored = Pipeline(model, pipeline, store, monitors=True)
-            lease = stack.enter_context(closing(Lease(client, settings)))
-            topic = settings.topics.model if settings.role == "learner" else None
-            checkpointer = Checkpointer(store, restored, watcher, outbox, lease, topic)
-            stack.callback(checkpointer.close)
-            source = WholeTopics(client, settings, watcher, checkpointer.positions)
-            role = LearningRole(settings.role, source, restored, checkpointer, lease)
-            lease.commit(checkpointer.positions.offsets)
-            lease.start()
+        make = _scoring_role if settings.role == "scorer" else _learning_role
+        role = make(stack, client, settings, model, pipeline, watcher, outbox)
         stack.callback(role.source.close)
         decoder = Decoder(decoding, role.counts)
+        # A learner may share its scorers' config file, and answers nobody.
+        if settings.http.port is not None and settings.role != "learner":
+            predictor = Predictor(decoding, pipeline, model.positive_class)
+            server = stack.enter_context(closing(HttpServer(settings.http, predictor.answer)))
+            publish = partial(_publish_with_http, publish, role, predictor, server)
         watcher.start()  # last, so that a start that is refused creates no topic
         if not model.classifier:
+            log.info("loading the learner's kernels; a first start compiles them, for up to a minute")
             rehearse()
-        _calm_the_collector()
+        _tune_the_interpreter()
         reporter = Reporter(role, decoder, publish)
         Loop(settings, role, decoder, watcher, outbox, reporter).run(stopping)
 
 
-def _calm_the_collector() -> None:
-    """By default it walks every module, and each fetch's records many times: 7% of the work."""
+def _scoring_role(
+    stack: ExitStack,
+    client: Client,
+    settings: ServiceSettings,
+    model: ModelSettings,
+    pipeline: PipelineSettings,
+    watcher: Watcher,
+    outbox: Outbox,
+) -> Role:
+    follower = stack.enter_context(closing(Follower(client, settings.topics.model)))
+    source = GroupShare(client, settings, watcher)
+    return ScoringRole(source, follower, watcher, outbox, pipeline, model.positive_class)
+
+
+def _learning_role(
+    stack: ExitStack,
+    client: Client,
+    settings: ServiceSettings,
+    model: ModelSettings,
+    pipeline: PipelineSettings,
+    watcher: Watcher,
+    outbox: Outbox,
+) -> Role:
+    if settings.role == "learner":
+        pipeline = replace(pipeline, reasons=0)  # its answers are not sent
+    store = stack.enter_context(StateStore(settings.state_dir))
+    rebuilder = stack.enter_context(ThreadPoolExecutor(1, "rebuild"))
+    restored = Pipeline(model, pipeline, store, monitors=True, executor=rebuilder)
+    lease = stack.enter_context(closing(Lease(client, settings)))
+    checkpointer = Checkpointer(settings, store, restored, watcher, outbox, lease)
+    stack.callback(checkpointer.close)
+    lease.commit(checkpointer.positions.offsets)
+    lease.start()
+    source = WholeTopics(client, settings, watcher, checkpointer.positions)
+    return LearningRole(settings.role, source, restored, checkpointer, lease)
+
+
+def _publish_with_http(
+    publish: Callable[[Status], object],
+    role: Role,
+    predictor: Predictor,
+    server: HttpServer,
+    status: Status,
+) -> None:
+    """/predict changes its model with the status, so both name the same version."""
+    predictor.model = role.model()
+    requests, latency = server.totals()
+    publish(replace(status, http_requests=requests, http_latency=latency))
+
+
+def _tune_the_interpreter() -> None:
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    # By default the collector walks every module, and each fetch's records many times.
     gc.collect()
     gc.freeze()
     gc.set_threshold(_YOUNG_OBJECTS)
-
-
-def _outputs(settings: ServiceSettings) -> list[OutputTopic]:
-    topics = settings.topics
-    if settings.role == "learner":
-        outputs = [OutputTopic(topics.model, "--model-topic", compacted=True)]
-    else:
-        outputs = [OutputTopic(topics.predictions, "--predictions-topic")]
-    if topics.dead_letter:
-        outputs.append(OutputTopic(topics.dead_letter, "--dead-letter-topic"))
-    return outputs

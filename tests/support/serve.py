@@ -16,14 +16,18 @@ COMMAND = (sys.executable, "-c", "from connectors.cli.main import main; main()")
 
 
 class Service:
-    """Forked from a process that has done the imports, unless `cold`: that saves two seconds."""
+    """Forked from a process that has done the imports, unless `cold`: that saves two seconds.
 
-    def __init__(self, flags, log_path, cold=False):
+    `source` is another checkout to run.
+    """
+
+    def __init__(self, flags, log_path, cold=False, source=None):
         self._log_path = log_path
         arguments = ["serve", *map(str, flags)]
         with log_path.open("wb") as log:
-            if cold:
-                self.process = subprocess.Popen([*COMMAND, *arguments], stdout=log, stderr=log)
+            if cold or source:
+                command = [*COMMAND, *arguments]
+                self.process = subprocess.Popen(command, stdout=log, stderr=log, cwd=source)
             else:
                 self.process = Forked(arguments, log_path)
 
@@ -34,6 +38,10 @@ class Service:
     @property
     def port(self):
         return int(self.wait_for_log(r"metrics at http://\S+:(\d+)")[1])
+
+    @property
+    def predict_url(self):
+        return self.wait_for_log(r"http://\S+/predict")[0]
 
     def get(self, path):
         return get(self.port, path)
@@ -98,10 +106,10 @@ class Services:
         self._folder = folder
         self._started = []
 
-    def start(self, cluster, *flags, client="kafka-python", cold=False):
+    def start(self, cluster, *flags, client="kafka-python", **how):
         usual = [f"--state-dir={self._folder / 'state'}", "--metrics-port=0", "--seed=1"]
         log_path = self._folder / f"serve-{len(self._started)}.log"
-        self._started.append(Service([*cluster.flags(client), *usual, *flags], log_path, cold))
+        self._started.append(Service([*cluster.flags(client), *usual, *flags], log_path, **how))
         return self._started[-1]
 
     def close(self):

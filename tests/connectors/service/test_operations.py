@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from click.testing import CliRunner
 
 from connectors.cli.main import main
@@ -18,6 +19,7 @@ def run(*arguments):
     return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
 
 
+@pytest.mark.kafka
 def test_bad_labels_are_frozen_out_and_rolled_back_with_nothing_replayed(cluster, serve, tmp_path):
     topics, state = cluster.create().topics, tmp_path / "state"
 

@@ -5,8 +5,9 @@ from contextlib import closing
 import pytest
 
 from connectors.kafka.clients.interface import Partition, Record
-from connectors.kafka.snapshots import CHUNK_BYTES, Assembler, Published, chunk_records
-from stream_elm import StarELMClassifier, serving
+from connectors.kafka.loader import Loader
+from connectors.kafka.snapshots import CHUNK_BYTES, Head, head_chunks
+from stream_elm import serving
 from tests.support.kafka import wait_until
 from tests.support.traffic import NAMES, accuracy, events_only, example, traffic
 
@@ -15,9 +16,9 @@ FAST = "--checkpoint-interval=0.3s"
 
 def snapshot_of(label):
     """A model that answers `label` to everything."""
-    model = StarELMClassifier(seed=0)
-    serving.learn(model, [example(number)[0] for number in range(64)], [label] * 64)
-    return serving.dump_snapshot(model)
+    model = serving.Model.new(seed=0)
+    model.learn(model.reader.rows([example(number)[0] for number in range(64)]), [label] * 64)
+    return serving.dump_snapshot(model.scorer())
 
 
 def ask(cluster, numbers, names=NAMES):
@@ -31,6 +32,7 @@ def ask(cluster, numbers, names=NAMES):
     return wait_until(answers, "an answer to every event")
 
 
+@pytest.mark.kafka
 def test_a_wide_model_reaches_a_scorer_which_outlives_the_learner(cluster, serve):
     topics = cluster.create(partitions=4).topics
     wide = (*NAMES, *(f"n{i}" for i in range(494)))
@@ -57,6 +59,7 @@ def test_a_wide_model_reaches_a_scorer_which_outlives_the_learner(cluster, serve
     assert sum(cluster.committed(cluster.group, partitions).values()) == 1201
 
 
+@pytest.mark.kafka
 def test_a_scorer_follows_a_learner_through_a_restart_on_few_keys(cluster, serve, client_name):
     topics = cluster.create().topics
     scorer = serve(cluster, "--role=scorer", client=client_name)
@@ -71,7 +74,7 @@ def test_a_scorer_follows_a_learner_through_a_restart_on_few_keys(cluster, serve
     assert accuracy(ask(cluster, range(3000, 3200))) > 0.9
     chunks = cluster.read(topics.model)
     assert len(chunks) >= 4
-    assert {chunk.key for chunk in chunks} == {b"snapshot/0/0", b"snapshot/1/0"}
+    assert {chunk.key for chunk in chunks} == {b"snapshot/0", b"snapshot/1"}
 
 
 def test_a_first_model_and_a_merge_are_published_at_once(cluster, serve):
@@ -81,9 +84,11 @@ def test_a_first_model_and_a_merge_are_published_at_once(cluster, serve):
     learner.wait_for_metric("learned_total", 1000)
     assert len(cluster.read(topics.model, 1)) == 1
     cluster.send(events_only(topics, range(1000, 2000), names=("a", "c", "d")))
-    newest = Assembler().add(cluster.read(topics.model, 2)[-1].value)
-    snapshot = serving.load_snapshot(newest.model)
-    with_b, without_b = serving.answer(snapshot, [{"a": 1, "b": -3}, {"a": 1}]).probabilities
+    loader = Loader(Partition(topics.model, 0))
+    loader.add(cluster.read(topics.model, 2)[-1])
+    assert loader.load_newest()
+    scorer = loader.loaded.scorer
+    with_b, without_b = scorer.answer(scorer.reader.rows([{"a": 1, "b": -3}, {"a": 1}]))[2]
     assert with_b == pytest.approx(without_b)
 
 
@@ -92,7 +97,8 @@ def test_torn_corrupt_and_foreign_snapshots_are_passed_over(cluster, serve):
     cluster.create(topics.model)
 
     def chunks(version, model):
-        return chunk_records(topics.model, version % 2, Published(version, 0, model))
+        values = head_chunks(Head(version, 0, model)).values
+        return [Record(topics.model, f"{version}/{n}", value) for n, value in enumerate(values)]
 
     [corrupt] = chunks(3, snapshot_of("corrupt"))
     rubbish = [

@@ -1,0 +1,204 @@
+"""The server of `POST /predict`. One thread talks to every client, and another answers."""
+
+import asyncio
+import hmac
+import ipaddress
+import logging
+import socket
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from http import HTTPStatus
+
+import msgspec
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from connectors.config import read_secret
+from connectors.errors import UserError, printable
+from connectors.kafka.settings import HttpSettings
+from connectors.notices import Notices
+from connectors.pipeline.monitors.status import Durations
+
+log = logging.getLogger(__name__)
+
+MAX_BODY_BYTES = 1024 * 1024  # as a broker's default limit on a message
+# A caller that waits for its answer has given up by then, and is better told to try elsewhere.
+MAX_QUEUE_SECONDS = 1.0
+MAX_QUEUED = 256
+_MAX_HELD_BYTES = 64 * MAX_BODY_BYTES  # of all the bodies that are being read or answered
+BODY_SECONDS = 10.0
+_IDLE_SECONDS = 75.0  # longer than load balancers keep an idle connection
+_CLOSE_SECONDS = 2.0
+_HEADERS = {
+    HTTPStatus.UNAUTHORIZED: {"WWW-Authenticate": "Bearer"},
+    HTTPStatus.METHOD_NOT_ALLOWED: {"Allow": "POST"},
+    HTTPStatus.SERVICE_UNAVAILABLE: {"Retry-After": "1"},
+}
+
+Answer = Callable[[bytes], bytes]
+"""From a body to the JSON that answers it. May raise `Refused`."""
+
+
+class Refused(Exception):
+    def __init__(self, status: HTTPStatus, reason: str, detail: str, **more: object) -> None:
+        super().__init__(detail)
+        self.status = status
+        self.fields = {"reason": reason, "detail": detail, **more}
+
+
+class HttpServer:
+    """Listens from the moment that it is made until `close`."""
+
+    def __init__(self, settings: HttpSettings, answer: Answer) -> None:
+        self._answer = answer
+        self._token = _read_token(settings)
+        listener = _listen(settings)
+        host, self.port = listener.getsockname()[:2]
+        log.info(
+            "answering at http://%s:%d/predict", f"[{host}]" if ":" in host else host, self.port
+        )
+        if self._token is None and not ipaddress.ip_address(host).is_loopback:
+            log.warning("anyone who can reach %s may query the model: set --http-token-file", host)
+        self._queued = self._held_bytes = 0
+        self._requests = Counter(dict.fromkeys(("200", "400", "401", "413", "503"), 0))
+        self._latency = Durations()
+        self._lock = threading.Lock()
+        self._notices = Notices(log)
+        self._worker = ThreadPoolExecutor(1, "predict")
+        self._loop = asyncio.new_event_loop()
+        app = web.Application(middlewares=[self._reply])
+        app.router.add_post("/predict", self._predict)
+        self._runner = web.AppRunner(
+            app, access_log=None, keepalive_timeout=_IDLE_SECONDS, shutdown_timeout=_CLOSE_SECONDS
+        )
+        self._thread = threading.Thread(target=self._loop.run_forever, name="http", daemon=True)
+        self._thread.start()
+        asyncio.run_coroutine_threadsafe(self._start(listener), self._loop).result()
+
+    def totals(self) -> tuple[dict[str, int], Durations]:
+        """The requests so far by status, and how long they took."""
+        with self._lock:
+            return dict(self._requests), self._latency
+
+    def close(self) -> None:
+        asyncio.run_coroutine_threadsafe(self._runner.cleanup(), self._loop).result()
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+        self._worker.shutdown(cancel_futures=True)
+
+    async def _start(self, listener: socket.socket) -> None:
+        await self._runner.setup()
+        await web.SockSite(self._runner, listener, backlog=4 * MAX_QUEUED).start()
+
+    @web.middleware
+    async def _reply(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        started = time.perf_counter()
+        try:
+            response = await handler(request)
+        except web.HTTPClientError as error:  # from the router
+            response = _refusal(Refused(HTTPStatus(error.status), "no_route", "try POST /predict"))
+        except Refused as refused:
+            response = _refusal(refused)
+            if refused.fields["reason"] == "overloaded":
+                self._notices.warn(
+                    "overloaded", "/predict is overloaded: add scorers", str(refused)
+                )
+        with self._lock:
+            self._requests[str(response.status)] += 1
+            self._latency = self._latency.plus(time.perf_counter() - started)
+        return response
+
+    async def _predict(self, request: web.Request) -> web.Response:
+        self._check_token(request.headers.get("Authorization", ""))
+        if (request.content_length or 0) > MAX_BODY_BYTES:
+            raise _too_large()
+        body = bytearray()
+        try:
+            await self._read(request, body)
+            answer = await self._queue(bytes(body))
+        finally:
+            self._held_bytes -= len(body)
+        return web.Response(body=answer, content_type="application/json")
+
+    def _check_token(self, header: str) -> None:
+        scheme, _, token = header.partition(" ")
+        given = token.strip().encode(errors="surrogateescape")
+        if self._token and not (
+            hmac.compare_digest(given, self._token) and scheme.lower() == "bearer"
+        ):
+            detail = "send the header 'Authorization: Bearer TOKEN'"
+            raise Refused(HTTPStatus.UNAUTHORIZED, "bad_token", detail)
+
+    async def _read(self, request: web.Request, body: bytearray) -> None:
+        """A slow client holds only the bytes that it has sent, and no place in the queue."""
+        try:
+            async with asyncio.timeout(BODY_SECONDS):
+                async for part in request.content.iter_any():
+                    body += part
+                    self._held_bytes += len(part)
+                    if len(body) > MAX_BODY_BYTES:
+                        raise _too_large()
+                    if self._held_bytes > _MAX_HELD_BYTES:
+                        raise _overloaded(f"bodies of over {_MAX_HELD_BYTES:,} bytes are waiting")
+        except TimeoutError:
+            detail = f"the body did not arrive within {BODY_SECONDS:g} s"
+            raise Refused(HTTPStatus.REQUEST_TIMEOUT, "too_slow", detail) from None
+        except (web.RequestPayloadError, ConnectionError) as error:
+            raise Refused(HTTPStatus.BAD_REQUEST, "bad_body", printable(error)) from None
+
+    async def _queue(self, body: bytes) -> bytes:
+        if self._queued >= MAX_QUEUED:
+            raise _overloaded(f"{MAX_QUEUED} requests are waiting")
+        deadline = time.monotonic() + MAX_QUEUE_SECONDS
+
+        def work() -> bytes:
+            if time.monotonic() > deadline:
+                raise _overloaded(f"the request waited for over {MAX_QUEUE_SECONDS:g} s")
+            return self._answer(body)
+
+        self._queued += 1
+        try:
+            return await self._loop.run_in_executor(self._worker, work)
+        finally:
+            self._queued -= 1
+
+
+def _read_token(settings: HttpSettings) -> bytes | None:
+    if settings.token_file is None:
+        return None
+    if not (token := read_secret(settings.token_file).strip()):
+        raise UserError(f"--http-token-file: {settings.token_file} is empty")
+    return token.encode()
+
+
+def _listen(settings: HttpSettings) -> socket.socket:
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    try:
+        return socket.create_server((settings.host, settings.port), family=family)
+    except (OSError, TypeError) as error:
+        raise UserError(
+            f"cannot answer on {printable(settings.host)}:{settings.port}: {error}; "
+            "choose another --http-port or --http-host"
+        ) from None
+
+
+def _too_large() -> Refused:
+    detail = f"a body has at most {MAX_BODY_BYTES:,} bytes"
+    return Refused(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, "too_large", detail)
+
+
+def _overloaded(detail: str) -> Refused:
+    return Refused(HTTPStatus.SERVICE_UNAVAILABLE, "overloaded", detail)
+
+
+def _refusal(refused: Refused) -> web.Response:
+    return web.Response(
+        status=refused.status,
+        body=msgspec.json.encode(refused.fields),
+        content_type="application/json",
+        headers=_HEADERS.get(refused.status),
+    )

@@ -1,0 +1,78 @@
+"""What `POST /predict` answers: the topic's own decoding and answer, with nothing kept."""
+
+from dataclasses import replace
+from http import HTTPStatus
+
+import msgspec
+
+from connectors.errors import printable
+from connectors.pipeline.answers import predict
+from connectors.pipeline.counts import Counts
+from connectors.pipeline.decoding.decoder import Decoder
+from connectors.pipeline.decoding.registry import RegistryUnavailable
+from connectors.pipeline.join.clock import wall_time
+from connectors.pipeline.records import Event, Message
+from connectors.pipeline.settings import Class, DecodingSettings, PipelineSettings
+from connectors.service.http import Refused
+from connectors.service.roles import Versioned
+
+MAX_EVENTS = 1000  # in one list, behind which other requests wait for some tens of milliseconds
+
+
+class Predictor:
+    """Any thread may set `model`. One thread calls `answer`."""
+
+    def __init__(
+        self, decoding: DecodingSettings, settings: PipelineSettings, positive_class: Class | None
+    ) -> None:
+        self.model: Versioned | None = None
+        self._settings = replace(settings, max_answer_age=None)
+        self._positive_class = positive_class
+        self._counts = Counts()  # apart from the topic's
+        as_json = replace(decoding, events_format=replace(decoding.events_format, format="json"))
+        self._json = Decoder(as_json, self._counts)
+        self._binary = Decoder(decoding, self._counts)
+
+    def answer(self, body: bytes) -> bytes:
+        if (model := self.model) is None:
+            detail = "the model is still being loaded"
+            raise Refused(HTTPStatus.SERVICE_UNAVAILABLE, "starting", detail)
+        is_list = body.lstrip().startswith(b"[")
+        # Confluent's frame begins with a zero byte, which JSON never does.
+        decoder = self._binary if body.startswith(b"\0") else self._json
+        events = self._decode(decoder, _split(body) if is_list else [body], is_list)
+        predictions = events and predict(
+            model.scorer, events, model.version, self._counts, self._settings, self._positive_class
+        )
+        answers = b",".join(prediction.encode() for prediction in predictions)
+        return b"[%b]" % answers if is_list else answers
+
+    def _decode(self, decoder: Decoder, values: list[bytes], is_list: bool) -> list[Event]:
+        now = wall_time()
+        messages = [Message("", 0, place, now, None, value) for place, value in enumerate(values)]
+        try:
+            events, _, rejected = decoder.decode(messages)
+        except RegistryUnavailable as error:
+            status = HTTPStatus.SERVICE_UNAVAILABLE
+            raise Refused(status, "no_registry", printable(error)) from None
+        if len(events) == len(messages):
+            return events
+        read = {event.source.offset for event in events if event.source}
+        place = min(set(range(len(messages))) - read)
+        faults = {r.source.offset: (r.reason, r.detail) for r in rejected if r.source}
+        skipped = "skipped", "it fails --events-filter, or its payload is null"
+        reason, detail = faults.get(place, skipped)
+        raise Refused(HTTPStatus.BAD_REQUEST, reason, detail, **{"index": place} if is_list else {})
+
+
+def _split(body: bytes) -> list[bytes]:
+    try:
+        parts = msgspec.json.decode(body, type=list[msgspec.Raw])
+    except RecursionError:
+        raise Refused(HTTPStatus.BAD_REQUEST, "too_deep", "the list is nested too deeply") from None
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise Refused(HTTPStatus.BAD_REQUEST, "bad_json", printable(error)) from None
+    if len(parts) > MAX_EVENTS:
+        detail = f"a list has at most {MAX_EVENTS:,} events, not {len(parts):,}"
+        raise Refused(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, "too_many_events", detail)
+    return list(map(bytes, parts))

@@ -13,7 +13,6 @@ import click
 import numpy as np
 
 from benchmarks.printing import table
-from benchmarks.service import warm_up
 from benchmarks.service_rig import Example, Measured, Rig, read_streams, wait_until
 from benchmarks.streams import data_option
 
@@ -33,9 +32,9 @@ def checkpoint(rig: Rig, service: Measured, delay: int) -> np.ndarray:
 
 def pending(examples: list[Example], most: int) -> Iterator[Sequence[str]]:
     yield "Pending", f"Checkpoint of {CHANGED:,} events and labels, ms", "Peak MB", "Disk MB"
-    with Rig(examples, 2 * STEP) as rig:
+    with Rig(examples) as rig:
         service = rig.serve(CLIENT)
-        warm_up(rig)
+        rig.warm_up()
         for target in (most // 500, most // 5, most):
             while (missing := target - int(service.metric("pending_joins"))) > 0:
                 rig.fill(min(missing, STEP), delay=None)
@@ -51,7 +50,7 @@ def pending(examples: list[Example], most: int) -> Iterator[Sequence[str]]:
 def backlog(examples: list[Example], events: int) -> Iterator[Sequence[str]]:
     yield "Events, and labels", "Labels late by", "Joined and learned", "Seconds", "Peak MB"
     delay = events // 10
-    with Rig(examples, events) as rig:
+    with Rig(examples) as rig:
         rig.fill(events, delay)
         for number in range(events - delay, events):
             rig.send_label(number, rig.timestamp(number + delay))

@@ -1,6 +1,9 @@
 """A broker, real rows to fill it with, and the processes under measurement."""
 
+import atexit
+import functools
 import json
+import os
 import re
 import subprocess
 import sys
@@ -8,35 +11,38 @@ import tempfile
 import time
 import urllib.request
 import uuid
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
 from pathlib import Path
+from typing import NamedTuple
 
 import click
+import numpy as np
 import psutil
 from confluent_kafka import Producer
 from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.streams import dicts, tables
-from connectors.kafka.clients.choice import open_client
-from connectors.kafka.clients.interface import Reader
-from connectors.kafka.embedded import EmbeddedBroker
-from connectors.kafka.settings import LATEST, Connection
+from connectors.kafka.settings import LATEST
 from connectors.kafka.topics import offsets_at
 from connectors.pipeline.join.clock import wall_time
 from connectors.pipeline.state.store import StateStore
+from tests.support.broker import ApacheKafka
+from tests.support.kafka import Cluster
+from tests.support.released import CHECKOUT
 
 Example = tuple[bytes, bytes]  # an event and its label, as JSON
 
-_USUAL_STREAMS = {False: "Shuttle,ImageSegments,Phishing", True: "elec2,letter,covtype"}
+_USUAL_STREAMS = {False: "Shuttle,ImageSegments", True: "elec2,covtype"}
 LABEL_DELAY = 1_000  # events between an event and its label
-# The embedded broker keeps 5 MiB a partition, and a message has some bytes besides its value.
-_PARTITION_BYTES, _MESSAGE_BYTES = 4_000_000, 60
+RATE = 1_000  # events a second, where latency is measured
+_BURST = 20  # events sent together, which leaves the broker and the sender time on a small machine
 _PATIENCE_SECONDS = 900
 
 
 def read_streams(folder: Path | None, names: str | None) -> dict[str, list[Example]]:
-    """The streams named, with commas between them; by default three of different shapes."""
+    """The streams named, with commas between them; by default a narrow and a wide one."""
     found = tables(folder)
     wanted = (names or _USUAL_STREAMS[folder is not None]).split(",")
     if unknown := set(wanted) - set(found):
@@ -65,11 +71,11 @@ def wait_until(condition: Callable[[], object], step: float = 0.02) -> None:
 class Measured:
     """A Python process, held to one core where the system allows that."""
 
-    def __init__(self, arguments: list[str], log: Path, core: int | None) -> None:
+    def __init__(self, arguments: list[str], log: Path, core: int | None, **options) -> None:
         self._log = log
         with log.open("wb") as output:
             self.process = psutil.Popen(
-                [sys.executable, *arguments], stdout=output, stderr=subprocess.STDOUT
+                [sys.executable, *arguments], stdout=output, stderr=subprocess.STDOUT, **options
             )
         if core is not None:
             self.process.cpu_affinity([core])
@@ -77,11 +83,14 @@ class Measured:
     def cpu_seconds(self) -> float:
         return sum(self.process.cpu_times()[:2])
 
+    @property
+    def log(self) -> str:
+        return self._log.read_text()
+
     def metric(self, name: str, **labels: str) -> float:
-        log = self._log.read_text()
         if self.process.poll() is not None:
-            raise RuntimeError(f"serve has ended:\n{log}")
-        if not (address := re.search(r"metrics at (\S+)\n", log)):
+            raise RuntimeError(f"serve has ended:\n{self.log}")
+        if not (address := re.search(r"metrics at (\S+)\n", self.log)):
             return 0
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         with direct.open(address[1]) as response:
@@ -106,56 +115,65 @@ class Measured:
         self.process.wait()
 
 
-class Rig(ExitStack):
-    """A new broker whose topics have room for `room` events, and a temporary folder."""
+@functools.cache
+def _broker() -> ApacheKafka:
+    """One for the whole run."""
+    broker = ApacheKafka()
+    atexit.register(broker.close)
+    return broker
 
-    def __init__(self, examples: list[Example], room: int) -> None:
+
+class Rate(NamedTuple):
+    """Events a second, by the wall clock and by the process's own CPU time."""
+
+    wall: float
+    cpu: float
+
+
+class Rig(ExitStack):
+    """New topics on Apache Kafka, and a temporary folder. `source` is the checkout to run."""
+
+    def __init__(self, examples: Sequence[Example], source: Path = CHECKOUT) -> None:
         super().__init__()
         self.sent = 0
         self._examples = examples
+        self._source = source
         self._origin = wall_time() - 86_400_000
         self._started: list[Measured] = []
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
-        self.broker = self.enter_context(EmbeddedBroker())
-        for topic, values in zip(("events", "labels"), zip(*examples, strict=True), strict=True):
-            size = room * (sum(map(len, values)) / len(values) + _MESSAGE_BYTES)
-            self.broker.create_topic(topic, 4 * int(size / _PARTITION_BYTES / 4 + 1))
-        self.broker.create_topic("predictions", 4)
-        self.broker.create_topic("dead-letters")
-        client = open_client(self.broker.connection("librdkafka"))
-        self._admin = self.enter_context(closing(client.admin()))
-        # This broker returns one produced batch to a fetch, so a backlog goes in large batches.
-        batching = {"linger.ms": 200, "batch.size": 256 * 1024, "log_level": 0}
-        self._producer = Producer({"bootstrap.servers": self.broker.address, **batching})
+        address = os.environ.get("STREAM_ELM_TEST_BROKER") or _broker().address
+        self.cluster = self.enter_context(closing(Cluster(address))).create(partitions=4)
+        self._admin = self.enter_context(closing(self.cluster.client.admin()))
+        self._producer = Producer({"bootstrap.servers": address, "linger.ms": 50, "log_level": 0})
 
-    def start(self, *arguments: str) -> Measured:
+    def start(self, *arguments: str, **variables: str) -> Measured:
         """Each process takes the next core, from the last one down."""
         cores = psutil.Process().cpu_affinity() if psutil.LINUX else [None]
         core = cores[-1 - len(self._started) % len(cores)]
-        started = Measured(list(arguments), self.folder / f"{len(self._started)}.log", core)
+        log = self.folder / f"{len(self._started)}.log"
+        started = Measured(list(arguments), log, core, cwd=self._source, env=os.environ | variables)
         self._started.append(self.enter_context(closing(started)))
         return started
 
-    def serve(self, client: str, *flags: str) -> Measured:
-        options = self.broker.connection(client).kafka
+    def serve(self, client: str, *flags: str, **variables: str) -> Measured:
         service = self.start(
             *("-c", "from connectors.cli.main import main; main()", "serve", "--metrics-port=0"),
-            *(f"--bootstrap-servers={self.broker.address}", f"--client={client}"),
-            *(f"--kafka={name}={value}" for name, value in options.items()),
-            *(f"--state-dir={self.folder / 'state'}", "--seed=1", *flags),
+            *(*self.cluster.flags(client), f"--state-dir={self.folder / 'state'}", "--seed=1"),
+            *flags,
+            **variables,
         )
         wait_until(lambda: service.metric("ready"), 0.2)
         return service
 
     def send_label(self, number: int, timestamp: int) -> None:
         if number >= 0:
-            self._send("labels", number, timestamp)
+            self._send(self.cluster.topics.labels, number, 1, timestamp)
 
-    def _send(self, topic: str, number: int, timestamp: int) -> None:
-        value = self._examples[number % len(self._examples)][topic == "labels"]
+    def _send(self, topic: str, number: int, side: int, timestamp: int) -> None:
+        value = self._examples[number % len(self._examples)][side]
         self._producer.produce(topic, value, key(number), timestamp=timestamp)
-        if number % 10_000 == 0:
-            self._producer.poll(0)
+        if number % 20_000 == 19_999:
+            self._producer.flush()
 
     def timestamp(self, number: int) -> int:
         """Of an event: a millisecond after the one before, starting a day ago."""
@@ -167,31 +185,54 @@ class Rig(ExitStack):
             timestamp = self.timestamp(self.sent)
             if delay is not None:
                 self.send_label(self.sent - delay, timestamp)
-            self._send("events", self.sent, timestamp)
+            self._send(self.cluster.topics.events, self.sent, 0, timestamp)
             self.sent += 1
         self._producer.flush()
 
-    def listener(self) -> Reader:
-        """A reader of the predictions from here on, which asks for more every millisecond."""
-        eager = Connection(self.broker.address, "librdkafka", {"fetch.wait.max.ms": "1"})
-        return open_client(eager).reader(self._ends("predictions"))
+    def warm_up(self) -> None:
+        """Enough events for learning to have begun."""
+        self.fill(LABEL_DELAY + 100)
+        wait_until(lambda: self.answered() >= self.sent)
+        time.sleep(0.5)
 
-    def _ends(self, topic: str) -> dict:
-        return offsets_at(self._admin, self._admin.topics([topic]), LATEST)
+    def drain(self, service: Measured, events: int, delay: int = LABEL_DELAY) -> Rate:
+        """Lay a backlog before a service that is warm and connected, and time its answers."""
+        service.process.suspend()
+        before, spent = self.answered(), service.cpu_seconds()
+        self.fill(events, delay)
+        service.process.resume()
+        started = time.monotonic()
+        wait_until(lambda: self.answered() >= before + events, 0.05)
+        return Rate(events / (time.monotonic() - started), events / (service.cpu_seconds() - spent))
+
+    def trickle(self, seconds: float) -> np.ndarray:
+        """Send events at `RATE`. Returns the milliseconds from each one's turn to its answer."""
+        first, started, events = self.sent, time.monotonic() + 1, round(seconds * RATE)
+        due = {key(first + n): started + n // _BURST * _BURST / RATE for n in range(events)}
+
+        def listen() -> np.ndarray:
+            waits: dict[str, float] = {}
+            while len(waits) < events and time.monotonic() < started + seconds + 60:
+                for messages in reader.poll(0.1).values():
+                    now, ids = time.monotonic(), [json.loads(m.value)["id"] for m in messages]
+                    waits |= {each: now - due[each] for each in ids if each in due}
+            return 1000 * np.array([waits[each] for each in due])
+
+        reader = self.cluster.client.reader(self._ends())
+        with closing(reader), ThreadPoolExecutor() as pool:
+            heard = pool.submit(listen)
+            for moment in list(due.values())[::_BURST]:
+                time.sleep(max(0, moment - time.monotonic()))
+                self.fill(_BURST)
+            return heard.result()
 
     def checkpointed(self) -> int:
         with StateStore(self.folder / "state", read_only=True) as store:
             return store.progress.counts.events
 
     def answered(self) -> int:
-        return sum(self._ends("predictions").values())
+        return sum(self._ends().values())
 
-
-@contextmanager
-def suspended(processes: list[Measured]) -> Iterator[None]:
-    """Hold processes that are warm and connected, while a backlog is laid before them."""
-    for each in processes:
-        each.process.suspend()
-    yield
-    for each in processes:
-        each.process.resume()
+    def _ends(self) -> dict:
+        topics = self._admin.topics([self.cluster.topics.predictions])
+        return offsets_at(self._admin, topics, LATEST)

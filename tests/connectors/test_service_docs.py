@@ -17,7 +17,7 @@ from tests.support.security import self_signed
 from tests.support.traffic import traffic
 
 DOCS = Path(__file__).parents[2] / "docs"
-PAGES = ("service", "guarantees", "state", "messages", "recipes")
+PAGES = ("service", "http", "upgrade", "guarantees", "state", "messages", "labels", "recipes")
 MARK = "<!-- Written by `python -m tests.connectors.test_service_docs` -->\n"
 
 
@@ -36,18 +36,18 @@ def commands(name):
 
 def settings_table():
     context = click.Context(serve_module.command)
-    rows = ["", "| Flag | Default | Meaning |", "|---|---|---|"]
+    rows = ["", "|Flag|Default|Meaning|", "|---|---|---|"]
     for option in serve_module.command.params:
         flag, text = option.get_help_record(context)
         meaning, _, notes = text.partition("  [")
         default = re.search(r"default: ([^;\]]+)", notes)
         cells = f"`{flag}`".replace("|", r"\|"), f"`{default[1]}`" if default else "", meaning
-        rows.append(f"| {' | '.join(cells)} |")
+        rows.append(f"|{'|'.join(cells)}|")
     return "\n".join([*rows, ""])
 
 
 def test_the_table_of_settings_is_the_commands_own():
-    assert page("service").partition(MARK)[2] == settings_table(), MARK
+    assert page("settings").partition(MARK)[2] == settings_table(), MARK
 
 
 @pytest.mark.parametrize("name", PAGES)
@@ -59,13 +59,14 @@ def test_every_flag_that_a_page_names_exists(name):
 
 
 def test_every_reason_and_outcome_is_explained():
-    assert {*REJECTIONS, *JOIN_OUTCOMES} <= set(re.findall(r"`(\w+)`", page("messages")))
+    for name, words in (("messages", REJECTIONS), ("labels", JOIN_OUTCOMES)):
+        assert set(words) <= set(re.findall(r"`(\w+)`", page(name)))
 
 
 def test_the_connection_examples_are_accepted_by_their_libraries(tmp_path):
     (tmp_path / "kafka-password").write_text("hunter2")
     self_signed(tmp_path / "kafka-ca.pem")
-    examples = blocks("service", "toml")
+    examples = blocks("kafka", "toml")
     for text in examples:
         (tmp_path / "c.toml").write_text(text.replace("/run/secrets", tmp_path.as_posix()))
         given = serve_module.command.make_context("serve", [f"--config={tmp_path}/c.toml"]).params
@@ -78,8 +79,9 @@ def test_the_commands_run(cluster, serve, tmp_path, monkeypatch):
     """The test's flags come last, and replace only the addresses and the topics' names."""
     monkeypatch.chdir(tmp_path)
     cluster.create().send(traffic(cluster.topics, range(100)))
-    for _, *flags in commands("service"):
-        service = serve(cluster, *flags, *cluster.flags(), "--metrics-port=0")
+    for _, *flags in [*commands("service"), *commands("http")]:
+        any_port = ["--http-port=0"] if "--http-port" in flags else []
+        service = serve(cluster, *flags, *cluster.flags(), "--metrics-port=0", *any_port)
         if "--dry-run" in flags:
             assert service.exit_code() == 0
         else:
@@ -91,5 +93,5 @@ def test_the_commands_run(cluster, serve, tmp_path, monkeypatch):
 
 
 if __name__ == "__main__":
-    text = page("service").partition(MARK)[0] + MARK + settings_table()
-    (DOCS / "service.md").write_text(text, encoding="utf-8")
+    text = page("settings").partition(MARK)[0] + MARK + settings_table()
+    (DOCS / "settings.md").write_text(text, encoding="utf-8")

@@ -2,10 +2,11 @@ import decimal
 import json
 from datetime import datetime
 from functools import partial
+from pathlib import Path
 
 import pytest
 
-from stream_elm.serving import Reader
+from stream_elm.serving import Reader, kinds_of, loads
 from tests.support.messages import avro_record, decoder_for, frame, message, rows
 
 PAYMENT = avro_record(
@@ -65,6 +66,15 @@ def test_a_time_is_read_as_in_python_and_keeps_its_number(registry, kind, meanin
     moment = datetime(2026, 3, 1, 14 if kind == "long" else 0)
     assert row == {"at": number}
     assert Reader().rows([row]).to_bytes() == Reader().rows([{"at": moment}]).to_bytes()
+
+
+def test_a_time_stays_a_number_to_a_model_of_release_1_that_knew_it_as_one(registry):
+    reader = loads((Path(__file__).parents[3] / "fixtures/v1/model.elm").read_bytes()).reader
+    time = PAYMENT["fields"][2]["type"]
+    framed = registry.writer(avro_record("R", wild=time, new=time))({"wild": 10**12, "new": 10**12})
+    batch = reader.rows(rows(decoder(registry.url), framed))
+    assert kinds_of(batch) == {"wild": "number", "new": "time"}
+    assert batch.columns()["wild"].values.tolist() == [10**12]
 
 
 def test_a_time_past_the_year_9999_is_missing_and_a_time_as_an_id_is_exact(registry):

@@ -16,6 +16,7 @@ from connectors.pipeline.settings import ModelSettings
 Report = dict[str, Any]
 
 _RANKED = {"roc_auc": "ROC AUC", "average_precision": "Avg prec.", "log_loss": "Log loss"}
+_RARE = 0.02  # Below this share, the best accuracy comes of hardly ever raising an alert.
 _CLASSES = 30
 _CHANGES = 12
 _ATTRIBUTES = 15
@@ -36,7 +37,9 @@ def print_report(report: Report, file: FileSettings, model: ModelSettings) -> No
                 console.print("", table)
             print(*map(str.rstrip, padded.get().splitlines()), sep="\n")
     if _traded_accuracy(report, model):
-        console.print("\nStar-ELM aimed at balanced accuracy. Try also --objective accuracy.")
+        rare = report["baselines"]["majority_class"]["accuracy"] > 1 - _RARE
+        flag = "--max-alert-rate" if rare else "--objective accuracy"
+        console.print(f"\nStar-ELM aimed at balanced accuracy. Try also {flag}.")
 
 
 def _traded_accuracy(report: Report, model: ModelSettings) -> bool:

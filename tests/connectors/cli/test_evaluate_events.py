@@ -97,19 +97,16 @@ def test_chargebacks_get_the_answers_that_the_service_gives(tmp_path):
         for n, row in enumerate(without(ROWS[:600], "opened", *LISTS))
     ]
     flags = ("--event-time=at", "--label-time=known", "--default-label=ok", "--label-wait=99.75s")
-    warm = tmp_path / "warm.elm"  # The service holds back the first labels of a new class.
-    old = save(tmp_path / "old", as_csv(without(ROWS[-100:], "at", "opened", *LISTS)))
-    report(old, FLAGS[0], f"--save={warm}")
-    path = save(tmp_path / "data", as_csv(rows))
-    _, chances = written_chances(path, *flags, f"--initial-model={warm}")
+    _, chances = written_chances(save(tmp_path / "data", as_csv(rows)), FLAGS[0], *flags)
 
-    model = ModelSettings(initial_model=warm)
+    model = ModelSettings(seed=1, nominal_attributes=("shop",))
     service = Pipeline(model, PipelineSettings(label_wait=99.75, default_label="ok"))
     labels = [Label(r["at"], "fraud", int(r["known"] * 1000)) for r in rows if r["outcome"]]
     expected = []
     for row, x in zip(rows, without(rows, "at", "known", "outcome"), strict=True):
         now = row["at"] * 1000
         service.learn([label for label in labels if label.timestamp == now - 500])
+        service.learn([Label("of no event", "ok", now)] * 5)  # One message cannot move its clock.
         service.advance([now])
         (prediction,) = service.answer([Event(row["at"], x, now)])
         expected.append(prediction.probabilities.get("fraud", 0))

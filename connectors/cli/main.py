@@ -17,6 +17,7 @@ COMMANDS = (
     "broker",
     "inspect",
     "export",
+    "backup",
     "rollback",
     "forget",
 )

@@ -37,8 +37,11 @@ def forget(folder: Path, values: Values) -> Erased:
     with StateStore(folder) as store, store.explained():
         model, kept, erased = kept_model(store), store.kept_models(), Erased()
 
+        met: set[object] = set()  # the attributes of the rows that wait
+
         def holding(served: Sequence[packing.Served]) -> list[bool]:
             batch = packing.gather([each.row for each in served], model.reader)
+            met.update(values.keys() & batch.names.values())
             masks = [batch.holding(name, wanted) for name, wanted in values.items()]
             return list(np.any(masks, axis=0))
 
@@ -51,9 +54,10 @@ def forget(folder: Path, values: Values) -> Erased:
             del held.held[key]
             erased.pending_events += 1
         store.put(newcomers.KEY, held.dumps())
-        erased.entities = _forget_in_monitors(store, values)
-        if not (erased.pending_events or erased.entities):
-            _check_names(store, values)
+        for name, entities in _forget_in_monitors(store, values).items():
+            erased.entities += entities
+            met.update([name] if entities else [])
+        _check_names(store, {name for name in values if name not in met})
         for name, wanted in values.items():
             rows, keys = model.forget(name, wanted)
             erased.model_rows += rows
@@ -69,13 +73,14 @@ def forget(folder: Path, values: Values) -> Erased:
         return erased
 
 
-def _forget_in_monitors(store: StateStore, values: Values) -> int:
+def _forget_in_monitors(store: StateStore, values: Values) -> dict[str, int]:
     try:
         monitors = Monitors.restore(store.get)
     except ValueError:  # the service would drop them too
         monitors = Monitors()
-    entities = monitors.forget(value for wanted in values.values() for value in wanted)
-    for name in values:
+    entities = {name: monitors.forget(wanted) for name, wanted in values.items()}
+    # A drift sample does not say which row it is from, so those of every attribute go.
+    for name in {*values, *monitors.report().attribute_drift}:
         monitors.forget_attribute(name)
     store.delete(stored.KEY)
     for key, value in monitors.dump(whole=True).items():
@@ -83,18 +88,17 @@ def _forget_in_monitors(store: StateStore, values: Values) -> int:
     return entities
 
 
-def _check_names(store: StateStore, values: Values) -> None:
+def _check_names(store: StateStore, unknown: set[str]) -> None:
     """A misspelt attribute must not pass for an erasure, nor cost the kept models."""
-    unknown = set(values)
     for kept in reversed(store.kept_models()):
-        about = kept_model(store, kept).describe()
-        unknown -= {*about.kinds, *about.presence}
-        if not unknown:
-            return
-    raise UserError(
-        f"nothing was changed: no model in {store.folder} has an attribute "
-        f"'{printable(min(unknown))}'. `stream-elm inspect` lists them"
-    )
+        if unknown:
+            about = kept_model(store, kept).describe()
+            unknown -= {*about.kinds, *about.presence}
+    if unknown:
+        raise UserError(
+            f"nothing was changed: nothing in {store.folder} has an attribute "
+            f"'{printable(min(unknown))}'. `stream-elm inspect` lists them"
+        )
 
 
 def _scrub(store: StateStore) -> None:

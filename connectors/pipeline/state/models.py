@@ -12,8 +12,10 @@ from connectors.pipeline.join.clock import wall_time
 # (milliseconds, periods): keep the last model of the latest seconds, minutes, hours and days.
 _KEPT_PERIODS = ((1000, 10), (60_000, 10), (3_600_000, 24), (86_400_000, 30))
 _KEPT_RUNS = 5  # and of the latest runs, so that a restart or a rollback can be undone
-# With large tables, fewer are kept: as many as fit in this many times one model, or these bytes.
-_MOST_TIMES_ONE, _ALWAYS_ROOM = 2.5, 160 << 20
+# Of large models fewer are kept: as many as fit in this many times one, or else in a fixed room.
+_MOST_TIMES_ONE = 2.5
+_ROOM = 160 << 20  # under three times the tables of a million keys
+_ROOM_WITHOUT_TABLES = 1 << 30  # for all the models of usual streams, and some of the widest
 # Changes join their parent once they are this share of it, so a row is rewritten only a few times.
 _MERGE_SHARE = 0.5
 
@@ -90,10 +92,9 @@ class KeptModels:
 
     def _too_large(self) -> bool:
         heads, changes = self._sizes("models").values(), self._sizes("changes").values()
-        if not changes:
-            return False
-        one = max(heads) + max(changes)  # or more
-        return sum(heads) + sum(changes) > max(_ALWAYS_ROOM, _MOST_TIMES_ONE * one)
+        one = max(heads) + max(changes, default=0)  # or more
+        room = _ROOM if changes else _ROOM_WITHOUT_TABLES
+        return sum(heads) + sum(changes) > max(room, _MOST_TIMES_ONE * one)
 
     def _drop(self, model: KeptModel) -> None:
         self._db.execute("DELETE FROM models WHERE number = ?", (model.number,))

@@ -1,12 +1,15 @@
 import contextlib
 import random
+import shutil
 import sqlite3
 import subprocess
 import sys
 import time
 
 import pytest
+from click.testing import CliRunner
 
+from connectors.cli.main import main
 from connectors.errors import UserError
 from connectors.pipeline.join.join import Join
 from connectors.pipeline.packing import Served
@@ -141,6 +144,41 @@ def test_nothing_is_committed_after_a_failed_write_even_if_room_returns(tmp_path
             store.commit({("events", 0): 2})
     with StateStore(tmp_path) as store:
         assert store.offsets() == {("events", 0): 1}
+
+
+@pytest.mark.parametrize("replaced", [False, True])
+def test_a_folder_that_is_deleted_in_use_fails_the_next_checkpoint(tmp_path, replaced):
+    with StateStore(tmp_path / "state") as store:
+        store.commit()
+        shutil.rmtree(tmp_path / "state")
+        if replaced:
+            StateStore(tmp_path / "state").close()
+        with pytest.raises(UserError, match="deleted or replaced while in use"):
+            store.commit({("events", 0): 1})
+
+
+def test_counts_that_lack_a_newer_reason_open(tmp_path):
+    with StateStore(tmp_path) as store:
+        store.put("progress", b'{"counts": {"skipped": {"too_old": 3}, "join": {}}}')
+        store.db.commit()
+    with StateStore(tmp_path) as store:
+        counts = store.progress.counts
+        assert (counts.skipped["too_old"], counts.skipped["damaged"]) == (3, 0)
+        assert counts.join["late"] == 0
+
+
+def test_a_backup_is_whole_and_private_beside_a_writer(tmp_path):
+    (tmp_path / "backup").mkdir()
+    copy = tmp_path / "backup" / "state.db"
+    with writer(tmp_path / "state") as process:
+        committed = int(process.stdout.readline())
+        result = CliRunner().invoke(main, ["backup", f"--state-dir={tmp_path}/state", str(copy)])
+        process.kill()
+    assert result.exit_code == 0, result.output
+    assert not copy.stat().st_mode & 0o077
+    assert whole_checkpoint(tmp_path / "backup") >= committed
+    again = CliRunner().invoke(main, ["backup", f"--state-dir={tmp_path}/state", str(copy)])
+    assert "exists already" in again.output
 
 
 def test_a_checkpoint_writes_what_changed_not_what_is_pending(tmp_path):

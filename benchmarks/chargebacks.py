@@ -7,16 +7,17 @@ docs/labels.md gives the method.
 """
 
 import json
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import click
 import numpy as np
 import pandas as pd
+from confluent_kafka import Producer
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from benchmarks.printing import table
+from benchmarks.service_rig import Rig, wait_until
 from connectors.kafka.sources import BATCH_MESSAGES
 from connectors.pipeline.decoding.decoder import Decoder
 from connectors.pipeline.pipeline import Pipeline
@@ -68,19 +69,39 @@ def through_pipeline(messages: list[Message], seed: int) -> list[bytes]:
     return answers
 
 
+def through_serve(messages: list[Message], seed: int) -> list[bytes]:
+    """`stream-elm serve` reads them as a backlog on Apache Kafka."""
+    with Rig([]) as rig:
+        topics = rig.cluster.topics
+        producer = Producer({"bootstrap.servers": rig.cluster.address, "log_level": 0})
+        for number, each in enumerate(messages):
+            topic = getattr(topics, each.topic)
+            producer.produce(topic, each.value, each.key, timestamp=each.timestamp)
+            if number % 20_000 == 0:
+                producer.flush()
+        producer.flush()
+        service = rig.serve(
+            *("librdkafka", f"--seed={seed}", f"--nominal-attributes={','.join(KEYS)}"),
+            *("--default-label=0", "--positive-class=1", f"--label-wait={WAIT_DAYS}d"),
+        )
+        events = sum(each.topic == "events" for each in messages)
+        wait_until(lambda: service.metric("events_total") >= events, 2)
+        return [each.value for each in rig.cluster.read(topics.predictions, events)]
+
+
 @click.command(help=__doc__)
 @click.option(
     "--data", type=click.Path(exists=True, file_okay=False, path_type=Path), required=True
 )
 @click.option("--seed", default=1, show_default=True, help="Of the delays and of the model.")
-def main(data: Path, seed: int) -> None:
+@click.option("--serve", is_flag=True, help="Use the whole service. It needs Java and Maven.")
+def main(data: Path, seed: int, serve: bool) -> None:
     payments = pd.read_csv(data / "events" / "cards.csv.gz")
     stamps = pd.to_datetime(payments.time).to_numpy("datetime64[ms]").astype(int)
-    messages, started = traffic(payments, stamps, seed), time.process_time()
+    run = through_serve if serve else through_pipeline
     risks = np.zeros(len(payments))
-    for answer in map(json.loads, through_pipeline(messages, seed)):
+    for answer in map(json.loads, run(traffic(payments, stamps, seed), seed)):
         risks[int(answer["id"])] = answer["probabilities"].get("1", 0)
-    print(time.process_time() - started)
     scored = stamps > stamps[-1] - SCORED_DAYS * DAY
     truth, risks = payments.label[scored], risks[scored]
     figures = (average_precision_score(truth, risks), roc_auc_score(truth, risks))

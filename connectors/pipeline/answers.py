@@ -37,12 +37,10 @@ def predictions_for(
     model_version: int,
     counts: Counts,
     settings: PipelineSettings,
-    explain: Explain | None = None,
+    explain: Explain | None,
     positive_class: Class | None = None,
 ) -> list[Prediction]:
     """One prediction for each event that is not too old to answer."""
-    if not isinstance(settings, PipelineSettings):
-        settings = PipelineSettings(max_answer_age=settings)
     decisions: list[Any] = answers.decisions
     versions = itertools.repeat(model_version)
     predictions = list(map(Prediction, events, decisions, _by_name(answers), versions))

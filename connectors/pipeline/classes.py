@@ -79,6 +79,3 @@ class Spellings:
         if len(self._spellings) < self.limit:
             return self._spellings.setdefault(class_key(label), label)
         return self.find(label)
-
-
-Classes = Spellings

@@ -24,7 +24,6 @@ from connectors.pipeline.records import Event, Joined, Label, Prediction, Reject
 from connectors.pipeline.settings import Class, ModelSettings, PipelineSettings
 from connectors.pipeline.state.saved_learner import SavedLearner
 from connectors.pipeline.state.store import StateStore
-from stream_elm import serving
 from stream_elm.serving import Answers, Change, Scorer
 
 log = logging.getLogger(__name__)
@@ -129,10 +128,6 @@ class Pipeline:
     def scorer(self) -> Scorer | None:
         """None for a River classifier."""
         return self.learner.scorer()
-
-    def snapshot(self) -> bytes:
-        self.mark_published()
-        return serving.dump_snapshot(self.scorer())
 
     def mark_published(self) -> None:
         """Scorers get the model as it is now, so label delays count from here."""

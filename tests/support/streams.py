@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from connectors.pipeline.records import Event, Label
 
-_WORDS = ["gift", "card", "order", "refund", "online", "store", "cash", "fee", "monthly", "plan", "travel", "food"]
+_WORDS = ["gift", "card", "order", "refund", "online", "store", "cash", "fee", "monthly", "plan"]
 
 
 def labelled(count, start=0, classes=(False, True), drop=(), ids=True):

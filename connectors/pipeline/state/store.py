@@ -88,6 +88,9 @@ class StateStore:
             if self._failure is None:
                 raise
             raise self._failure from None
+        except UnicodeDecodeError:  # of SQLite's own message, which quotes the damage
+            self._failure = Damaged(f"the state in {self.folder} is damaged. {database.REMEDY}")
+            raise self._failure from None
 
     def check(self) -> None:
         """Raise if the file has gone. SQLite would go on writing to it, for nobody to read."""

@@ -1,13 +1,14 @@
 """A damaged state costs what can be spared, or ends in one line that names the remedy."""
 
 import contextlib
+import random
 import shutil
 import sqlite3
 import tempfile
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from connectors.errors import UserError
@@ -90,7 +91,9 @@ def test_a_damaged_model_names_the_rollback_that_mends_it(sound, tmp_path):
     assert carry_on(tmp_path).learner.describe().learned == 45
 
 
-FUZZ = settings(max_examples=40, derandomize=True, deadline=None, database=None)
+FUZZ = settings(
+    max_examples=40, derandomize=True, deadline=None, database=None, phases=[Phase.generate]
+)
 PLACES = [
     ("entries", "served", "served NOT NULL"),
     ("entries", "label", "state = 1"),
@@ -109,7 +112,7 @@ def test_any_byte_of_what_release_1_stored_with_no_checksum(place, at, bits):
 
 
 @FUZZ
-@given(st.randoms(use_true_random=False))
+@given(st.integers().map(random.Random))
 def test_any_bytes_of_the_file(sound, rng):
     data = bytearray((sound / "state.db").read_bytes())
     # The tables' first pages hold all but the models, whose own readers are fuzzed elsewhere.

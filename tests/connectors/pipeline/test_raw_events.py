@@ -1,7 +1,9 @@
 """Keys, text and times on their way through the pipeline."""
 
+import itertools
 import json
 import random
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
@@ -14,6 +16,7 @@ from connectors.pipeline import packing
 from connectors.pipeline.answers import predict
 from connectors.pipeline.counts import Counts
 from connectors.pipeline.join import table
+from connectors.pipeline.join.join import Join
 from connectors.pipeline.pipeline import Pipeline
 from connectors.pipeline.records import Event, Label
 from connectors.pipeline.settings import ModelSettings, PipelineSettings
@@ -26,10 +29,7 @@ MODEL = ModelSettings(n_hidden=32, seed=0, positive_class="fraud")
 
 def rows_of(batch):
     starts, slots, values = batch.entries.tight()
-    return [
-        (slots[a:b].tolist(), values[a:b].tobytes())
-        for a, b in zip(starts[:-1], starts[1:], strict=True)
-    ]
+    return [(slots[a:b].tolist(), values[a:b].tobytes()) for a, b in itertools.pairwise(starts)]
 
 
 def spy(monkeypatch, owner, name):
@@ -150,13 +150,25 @@ def test_names_that_never_repeat_leave_the_checkpoint_bounded(tmp_path, monkeypa
     sizes = []
     with StateStore(tmp_path) as store:
         running = Pipeline(ModelSettings(n_hidden=16, seed=0), None, store, monitors=True)
-        for start in range(0, 300, 100):
-            rows = ({f"{n}-{k}": 1.0 for k in range(100)} for n in range(start, start + 100))
+        for numbers in (range(700), range(700, 800)):
+            rows = ({f"{n}-{k}": 1.0 for k in range(100)} for n in numbers)
             feed(running, [Event(None, row, 0, n % 2) for n, row in enumerate(rows)], batch=20)
             running.checkpoint({})
             parts = store.db.execute("SELECT sum(length(value)) FROM parts").fetchone()[0]
             sizes.append(parts + sum(map(len, store.model())))
-    assert sizes[-1] - sizes[-2] < 100 * 100  # under a byte a name
+    assert sizes[1] - sizes[0] < 5 * 100 * 100  # a name and its value would take 16 bytes or more
+
+
+def test_events_that_wait_with_names_of_their_own_hold_bounded_memory(monkeypatch):
+    monkeypatch.setattr(table, "_BUFFER_BYTES", 100_000)
+    join, held = Join(PipelineSettings(), StateStore()), []
+    for start in range(0, 600, 100):
+        events = [Event(n, {f"{n}-{k}": 1.0 for k in range(50)}) for n in range(start, start + 100)]
+        rows = packing.cut(Reader().rows([event.attributes for event in events]))
+        join.add(events, [packing.Served(row, None, None, 0) for row in rows], [])
+        held += [weakref.ref(layout) for layout, _ in rows]
+    assert join.table.sizes[0] == 600
+    assert sum(layout() is not None for layout in held) <= 200
 
 
 @pytest.fixture(scope="module")

@@ -106,7 +106,10 @@ class StarLearner:
         self, rows: Batch, labels: Sequence[Class], weights: Sequence[float], presumed: bool = False
     ) -> int:
         self.meet_positive_class(labels)
-        self.model.learn(rows, labels, weights, presumed)
+        if rows.size == 1 and not presumed:
+            self.model.learn_row(rows, labels[0], weights[0])
+        else:
+            self.model.learn(rows, labels, weights, presumed)
         return rows.size
 
     def set_label_delay(self, rows: int) -> None:

@@ -161,7 +161,8 @@ def test_names_that_never_repeat_leave_the_checkpoint_bounded(tmp_path, monkeypa
 
 def test_events_that_wait_with_names_of_their_own_hold_bounded_memory(monkeypatch):
     monkeypatch.setattr(table, "_BUFFER_BYTES", 100_000)
-    join, held = Join(PipelineSettings(), StateStore()), []
+    store = StateStore()
+    join, held = Join(PipelineSettings(), store), []
     for start in range(0, 600, 100):
         events = [Event(n, {f"{n}-{k}": 1.0 for k in range(50)}) for n in range(start, start + 100)]
         rows = packing.cut(Reader().rows([event.attributes for event in events]))

@@ -18,10 +18,12 @@ from scipy.signal import lfilter
 
 from benchmarks.printing import table
 from benchmarks.streams import csv_files, data_option
-from connectors.pipeline.monitors.distance import Sample, encode
+from connectors.pipeline.monitors.distance import Sample, sample_of
 from connectors.pipeline.monitors.drift import WINDOW, DriftDetector
+from connectors.pipeline.monitors.entities import MAX_ENTITIES
 from connectors.pipeline.monitors.monitors import Monitors
 from connectors.pipeline.monitors.stuck import StuckDetector
+from stream_elm.serving import Answers, Reader
 
 TRIALS = 50
 STATIONARY_VALUES = 100_000
@@ -33,6 +35,10 @@ LEAST_ROWS = 10_000
 STEP = 50
 
 Source = Callable[[np.random.Generator, int], np.ndarray]
+
+
+def encode(values: list) -> Sample:
+    return sample_of(Reader().rows([{"x": value} for value in values]).columns()["x"])
 
 
 def normal(mean: float = 0, spread: float = 1, memory: float = 0) -> Source:
@@ -53,7 +59,16 @@ def cycle(period: int) -> Source:
     return lambda rng, n: np.sin(2 * np.pi * np.arange(n) / period) + rng.normal(0, 0.5, n)
 
 
+def bursts(reading: Callable[[np.random.Generator, np.ndarray], np.ndarray]) -> Source:
+    """200 machines, each of which uploads 40 readings at once."""
+    return lambda rng, n: reading(rng, np.repeat(rng.integers(200, size=n // 40), 40))
+
+
 STATIONARY: dict[str, Source] = {
+    "bursts: a sensor": bursts(lambda rng, machine: rng.normal(3 * np.sin(machine))),
+    "bursts: the machine's id": bursts(lambda rng, m: encode([f"m{n}" for n in range(200)])[m]),
+    "bursts: 3 types": bursts(lambda rng, machine: encode(list("abc"))[machine % 3]),
+    "bursts: a type that is 2%": bursts(lambda rng, m: encode(list("ab"))[1 * (m < 4)]),
     "Gaussian": normal(),
     "log-normal": lambda rng, n: rng.lognormal(0, 2, n),
     "small counts": lambda rng, n: rng.poisson(2, n).astype(float),
@@ -170,18 +185,31 @@ def real_streams(folder: Path | None) -> Iterator[tuple[str, pd.DataFrame]]:
 
 
 def cost_rows(rng: np.random.Generator) -> Iterator[list[str]]:
-    for width in (10, 20, 100):
-        rows = pd.DataFrame(rng.normal(size=(20_000, width))).add_prefix("x").to_dict("records")
-        classes = rng.integers(2, size=WINDOW).tolist()
-        monitors, started = Monitors(), time.process_time()
-        for start in range(0, len(rows), WINDOW):
-            monitors.served(rows[start : start + WINDOW], classes)
-            monitors.scored(classes, classes, classes)
-        seconds = time.process_time() - started
+    """Through a backlog of events and labels, from a number of entities or with none named."""
+    for width, entities in (10, 0), (100, 0), (10, 1000), (10, MAX_ENTITIES):
+        frames = (pd.DataFrame(rng.normal(size=(WINDOW, width))).add_prefix("x") for _ in range(40))
+        batches = [Reader().frame(frame) for frame in frames] * 10
+        chances = rng.random(WINDOW)
+        classes = (chances > 0.5).tolist()
+        answers = Answers([False, True], classes, np.c_[1 - chances, chances], batches[0])
+        names = [
+            [f"m{n % entities}" for n in range(at, at + WINDOW)] if entities else None
+            for at in range(0, len(batches) * WINDOW, WINDOW)
+        ]
+        monitors = Monitors()
+        monitors.answered(batches[0], answers, names[0])
+        monitors.report()  # compiles
+        started = time.process_time()
+        for batch, named in zip(batches, names, strict=True):
+            monitors.scored(classes, classes, classes, monitors.answered(batch, answers, named))
+        fed = time.process_time()
+        size = sum(map(len, monitors.dump().values()))
         yield [
             str(width),
-            f"{seconds / len(rows) * 1e6:.1f}",
-            f"{len(monitors.dumps()) / 1e3:,.0f}",
+            f"{entities:,}",
+            f"{(fed - started) / (len(batches) * WINDOW) * 1e6:.1f}",
+            f"{(time.process_time() - fed) * 1e3:.1f}",
+            f"{size / 1e3:,.0f}",
         ]
 
 
@@ -195,7 +223,8 @@ def main(data: Path | None) -> None:
     faults = ["+2 σ found", "Delay", "×100 found", "Delay", "Freeze found", "Delay"]
     header = ["Stream", "Drift, shuffled", "Drift", "Stuck", *faults]
     table("Real streams", header, *real_rows(data, rng))
-    table("Cost", ["Attributes", "CPU µs an event", "Checkpoint KB"], *cost_rows(rng))
+    costs = ["Attributes", "Entities", "CPU µs an event", "Checkpoint ms", "Checkpoint KB"]
+    table("Cost", costs, *cost_rows(rng))
 
 
 if __name__ == "__main__":

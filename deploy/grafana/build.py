@@ -18,7 +18,9 @@ DASHBOARD = Path(__file__).parent / "dashboards" / "stream-elm.json"
 ROWS = {
     "Health": service_rows.health,
     "Accuracy": model_rows.accuracy,
+    "Ranking": model_rows.ranking,
     "Drift": model_rows.drift,
+    "Entities": model_rows.entities,
     "Schema": model_rows.schema,
     "Imbalance": model_rows.imbalance,
     "Service": service_rows.flow,

@@ -1,6 +1,6 @@
-"""The dashboard's rows about the model: accuracy, drift, the schema and imbalance."""
+"""The dashboard's rows about the model and its input."""
 
-from deploy.grafana.panels import bars, graph, histogram
+from deploy.grafana.panels import bars, graph, histogram, listing
 
 
 def accuracy() -> list:
@@ -31,6 +31,50 @@ def accuracy() -> list:
             "percentunit",
             {"{{class}}": f"{right} / (rate(@scored_total[]) > 0)"},
         ).max(1),
+    ]
+
+
+def ranking() -> list:
+    return [
+        graph(
+            "Ranking",
+            "How well the probabilities put the positive class first, over its last 500 or so "
+            "labels. Chance gives a ROC AUC of 50%, and an average precision of the class's share.",
+            "percentunit",
+            {"ROC AUC": "@roc_auc", "average precision": "@average_precision"},
+        ).max(1),
+        graph(
+            "Calibration",
+            "The positive class's mean probability, and its share of the same labels. The "
+            "probabilities can be taken at face value while the two agree.",
+            "percentunit",
+            {"predicted": "@predicted_positive_rate", "observed": "@observed_positive_rate"},
+        ),
+        graph(
+            "Alert rate",
+            "The share of recent answers that are the positive class. Needs no labels.",
+            "percentunit",
+            {"alert rate": "@alert_rate"},
+        ),
+    ]
+
+
+def entities() -> list:
+    return [
+        listing(
+            "Entity faults",
+            "With --entity-field: up to 200 sensors that are missing or stuck on one entity, "
+            "judged against its own past.",
+            "@entity_fault",
+            ["entity", "attribute", "kind"],
+        ).no_value("None"),
+        graph(
+            "Count of entity faults",
+            "All current faults, whether or not the table lists them.",
+            "short",
+            {"{{kind}}": "@entity_faults"},
+            width=12,
+        ).no_value("Needs --entity-field"),
     ]
 
 
@@ -91,7 +135,7 @@ def schema() -> list:
         ).max(1),
         bars(
             "Importance",
-            "The ten attributes that move the model's output most. The mean is 1.",
+            "The ten attributes without which the model would lose most. The mean is 1.",
             "none",
             {"{{attribute}}": "sort_desc(topk(10, @attribute_importance))"},
             {None: "blue"},
@@ -99,10 +143,10 @@ def schema() -> list:
         bars(
             "Vanished attributes",
             "Attributes that the model has retired, with the importance that each had. "
-            "From 1 up it mattered more than the average.",
+            "From 0.25 up, the loss raises an alert.",
             "none",
             {"{{attribute}}": "sort_desc(topk(10, @attribute_lost_importance))"},
-            {None: "yellow", 1: "red"},
+            {None: "yellow", 0.25: "red"},
         ).no_value("None vanished"),
     ]
 

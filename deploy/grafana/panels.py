@@ -3,7 +3,7 @@
 import re
 from string import ascii_uppercase
 
-from grafana_foundation_sdk.builders import barchart, bargauge, prometheus, stat, timeseries
+from grafana_foundation_sdk.builders import barchart, bargauge, prometheus, stat, table, timeseries
 from grafana_foundation_sdk.builders import common as options
 from grafana_foundation_sdk.builders.dashboard import FieldColor, ThresholdsConfig
 from grafana_foundation_sdk.models import common, dashboard
@@ -71,6 +71,15 @@ def histogram(title: str, description: str, unit: str, expression: str):
     panel.override_by_name(axis, [dashboard.DynamicConfigValue("unit", "string")])
     targets = [query.instant().format("table") for query in _targets({"": expression})]
     return _described(panel, title, description, unit, targets).span(8).height(8)
+
+
+def listing(title: str, description: str, expression: str, columns: list[str]):
+    """A line for each present series, with these of its labels."""
+    kept = {"include": {"names": columns}}
+    step = dashboard.DataTransformerConfig(id_val="filterFieldsByName", options=kept)
+    panel = table.Panel().with_transformation(step)
+    targets = [query.instant().format("table") for query in _targets({"": expression})]
+    return _described(panel, title, description, "string", targets).span(12).height(8)
 
 
 def words(texts: dict[int, str]) -> list[dashboard.ValueMap]:

@@ -74,22 +74,24 @@ def flow() -> list:
     return [
         graph(
             "Throughput",
-            "Events read by each instance, and labels read and rows learned, in a second.",
+            "Events read by each instance, labels, rows learned and HTTP requests, in a second.",
             "cps",
             {
                 "events, {{instance}}": "rate(@events_total[])",
                 "labels": "rate(@labels_total[])",
                 "learned": "rate(@learned_total[])",
+                "HTTP {{code}}": "sum by (code) (rate(@http_requests_total[]))",
             },
         ),
         graph(
             "Latency",
             "From an event's timestamp to its answer, which includes time spent in a backlog; "
-            "and the time that one batch takes.",
+            "and the time that an HTTP request and a batch take.",
             "s",
             {
                 "median": quantile(0.5, "@latency_seconds"),
                 "99th percentile": quantile(0.99, "@latency_seconds"),
+                "HTTP, 99th percentile": quantile(0.99, "@http_latency_seconds"),
                 "batch, 99th percentile": quantile(0.99, "@batch_duration_seconds"),
             },
         ),

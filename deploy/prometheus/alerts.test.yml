@@ -38,7 +38,7 @@ tests:
 
   - interval: 1m
     input_series:
-      - {series: 'stream_elm_attribute_lost_importance{job="bad", attribute="amount"}', values: _x10 2.5x120}
+      - {series: 'stream_elm_attribute_lost_importance{job="bad", attribute="amount"}', values: _x10 0.4x120}
       - {series: 'stream_elm_attribute_lost_importance{job="bad", attribute="colour"}', values: _x10 0.2x120}
     alert_rule_test:
       - alertname: StreamElmImportantAttributeVanished
@@ -260,3 +260,119 @@ tests:
             exp_annotations:
               summary: The service cannot be scraped.
               runbook: docs/runbook.md#streamelmdown
+
+  - interval: 1m
+    input_series:
+      - {series: 'stream_elm_average_precision{job="bad"}', values: 0.6x120 0.4x60}
+      - {series: 'stream_elm_roc_auc{job="bad"}', values: 0.95x180}
+      - {series: 'stream_elm_average_precision{job="bad-auc"}', values: 0.05x120 0.02x60}
+      - {series: 'stream_elm_roc_auc{job="bad-auc"}', values: 0.8x120 0.7x60}
+      - {series: 'stream_elm_average_precision{job="dip"}', values: 0.6x120 0.5x60}
+      - {series: 'stream_elm_roc_auc{job="dip"}', values: 0.95x120 0.92x60}
+    alert_rule_test:
+      - {alertname: StreamElmRankingFell, eval_time: 130m}
+      - alertname: StreamElmRankingFell
+        eval_time: 140m
+        exp_alerts:
+          - exp_labels: {job: bad, severity: warning}
+            exp_annotations:
+              summary: The positive class is ranked clearly worse than over the last day.
+              runbook: docs/runbook.md#streamelmrankingfell
+          - exp_labels: {job: bad-auc, severity: warning}
+            exp_annotations:
+              summary: The positive class is ranked clearly worse than over the last day.
+              runbook: docs/runbook.md#streamelmrankingfell
+
+  - interval: 1m
+    input_series:
+      - {series: 'stream_elm_entity_fault{job="bad", entity="pump-7", attribute="heat", kind="stuck"}', values: 1x1500}
+      - {series: 'stream_elm_entity_fault{job="brief", entity="pump-8", attribute="heat", kind="missing"}', values: _x7 1x2 stale}
+    alert_rule_test:
+      - {alertname: StreamElmEntityFault, eval_time: 1450m}
+      - alertname: StreamElmEntityFault
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {job: bad, entity: pump-7, attribute: heat, kind: stuck, severity: warning}
+            exp_annotations:
+              summary: Attribute heat of pump-7 is stuck.
+              runbook: docs/runbook.md#streamelmentityfault
+
+  - interval: 1m
+    input_series:
+      - {series: 'stream_elm_attribute_unreadable_total{job="bad", attribute="amount"}', values: _x10 50+50x20}
+      - {series: 'stream_elm_attribute_unreadable_total{job="bad", attribute="once"}', values: _x10 1x20}
+    alert_rule_test:
+      - {alertname: StreamElmAttributeUnreadable, eval_time: 9m}
+      - alertname: StreamElmAttributeUnreadable
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {job: bad, attribute: amount, severity: warning}
+            exp_annotations:
+              summary: The values of attribute amount cannot be read.
+              runbook: docs/runbook.md#streamelmattributeunreadable
+
+  - interval: 1m
+    input_series:
+      - {series: 'stream_elm_scored_total{job="bad", class="fraud"}', values: 0+5x120}
+      - {series: 'stream_elm_scored_total{job="rare", class="fair"}', values: 0+500x120}
+      - {series: 'stream_elm_balanced_accuracy{job="rare"}', values: 0.9x5 stale}
+    alert_rule_test:
+      - {alertname: StreamElmOneClassLabelled, eval_time: 30m}
+      - alertname: StreamElmOneClassLabelled
+        eval_time: 90m
+        exp_alerts:
+          - exp_labels: {job: bad, severity: warning}
+            exp_annotations:
+              summary: All labels are of one class.
+              runbook: docs/runbook.md#streamelmoneclasslabelled
+
+  - interval: 1m
+    input_series:
+      - {series: 'stream_elm_labels_total{job="bad"}', values: 0+100x30}
+      - {series: 'stream_elm_joins_total{job="bad", outcome="joined"}', values: 7x30}
+      - {series: 'stream_elm_joins_total{job="bad", outcome="early"}', values: 0+100x30}
+      - {series: 'stream_elm_labels_total{job="some"}', values: 0+100x30}
+      - {series: 'stream_elm_joins_total{job="some", outcome="joined"}', values: 0+1x30}
+      - {series: 'stream_elm_labels_total{job="idle"}', values: 9x30}
+      - {series: 'stream_elm_joins_total{job="idle", outcome="joined"}', values: 9x30}
+    alert_rule_test:
+      - {alertname: StreamElmNothingJoins, eval_time: 3m}
+      - alertname: StreamElmNothingJoins
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {job: bad, severity: critical}
+            exp_annotations:
+              summary: Labels arrive, and none meets its event.
+              runbook: docs/runbook.md#streamelmnothingjoins
+
+  - interval: 1m
+    input_series:
+      - {series: 'stream_elm_rejected_total{job="bad"}', values: 0+90x30}
+      - {series: 'stream_elm_events_total{job="bad"}', values: 0+10x30}
+      - {series: 'stream_elm_rejected_total{job="some"}', values: 0+90x30}
+      - {series: 'stream_elm_events_total{job="some"}', values: 0+50x30}
+      - {series: 'stream_elm_labels_total{job="some"}', values: 0+50x30}
+      - {series: 'stream_elm_rejected_total{job="idle"}', values: 9x30}
+      - {series: 'stream_elm_events_total{job="idle"}', values: 0x30}
+    alert_rule_test:
+      - alertname: StreamElmMostRejected
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {job: bad, severity: critical}
+            exp_annotations:
+              summary: Most messages cannot be read.
+              runbook: docs/runbook.md#streamelmmostrejected
+
+  - interval: 1m
+    input_series:
+      - {series: 'stream_elm_following_snapshots{job="bad", instance="a"}', values: 1x5 0x30}
+      - {series: 'stream_elm_following_snapshots{job="bad", instance="b"}', values: 1x9 0 1x30}
+    alert_rule_test:
+      - {alertname: StreamElmScorerNotFollowing, eval_time: 7m}
+      - alertname: StreamElmScorerNotFollowing
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {job: bad, instance: a, severity: warning}
+            exp_annotations:
+              summary: New snapshots no longer reach a scorer.
+              runbook: docs/runbook.md#streamelmscorernotfollowing

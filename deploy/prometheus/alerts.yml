@@ -26,10 +26,24 @@ groups:
           summary: Recall of class {{ $labels.class }} is over 20 points below the last day's.
           runbook: docs/runbook.md#streamelmrecallfell
 
-      # It ends after an hour, since an attribute may be gone for good.
+      # Each margin is several times the noise of a window of 500 positives.
+      - alert: StreamElmRankingFell
+        expr: |
+          min by (job) (stream_elm_average_precision)
+            < 0.8 * avg by (job) (avg_over_time(stream_elm_average_precision[1d] offset 1h)) - 0.03
+          or min by (job) (stream_elm_roc_auc)
+            < avg by (job) (avg_over_time(stream_elm_roc_auc[1d] offset 1h)) - 0.05
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The positive class is ranked clearly worse than over the last day.
+          runbook: docs/runbook.md#streamelmrankingfell
+
+      # It ends after an hour, since an attribute may be gone for good. Importances have a mean
+      # of 1, but the best attribute can take most of their sum, so a quarter counts as important.
       - alert: StreamElmImportantAttributeVanished
         expr: |
-          max by (job, attribute) (stream_elm_attribute_lost_importance) >= 1
+          max by (job, attribute) (stream_elm_attribute_lost_importance) >= 0.25
             unless on (job, attribute) stream_elm_attribute_lost_importance offset 1h
         labels: {severity: warning}
         annotations:
@@ -40,7 +54,7 @@ groups:
       - alert: StreamElmAttributeDrift
         expr: |
           sum by (job, attribute) (increase(stream_elm_attribute_drifts_total[15m])) > 0
-            unless on (job, attribute) max_over_time(stream_elm_attribute_importance[15m]) < 1
+            unless on (job, attribute) max_over_time(stream_elm_attribute_importance[15m]) < 0.25
         labels: {severity: warning}
         annotations:
           summary: The values of attribute {{ $labels.attribute }} have changed.
@@ -61,6 +75,24 @@ groups:
           summary: Attribute {{ $labels.attribute }} is stuck at one value.
           runbook: docs/runbook.md#streamelmsensorstuck
 
+      # It ends after a day, since a sensor may have been taken off for good.
+      - alert: StreamElmEntityFault
+        expr: |
+          max by (job, entity, attribute, kind) (stream_elm_entity_fault)
+            unless on (job, entity, attribute, kind) stream_elm_entity_fault offset 1d
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Attribute {{ $labels.attribute }} of {{ $labels.entity }} is {{ $labels.kind }}.
+          runbook: docs/runbook.md#streamelmentityfault
+
+      - alert: StreamElmAttributeUnreadable
+        expr: sum by (job, attribute) (increase(stream_elm_attribute_unreadable_total[15m])) >= 10
+        labels: {severity: warning}
+        annotations:
+          summary: The values of attribute {{ $labels.attribute }} cannot be read.
+          runbook: docs/runbook.md#streamelmattributeunreadable
+
       # Either the labels topic is silent, or nothing is scored, which covers inline labels.
       # Lengthen the hour if labels come in daily batches.
       - alert: StreamElmLabelsStopped
@@ -75,6 +107,27 @@ groups:
         annotations:
           summary: Events arrive, but no label has for an hour.
           runbook: docs/runbook.md#streamelmlabelsstopped
+
+      # Balanced accuracy has no sample while the recent labels are all of one class.
+      - alert: StreamElmOneClassLabelled
+        expr: |
+          sum by (job) (increase(stream_elm_scored_total[6h])) >= 30
+            unless on (job) last_over_time(stream_elm_balanced_accuracy[6h])
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: All labels are of one class.
+          runbook: docs/runbook.md#streamelmoneclasslabelled
+
+      - alert: StreamElmNothingJoins
+        expr: |
+          sum by (job) (increase(stream_elm_labels_total[5m])) >= 10
+            and sum by (job) (increase(stream_elm_joins_total{outcome=~"joined|duplicate|conflict"}[5m])) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Labels arrive, and none meets its event.
+          runbook: docs/runbook.md#streamelmnothingjoins
 
       # Such labels count as orphaned only when their wait ends, which may be weeks away.
       - alert: StreamElmLabelsUnmatched
@@ -110,6 +163,19 @@ groups:
           summary: The service is falling behind on topic {{ $labels.topic }}.
           runbook: docs/runbook.md#streamelmlaggrows
 
+      # Scorers have no count of labels.
+      - alert: StreamElmMostRejected
+        expr: |
+          sum by (job) (rate(stream_elm_rejected_total[5m])) > sum by (job) (
+            rate(stream_elm_events_total[5m]) + rate(stream_elm_labels_total[5m])
+              or rate(stream_elm_events_total[5m])
+          )
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: Most messages cannot be read.
+          runbook: docs/runbook.md#streamelmmostrejected
+
       - alert: StreamElmDeadLetters
         expr: sum by (job, reason) (increase(stream_elm_rejected_by_reason_total[15m])) > 0
         labels: {severity: warning}
@@ -134,6 +200,14 @@ groups:
         annotations:
           summary: No checkpoint has been completed for minutes.
           runbook: docs/runbook.md#streamelmcheckpointstale
+
+      - alert: StreamElmScorerNotFollowing
+        expr: stream_elm_following_snapshots == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: New snapshots no longer reach a scorer.
+          runbook: docs/runbook.md#streamelmscorernotfollowing
 
       # A learner with no labels has nothing to publish. One that is down is no excuse.
       - alert: StreamElmSnapshotStale

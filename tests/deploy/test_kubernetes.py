@@ -19,6 +19,7 @@ from tests.support.deploy import (
     image_instruction,
     rerooted,
 )
+from tests.support.metrics import post
 from tests.support.tools import run_tool
 
 CONFIG = "etc/stream-elm/config/config.toml"
@@ -31,17 +32,35 @@ def built():
 
 @pytest.fixture(scope="module")
 def objects(built):
-    return {each["kind"]: each for each in yaml.safe_load_all(built)}
+    return by_kind(built)
+
+
+@pytest.fixture(scope="module")
+def overlaid(tmp_path_factory):
+    """What the overlay in the docs builds."""
+    folder, page = tmp_path_factory.mktemp("overlay"), (ROOT / "docs/deployment.md").read_text()
+    overlay = re.search(r"# production/kustomization.yaml\n(.*?)```", page, re.DOTALL)[1]
+    shutil.copytree(DEPLOY / "kubernetes", folder / "deploy/kubernetes")
+    (folder / "production").mkdir()
+    files = {"kustomization.yaml": overlay, "config.toml": "", "username": "u", "password": "own"}
+    for name, text in (files | {"token": "own-token"}).items():
+        (folder / "production" / name).write_text(text)
+    return run_tool("kustomize", "build", folder / "production")
+
+
+def by_kind(built):
+    found = list(yaml.safe_load_all(built))
+    return {each["kind"]: each for each in found} | {"all": found}
 
 
 def mount(pod, objects, root):
     """Write under `root` the files that the pod gets from the ConfigMap and the Secret."""
-    config, secret = objects["ConfigMap"], objects["Secret"]
-    contents = {
-        config["metadata"]["name"]: config["data"],
+    contents = {objects["ConfigMap"]["metadata"]["name"]: objects["ConfigMap"]["data"]} | {
         secret["metadata"]["name"]: {
             k: base64.b64decode(v).decode() for k, v in secret["data"].items()
-        },
+        }
+        for secret in objects["all"]
+        if secret["kind"] == "Secret"
     }
     sources = {
         volume["name"]: volume.get("configMap", {}).get("name")
@@ -55,7 +74,8 @@ def mount(pod, objects, root):
             file.write_text(rerooted(text, root))
 
 
-def test_the_manifests_are_valid(built, tmp_path):
+def test_the_manifests_are_valid(built, overlaid, tmp_path):
+    built += f"---\n{overlaid}"
     (tmp_path / "all.yaml").write_text(built)
     report = run_tool("kubernetes-validate", "--strict", tmp_path / "all.yaml")
     assert report.count("passed for resource") == len(list(yaml.safe_load_all(built)))
@@ -82,17 +102,8 @@ def test_the_pods_fit_the_image(objects, kind):
     assert {Path(image[v]).parent for v in ("STREAM_ELM_STATE_DIR", "NUMBA_CACHE_DIR")} <= writable
 
 
-def test_the_overlay_in_the_docs_replaces_the_placeholders(tmp_path):
-    page = (ROOT / "docs/deployment.md").read_text()
-    overlay = re.search(r"# production/kustomization.yaml\n(.*?)```", page, re.DOTALL)[1]
-    shutil.copytree(DEPLOY / "kubernetes", tmp_path / "deploy/kubernetes")
-    (tmp_path / "production").mkdir()
-    files = {"kustomization.yaml": overlay, "config.toml": "", "username": "u", "password": "own"}
-    for name, text in files.items():
-        (tmp_path / "production" / name).write_text(text)
-
-    built = run_tool("kustomize", "build", tmp_path / "production")
-    objects = {each["kind"]: each for each in yaml.safe_load_all(built)}
+def test_the_overlay_in_the_docs_replaces_the_placeholders(overlaid, tmp_path):
+    objects = by_kind(overlaid)
     pod = objects["Deployment"]["spec"]["template"]["spec"]
     mount(pod, objects, tmp_path)
     assert (tmp_path / "etc/stream-elm/sasl/password").read_text() == "own"
@@ -106,14 +117,31 @@ def test_the_kafka_settings_pass_the_clients_checks_with_the_secret(objects, tmp
     assert plain_options(config["kafka"])["sasl_plain_password"] == "change-me"
 
 
-def test_a_scorer_answers_with_what_the_learner_learned(objects, embedded_cluster, start, tmp_path):
+def test_the_http_service_selects_the_scorers_and_their_port(overlaid):
+    objects = by_kind(overlaid)
+    [service] = [o["spec"] for o in objects["all"] if o["metadata"]["name"] == "stream-elm-http"]
+    selector = service["selector"].items()
+    scorer, learner = (objects[kind]["spec"]["template"] for kind in ("Deployment", "StatefulSet"))
+    assert selector <= scorer["metadata"]["labels"].items()
+    assert not selector <= learner["metadata"]["labels"].items()
+    [container] = scorer["spec"]["containers"]
+    ports = {each["name"]: str(each["containerPort"]) for each in container["ports"]}
+    variable = {"name": "STREAM_ELM_HTTP_PORT", "value": ports[service["ports"][0]["targetPort"]]}
+    assert variable in container["env"]
+
+
+def test_a_scorer_answers_with_what_the_learner_learned(
+    overlaid, embedded_cluster, start, tmp_path
+):
+    objects = by_kind(overlaid)
     embedded_cluster.create("events", "labels", "predictions", "dead-letters", "models")
 
     def run(kind):
         root, pod = tmp_path / kind, objects[kind]["spec"]["template"]["spec"]
         mount(pod, objects, root)
         # The embedded broker speaks neither SASL nor TLS.
-        (root / CONFIG).write_text((root / CONFIG).read_text().partition("[kafka]")[0])
+        config = (DEPLOY / "kubernetes/config.toml").read_text()
+        (root / CONFIG).write_text(config.partition("[kafka]")[0])
         [container] = pod["containers"]
         variables = {each["name"]: each["value"] for each in container["env"]}
         command = [*json.loads(image_instruction("ENTRYPOINT")), *container["args"]]
@@ -130,5 +158,9 @@ def test_a_scorer_answers_with_what_the_learner_learned(objects, embedded_cluste
     embedded_cluster.send_to("events", [("new", {"x": 1})])
     answers = [json.loads(message.value) for message in embedded_cluster.read("predictions", 301)]
     assert (answers[-1]["id"], answers[-1]["prediction"]) == ("new", 1)
+
+    address = pods[1][0].wait_for_log(r"http://127.0.0.1:\d+/predict")[0]
+    assert post(address, {"x": 1}, token="wrong")[0] == 401
+    assert post(address, {"x": 1}, token="own-token")[1]["prediction"] == 1
     for pod, _ in pods:
         pod.stop()

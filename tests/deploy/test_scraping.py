@@ -56,14 +56,14 @@ class Plant:
 
     def __init__(self, cluster):
         self._cluster, self._rng, self._ids = cluster, random.Random(0), itertools.count()
-        self.sent = 0
+        self.sent, self.extra = 0, {}
 
     def send(self, count, change=lambda row, fault: (row, fault)):
         events, labels = [], []
         for number in itertools.islice(self._ids, count):
             row = {name: self._rng.gauss(0, 1) for name in ("heat", "load", "hum", "gauge")}
             row, fault = change(row, row["heat"] + row["load"] > 1)
-            events.append((str(number), row))
+            events.append((str(number), row | {"machine": f"m{number % 4}"} | self.extra))
             labels.append((str(number), "fault" if fault else "fine"))
         self._cluster.send_to(self._cluster.topics.events, events)
         self._cluster.send_to(self._cluster.topics.labels, labels)
@@ -85,8 +85,11 @@ def test_the_signals_move_when_they_should_and_every_panel_has_data(
 ):
     tool("prometheus")
     cluster.create()
-    flags = ["--checkpoint-interval=1s"]
-    roles = [serve(cluster, f"--role={role}", *flags) for role in ("learner", "scorer")]
+    flags = ["--checkpoint-interval=1s", "--entity-field=machine", "--ignore=machine"]
+    roles = [
+        serve(cluster, "--role=learner", *flags),
+        serve(cluster, "--role=scorer", "--http-port=0", *flags),
+    ]
     ports = [service.port for service in roles]
     prometheus, plant = Prometheus(start, tmp_path, ports), Plant(cluster)
 
@@ -105,17 +108,25 @@ def test_the_signals_move_when_they_should_and_every_panel_has_data(
     assert prometheus.values("stream_elm_accuracy - stream_elm_baseline_accuracy > 0.2")
     assert prometheus.values("stream_elm_schema_merges_total + stream_elm_drifts_total == 0")
     assert not troubled("drifts_total") | troubled("stuck") | troubled("lost_importance")
-    assert not prometheus.values("ALERTS{alertstate='firing'}")
+    assert not prometheus.values("ALERTS{alertstate='firing'} or stream_elm_entity_fault")
+    assert prometheus.values("stream_elm_roc_auc > 0.95 and stream_elm_average_precision > 0.9")
+    assert prometheus.values("abs(stream_elm_alert_rate - stream_elm_observed_positive_rate) < 0.1")
+    prometheus.wait_for("stream_elm_following_snapshots == 1")
 
     send(1000, without_heat)
     assert prometheus.values("stream_elm_schema_merges_total == 1")
     assert prometheus.values("stream_elm_attributes_active == 3")
     assert troubled("lost_importance") == {"heat"}
     assert not troubled("drifts_total")
+    missing = "stream_elm_entity_fault{attribute='heat', kind='missing'}"
+    assert prometheus.values(missing, by="entity").keys() == {"m0", "m1", "m2", "m3"}
 
     cluster.send_to(cluster.topics.events, [("poison", b"{not json")])
     cluster.send_to(cluster.topics.labels, [("stray", "fine")])
+    plant.extra = {"parts": [{"of": "no use"}]}
     send(1500, drifted)
+    http_port = int(roles[1].wait_for_log(r"http://\S+:(\d+)/predict")[1])
+    assert get(http_port, "/predict")[0] == 405
     assert troubled("drifts_total") == {"load", "gauge"}
     assert troubled("stuck") == {"gauge"}
     scores = prometheus.values("stream_elm_attribute_drift_score", by="attribute")
@@ -129,6 +140,39 @@ def test_the_signals_move_when_they_should_and_every_panel_has_data(
     check_the_dashboard(prometheus)
     for port in ports:
         run_tool("promtool", "check", "metrics", stdin=get(port, "/metrics")[1])
+
+
+def test_increase_is_exact_across_a_kill(cluster, serve, start, tmp_path):
+    tool("prometheus")
+    cluster.create()
+    plant, service = Plant(cluster), serve(cluster)
+    port = service.port
+    # Nothing is saved after the first 1,000 events, so the kill takes the state back to them.
+    flags = [f"--metrics-port={port}", "--checkpoint-interval=1h"]
+    plant.send(1000)
+    service.wait_for_metric("learned_total", 1000)
+    service.stop()
+
+    service, prometheus = serve(cluster, *flags), Prometheus(start, tmp_path, [port])
+    prometheus.wait_for("stream_elm_learned_total == 1000")
+    plant.send(500)
+    prometheus.wait_for("stream_elm_learned_total == 1500")
+    service.kill()
+    prometheus.wait_for("up == 0")
+
+    # Its labels are withheld, so that Prometheus is sure to see it before the work is redone.
+    service = serve(cluster, *flags, "--labels-topic=")
+    prometheus.wait_for("stream_elm_ready == 1 and stream_elm_pending_joins == 500")
+    service.kill()
+    serve(cluster, *flags)
+    plant.send(500)
+    prometheus.wait_for("stream_elm_learned_total == 2000 and stream_elm_events_total == 2000")
+
+    for counter in ("learned", "events", "labels", "joins", "predictions", "scored"):
+        assert prometheus.values(f"sum(resets(stream_elm_{counter}_total[1h])) == 0"), counter
+    # Prometheus stretches an increase by up to half a scrape at each end.
+    [increase] = prometheus.values("increase(stream_elm_learned_total[1h])").values()
+    assert 1000 <= increase < 1500
 
 
 def check_the_rules(prometheus):

@@ -34,6 +34,8 @@ def container_environment(variables, root, cluster):
         name: rerooted(value, root) for name, value in (image_environment() | variables).items()
     }
     del merged["NUMBA_CACHE_DIR"]  # or every process would compile the kernels afresh
+    if "STREAM_ELM_HTTP_PORT" in merged:
+        merged |= {"STREAM_ELM_HTTP_HOST": "127.0.0.1", "STREAM_ELM_HTTP_PORT": "0"}
     options = cluster.connection().kafka
     return merged | {
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",

@@ -1,5 +1,6 @@
 """Feeding the monitors, and reading a service's HTTP routes."""
 
+import json
 import random
 import urllib.error
 import urllib.request
@@ -27,6 +28,18 @@ def get(port, path):
             return error.code, error.read().decode()
     except OSError:
         return None, ""
+
+
+def post(address, event, token):
+    """The status and the JSON with which a service answers an event."""
+    headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+    request = urllib.request.Request(address, json.dumps(event).encode(), headers)
+    try:
+        response = _DIRECT.open(request, timeout=60)
+    except urllib.error.HTTPError as error:
+        response = error
+    with response:
+        return response.status, json.load(response)
 
 
 def scrape(port):

@@ -5,7 +5,7 @@ import zlib
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_elm.serving import Column, Reader
+from stream_elm.serving import Column
 
 Sample = NDArray[np.float64]
 
@@ -26,11 +26,6 @@ def checksum(text: str) -> int:
 def level(text: str) -> float:
     """The code of a class that was answered."""
     return FIRST_LEVEL * (1 + checksum(text))
-
-
-def encode(values: list[object]) -> Sample:
-    columns = Reader().rows([{"x": value} for value in values]).columns()
-    return sample_of(columns["x"])
 
 
 def sample_of(column: Column) -> Sample:

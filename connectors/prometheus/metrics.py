@@ -108,10 +108,11 @@ def _ranking(report: Report) -> Iterator[Metric]:
 
 
 def _fleet(fleet: Fleet | None) -> Iterator[Metric]:
-    faults = {tuple(map(label_value, fault)): 1.0 for fault in (fleet.faults if fleet else ())}
+    entities, totals, listed = fleet or (None, None, ())
+    faults = {tuple(map(label_value, fault)): 1.0 for fault in listed}
     yield gauge("entity_fault", "1 for each current fault.", faults, "entity", "attribute", "kind")
-    yield gauge("entity_faults", "Current faults, named or not.", fleet and fleet.totals, "kind")
-    yield gauge("entities_watched", "Entities with a past on record.", fleet and fleet.entities)
+    yield gauge("entity_faults", "Current faults, named or not.", totals, "kind")
+    yield gauge("entities_watched", "Entities with a past on record.", entities)
 
 
 def _drift(report: Report, attributes: Shown) -> Iterator[Metric]:

@@ -139,7 +139,7 @@ class Monitors:
             positive_class=outcomes.positive,
             ranking=outcomes.window.ranking(),
             alert_rate=outcomes.alert_rate(),
-            fleet=self._entities and self._entities.report(state.attributes.watches),
+            fleet=self._entities.report(state.attributes.watches) if self._entities else None,
         )
 
     def dump(self, whole: bool = False) -> dict[str, bytes]:

@@ -22,8 +22,7 @@ class Fault(NamedTuple):
     kind: str
 
 
-@dataclass(frozen=True)
-class Fleet:
+class Fleet(NamedTuple):
     entities: int
     totals: Mapping[str, int]
     """All current faults, by kind."""

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
-from typing import Any, Self, cast
+from typing import Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,7 +21,7 @@ from connectors.pipeline.monitors.quality import Confusion, Quality, summarize
 from connectors.pipeline.monitors.ranking import Floats
 from connectors.pipeline.monitors.report import Drift, Report
 from connectors.pipeline.settings import Class
-from stream_elm.serving import Answers, Batch, Column, Reader
+from stream_elm.serving import Answers, Batch, Column
 
 log = logging.getLogger(__name__)
 
@@ -106,16 +106,6 @@ class Monitors:
         outcomes = self._state.outcomes
         outcomes.predictions.update({k: n for k, n in predictions.items() if k is not None})
         outcomes.overall.add(confusion)
-
-    def served(self, rows: Sequence[Any], decisions: list[Hashable]) -> None:
-        self.answered(Reader().rows(rows), Answers([], decisions, np.zeros((len(rows), 0))))
-
-    def dumps(self) -> bytes:
-        return self.dump()[stored.KEY]
-
-    @classmethod
-    def loads(cls, data: bytes) -> Self:
-        return cls.restore({stored.KEY: data}.get)
 
     def report(self) -> Report:
         """The present figures. They cost a millisecond: ask once a second, not once a batch."""

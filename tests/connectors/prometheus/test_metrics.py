@@ -1,5 +1,6 @@
 import re
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,8 @@ import pytest
 from scipy import stats
 
 from connectors.pipeline.counts import JOIN_OUTCOMES, SKIPS
+from connectors.pipeline.monitors.entities import MAX_LISTED
+from connectors.pipeline.monitors.report import Fault, Fleet
 from connectors.pipeline.monitors.status import Durations, Status
 from connectors.prometheus.densities import binned
 from connectors.prometheus.labels import MAX_ATTRIBUTES, MAX_CLASSES, MAX_LENGTH, label_value
@@ -48,6 +51,9 @@ def test_the_figures_of_a_learning_service(samples_of):
             samples["true_positives_total"][name] + samples["false_positives_total"][name]
             == answers
         )
+    assert min(samples["roc_auc"], samples["average_precision"]) > 0.95
+    for rate in ("alert_rate", "predicted_positive_rate", "observed_positive_rate"):
+        assert samples[rate] == pytest.approx(0.2, abs=0.03)
     assert sum(samples["threshold"].values()) == pytest.approx(1)
     assert samples["attribute_importance"]["signal"] > 1 > samples["attribute_importance"]["noise"]
     assert samples["attribute_presence"] == {"signal": 1, "noise": 1}
@@ -85,12 +91,17 @@ def test_series_are_capped_and_an_attribute_in_trouble_keeps_its_place(samples_o
         (row | {f"junk-{n}-{k}": 1 for k in range(100)} | {"frozen": min(n, 500)}, n % 200)
         for n, (row, _) in enumerate(examples(1000, names))
     ]
-    samples = samples_of(status_after(data))
+    status = status_after(data)
+    faults = tuple(Fault(f"m{n}\n", "a0", "stuck") for n in range(MAX_LISTED))
+    report = replace(status.learning.monitors, fleet=Fleet(5000, {"stuck": 5000}, faults))
+    learning, unreadable = replace(status.learning, monitors=report), dict.fromkeys(names[:100], 1)
+    samples = samples_of(replace(status, learning=learning, unreadable=unreadable))
 
+    assert len(samples["entity_fault"]) == MAX_LISTED
     assert len(samples["attribute_importance"]) == MAX_ATTRIBUTES
     assert len(samples["scored_total"]) == len(samples["threshold"]) == MAX_CLASSES
     assert samples["attribute_stuck"]["frozen"] == 1
-    assert sum(len(each) if isinstance(each, dict) else 1 for each in samples.values()) < 1500
+    assert sum(len(each) if isinstance(each, dict) else 1 for each in samples.values()) < 2000
 
 
 def test_awkward_names_stay_text_and_stay_distinct(exporter, samples_of):

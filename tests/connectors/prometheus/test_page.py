@@ -74,7 +74,7 @@ def troubled(status):
 
 # How each state follows from the healthy one, its heading, and words that it must hold.
 STATES = {
-    "healthy": (lambda s: s, "Working", ["Better than the baseline", "Accuracy", "score above"]),
+    "healthy": (lambda s: s, "Working", ["Better than the baseline", "ROC AUC", "score above"]),
     "starting": (lambda s: Status("all", "starting: compiling"), "Starting", ["compiles"]),
     "no event": (lambda s: status_after([]), "Ready", ["first event", "--events-topic"]),
     "no label": (
@@ -90,7 +90,7 @@ STATES = {
     "river": (
         lambda s: status_after(examples(750), classifier="river.naive_bayes.GaussianNB"),
         "Working",
-        ["Accuracy", "no densities"],
+        ["ROC AUC", "no densities"],
     ),
     "outage": (
         lambda s: replace(s, problem="no broker answers"),

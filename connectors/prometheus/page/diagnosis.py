@@ -8,11 +8,12 @@ from connectors.pipeline.monitors.status import Learning, Status
 from connectors.prometheus.labels import label_value
 from connectors.prometheus.page.history import Entry, Moment
 
-# These four are the limits of the alerts in deploy/prometheus/alerts.yml.
+# These five are the limits of the alerts in deploy/prometheus/alerts.yml.
 STALE_CHECKPOINT_SECONDS = 300
 LARGE_LAG = 1000
 LEAST_LABELS = 10
 IMPORTANT = 0.25
+LOSS_SHOWN_SECONDS = 3600
 # A warning that still holds is repeated well within this time.
 FRESH_WARNING_SECONDS = 120
 # After a start, events get this long to come before their absence is named.
@@ -113,7 +114,9 @@ def _labels(learning: Learning, status: Status, before: Moment) -> Iterator[Find
 
 def _sensors(learning: Learning) -> Iterator[Finding]:
     report, model = learning.monitors, learning.model
-    if model and (lost := [name for name, weight in model.retired.items() if weight >= IMPORTANT]):
+    since, retired = time.time() - LOSS_SHOWN_SECONDS, model.retired if model else {}
+    changed = {name for at, change in learning.changes if at > since for name in change.attributes}
+    if lost := [name for name in retired if name in changed and retired[name] >= IMPORTANT]:
         advice = "The model goes on without. Ask the producer; after a renaming, use --rename."
         yield Finding("warn", f"No longer arriving: {names(lost)}", advice)
     if report.stuck:

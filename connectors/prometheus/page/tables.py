@@ -10,7 +10,7 @@ from connectors.prometheus.labels import shown_attributes
 from connectors.prometheus.page.diagnosis import names
 from connectors.prometheus.page.history import MOST_ENTRIES, Entry
 
-# Below this share of positives, accuracy says little, and the ranking comes first.
+# Below this share of positives, accuracy says little, and the ranking takes its place.
 RARE = 0.1
 
 
@@ -33,20 +33,20 @@ class Attribute(NamedTuple):
 def measures(report: Report) -> list[Measure]:
     """The most telling first."""
     recent, ranking = report.recent, report.ranking
+    rare = ranking is not None and ranking.observed_rate < RARE
     found = []
+    if recent.accuracy is not None and report.baseline_accuracy is not None and not rare:
+        found.append(Measure("Accuracy", recent.accuracy, report.baseline_accuracy, "last label"))
     if recent.balanced_accuracy is not None:
         classes = sum(each.labelled > 0 for each in recent.classes.values())
         found.append(Measure("Balanced accuracy", recent.balanced_accuracy, 1 / classes, "chance"))
-    if recent.accuracy is not None and report.baseline_accuracy is not None:
-        accuracy = Measure("Accuracy", recent.accuracy, report.baseline_accuracy, "previous label")
-        found.insert(0, accuracy)
     if ranking is None:
         return found
     ranks = [
         Measure("Average precision", ranking.average_precision, ranking.observed_rate, "chance"),
         Measure("ROC AUC", ranking.roc_auc, 0.5, "chance"),
     ]
-    return [*ranks, *reversed(found)] if ranking.observed_rate < RARE else [*found, *ranks]
+    return ranks + found if rare else found + ranks
 
 
 def attributes(learning: Learning) -> list[Attribute]:

@@ -67,7 +67,7 @@ def troubled(status):
     return learning(
         status,
         monitors=replace(report, stuck=frozenset({"city"}), fleet=fleet),
-        model=replace(model, retired={"speed": 2.0}),
+        model=replace(model, retired={"long gone": 3.0, "speed": 2.0}),
         changes=((time.time() - 600, Change(1, "merge", 2500, ("speed",), 100)),),
     )
 
@@ -75,6 +75,11 @@ def troubled(status):
 # How each state follows from the healthy one, its heading, and words that it must hold.
 STATES = {
     "healthy": (lambda s: s, "Working", ["Better than the baseline", "ROC AUC", "score above"]),
+    "rare class": (
+        lambda s: status_after([(row, row["signal"] > 0.95) for row, _ in examples(2000)]),
+        "Working",
+        ["by average precision", "Observed share"],
+    ),
     "starting": (lambda s: Status("all", "starting: compiling"), "Starting", ["compiles"]),
     "no event": (lambda s: status_after([]), "Ready", ["first event", "--events-topic"]),
     "no label": (

@@ -285,10 +285,10 @@ tests:
 
   - interval: 1m
     input_series:
-      - {series: 'stream_elm_entity_fault{job="bad", entity="pump-7", attribute="heat", kind="stuck"}', values: 1x1500}
+      - {series: 'stream_elm_entity_fault{job="bad", entity="pump-7", attribute="heat", kind="stuck"}', values: 1x250}
       - {series: 'stream_elm_entity_fault{job="brief", entity="pump-8", attribute="heat", kind="missing"}', values: _x7 1x2 stale}
     alert_rule_test:
-      - {alertname: StreamElmEntityFault, eval_time: 1450m}
+      - {alertname: StreamElmEntityFault, eval_time: 245m}
       - alertname: StreamElmEntityFault
         eval_time: 10m
         exp_alerts:

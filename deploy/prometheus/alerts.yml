@@ -75,11 +75,11 @@ groups:
           summary: Attribute {{ $labels.attribute }} is stuck at one value.
           runbook: docs/runbook.md#streamelmsensorstuck
 
-      # It ends after a day, since a sensor may have been taken off for good.
+      # It ends after four hours, since a sensor may have been taken off for good.
       - alert: StreamElmEntityFault
         expr: |
           max by (job, entity, attribute, kind) (stream_elm_entity_fault)
-            unless on (job, entity, attribute, kind) stream_elm_entity_fault offset 1d
+            unless on (job, entity, attribute, kind) stream_elm_entity_fault offset 4h
         for: 5m
         labels: {severity: warning}
         annotations:

@@ -83,10 +83,10 @@ def test_the_service_learns_from_the_feeder_and_survives_its_loss(
         return start(name, [*entrypoint, *command], environment)
 
     service = run("service")
-    port = service.port
-    feeder = run("feeder")
+    port = service.wait_until_ready().port
+    run("feeder")
     dropped = set(re.search(r"--drop (\S+)", SERVICES["feeder"]["command"][0])[1].split(","))
-    feeder.wait_until(
+    service.wait_until(
         lambda: scrape(port).get("attribute_lost_importance", {}).keys() == dropped, "the merge"
     )
 

@@ -159,7 +159,7 @@ def test_a_scorer_answers_with_what_the_learner_learned(
     answers = [json.loads(message.value) for message in embedded_cluster.read("predictions", 301)]
     assert (answers[-1]["id"], answers[-1]["prediction"]) == ("new", 1)
 
-    address = pods[1][0].wait_for_log(r"http://127.0.0.1:\d+/predict")[0]
+    address = pods[1][0].predict_url
     assert post(address, {"x": 1}, token="wrong")[0] == 401
     assert post(address, {"x": 1}, token="own-token")[1]["prediction"] == 1
     for pod, _ in pods:

@@ -12,7 +12,7 @@ import yaml
 from deploy.grafana.build import DASHBOARD
 from tests.support.deploy import DEPLOY
 from tests.support.kafka import wait_until
-from tests.support.metrics import get, scrape
+from tests.support.metrics import get, post, scrape
 from tests.support.tools import run_tool, tool
 
 # What Grafana would fill in. The range covers the whole test, however slow the machine.
@@ -125,8 +125,7 @@ def test_the_signals_move_when_they_should_and_every_panel_has_data(
     cluster.send_to(cluster.topics.labels, [("stray", "fine")])
     plant.extra = {"parts": [{"of": "no use"}]}
     send(1500, drifted)
-    http_port = int(roles[1].wait_for_log(r"http://\S+:(\d+)/predict")[1])
-    assert get(http_port, "/predict")[0] == 405
+    assert post(roles[1].predict_url, {"load": 1})[0] == 200
     assert troubled("drifts_total") == {"load", "gauge"}
     assert troubled("stuck") == {"gauge"}
     scores = prometheus.values("stream_elm_attribute_drift_score", by="attribute")

@@ -39,6 +39,7 @@ def container_environment(variables, root, cluster):
     options = cluster.connection().kafka
     return merged | {
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+        "PYTHONPATH": str(ROOT),  # this checkout, whichever one is installed
         "STREAM_ELM_BOOTSTRAP_SERVERS": cluster.address,
         "STREAM_ELM_KAFKA": " ".join(f"{key}={value}" for key, value in options.items()),
         "STREAM_ELM_METRICS_HOST": "127.0.0.1",

@@ -30,7 +30,7 @@ def get(port, path):
         return None, ""
 
 
-def post(address, event, token):
+def post(address, event, token="none"):
     """The status and the JSON with which a service answers an event."""
     headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
     request = urllib.request.Request(address, json.dumps(event).encode(), headers)

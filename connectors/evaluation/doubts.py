@@ -15,6 +15,7 @@ from stream_elm.serving import read_value
 
 Values = Mapping[Hashable, list[Any]]  # One attribute's values, by class.
 
+MAX_COLUMNS = 1_000  # The commonest. A bag of words has far more, and each takes milliseconds.
 MIN_ROWS = 30  # Fewer say little of a column.
 MIN_CLASS_ROWS = 5
 MIN_LEVELS = 20  # With fewer values, the nodes tell them apart as numbers too.
@@ -65,7 +66,7 @@ def doubt_columns(sample: Sample, named: Collection[str], shuffled: bool) -> Ite
     classes = {c: rows for c, rows in sample.by_class.items() if len(rows) >= MIN_CLASS_ROWS}
     kept = (row for rows in (sample.first, *classes.values()) for row in rows)
     seen = Counter(name for row in kept for name in row)
-    for name in (name for name, rows in seen.items() if rows >= MIN_CLASS_ROWS):
+    for name, _ in seen.most_common(MAX_COLUMNS):
         first = [_meaning(row.get(name)) for row in sample.first]
         values = {c: [_meaning(row.get(name)) for row in rows] for c, rows in classes.items()}
         doubt = None if name in named else _misread(name, first, values)

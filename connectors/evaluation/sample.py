@@ -8,6 +8,7 @@ from connectors.files.table import SAMPLE_ROWS
 from connectors.pipeline.records import Row
 
 KEPT_ROWS = 2_000  # Shared evenly among the classes, so that a rare one is well seen.
+KEPT_VALUES = 500_000  # About 40 MB. Of wide rows, fewer are kept.
 
 
 class Sample:
@@ -20,6 +21,7 @@ class Sample:
         self.runs = 0  # Of rows with one label.
         self._places: Counter[Hashable] = Counter()  # Each class's sum of row numbers.
         self._rows = 0
+        self._most = KEPT_ROWS
         self._last: Hashable = None
         self._random = random.Random(1)
 
@@ -34,7 +36,8 @@ class Sample:
         self.runs += label != self._last
         self._last = label
 
-        room = KEPT_ROWS // len(self.counts)
+        self._most = min(self._most, KEPT_VALUES // max(len(row), 1))
+        room = max(1, self._most // len(self.counts))
         if label not in self.by_class:
             for each, rows in self.by_class.items():
                 self.by_class[each] = self._random.sample(rows, min(room, len(rows)))

@@ -9,7 +9,7 @@ from connectors.pipeline.records import Message
 
 # Shared among the partitions. One that has more than its share waiting is paused.
 QUEUED_BYTES = 8 * 1024 * 1024
-_MESSAGE_OVERHEAD = 300  # bytes of Python objects around each value
+_OVERHEAD = 300  # bytes of Python objects around each value
 
 
 class _Queue:
@@ -26,13 +26,13 @@ class _Queue:
         # A message is due no later than any behind it, or one wrong date would hold them all up.
         self.due = np.minimum.accumulate(np.concatenate([self.due, stamps])[::-1])[::-1]
         self.messages += messages
-        self.bytes += _bytes(messages)
+        self.bytes += sum([len(m.value or b"") for m in messages]) + _OVERHEAD * len(messages)
 
     def pop(self, count: int) -> list[Message]:
+        self.bytes -= self.bytes * count // len(self.messages)  # near enough, and exact at the end
         taken = self.messages[:count]
         del self.messages[:count]
         self.passed, self.due = int(self.due[0]), self.due[count:]
-        self.bytes -= _bytes(taken)
         return taken
 
 
@@ -76,8 +76,3 @@ class Interleaver:
     def full(self) -> list[Partition]:
         share = QUEUED_BYTES / len(self._queues)
         return [partition for partition, queue in self._queues.items() if queue.bytes > share]
-
-
-def _bytes(messages: list[Message]) -> int:
-    values = sum([len(message.value or b"") for message in messages])
-    return values + _MESSAGE_OVERHEAD * len(messages)

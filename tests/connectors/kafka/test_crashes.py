@@ -8,14 +8,14 @@ from collections import Counter
 
 import pytest
 
+from connectors.pipeline.state.saved_learner import kept_model
 from connectors.pipeline.state.store import StateStore
-from stream_elm import serving
 from tests.support.traffic import example, traffic
 
 
 def assert_learned_exactly_once(cluster, state_dir, count):
     with StateStore(state_dir, read_only=True) as store:
-        model = serving.describe(serving.loads(store.model()))
+        model = kept_model(store).describe()
         joins = store.progress.counts.join
     assert model.learned == joins["joined"] == count
     assert model.class_counts == Counter(example(number)[1] for number in range(count))
@@ -25,6 +25,7 @@ def assert_learned_exactly_once(cluster, state_dir, count):
     return answers
 
 
+@pytest.mark.kafka
 def test_after_kills_at_random_moments_nothing_is_lost_or_learned_twice(cluster, serve, tmp_path):
     topics = cluster.create().topics
     rng, rounds, step = random.Random(0), 6, 3000

@@ -19,6 +19,7 @@ POISON = {
 }
 
 
+@pytest.mark.kafka
 def test_a_backlog_with_late_labels_poison_and_a_schema_shrink(cluster, serve, client_name):
     topics = cluster.create(partitions=3).topics
     origin = 1_700_000_000_000

@@ -93,6 +93,7 @@ def test_defaulting_waits_for_a_labels_topic_and_for_the_broker(embedded_cluster
     assert service.metric("joins_total", outcome="defaulted") == 9
 
 
+@pytest.mark.kafka
 def test_missing_inputs_are_waited_for_and_missing_outputs_are_created(cluster, serve, client_name):
     topics = cluster.topics
     service = serve(cluster, "--start-from=latest", client=client_name)
@@ -121,6 +122,7 @@ def test_an_output_topic_that_cannot_be_created_is_named_and_waited_for(embedded
     assert answered_ids(cluster, 5) == list(range(5))
 
 
+@pytest.mark.kafka
 def test_added_partitions_are_read_from_their_start(cluster, serve):
     topics = cluster.create().topics
     service = serve(cluster, "--start-from=latest").wait_until_ready()
@@ -132,6 +134,7 @@ def test_added_partitions_are_read_from_their_start(cluster, serve):
     assert answered_ids(cluster, 11) == list(range(11))
 
 
+@pytest.mark.kafka
 def test_offsets_that_are_gone_and_a_topic_that_is_recreated(cluster, serve, client_name):
     topics = cluster.create().topics
     cluster.send(events_only(topics, range(10)))

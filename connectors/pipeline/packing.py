@@ -17,7 +17,7 @@ from stream_elm.serving import Batch, Reader
 
 _CELL = 8  # bytes of a slot, and of a value
 _SHARED_NAMES = 1024  # past this, a row that waits must not keep its whole batch's names alive
-_BYTES_A_NAME = 100  # in memory, at worst, when each of a row's names is its own
+_BYTES_A_FIELD = 100  # of a dict in memory
 
 
 class Layout:
@@ -91,10 +91,9 @@ def _gathered(rows: list[Columns]) -> Batch:
     return Batch(entries, names, any(layout.keyed for layout in distinct), derived=True)
 
 
-def bytes_held(served: Served) -> int:
-    """About what its row takes in memory."""
-    row = served.row
-    return len(row) * _BYTES_A_NAME if isinstance(row, dict) else 2 * len(row[1])
+def bytes_held(rows: Sequence[KeptRow]) -> int:
+    """About what they take in memory."""
+    return sum([2 * len(r[1]) if isinstance(r, tuple) else _BYTES_A_FIELD * len(r) for r in rows])
 
 
 def dump_served(served: Served) -> bytes:

@@ -16,7 +16,7 @@ EARLY: Final = 1  # a label waits for its event
 SETTLED: Final = 2  # only remembered, to tell a repeated or late label from an early one
 
 LOTS = 2**32
-REMEMBERED_IDS = 1_000_000  # 24 MB of memory; repeated labels follow within far fewer
+REMEMBERED_IDS = 1_000_000  # 28 MB of memory; repeated labels follow within far fewer
 
 
 def id_text(value: Id) -> str:

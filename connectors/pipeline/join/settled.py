@@ -8,9 +8,12 @@ import xxhash
 from numpy.typing import NDArray
 
 from connectors.pipeline.join.rules import SETTLED, Entry
+from stream_elm.serving import kernel
 
-_STORED = np.dtype([("id", "<u8"), ("label", "<u4")])  # a label of 0 means that none came
-_BUCKETS = 1 << 20  # about one for each id, so that chains stay short
+_STORED = np.dtype([("id", "<i8"), ("label", "<u4")])  # a label of 0 means that none came
+_BUCKETS = 1 << 19  # a power of two, and enough for chains to stay short
+
+Ints = NDArray[np.int64]
 
 
 class SettledIds:
@@ -21,61 +24,69 @@ class SettledIds:
 
     def __init__(self, db: sqlite3.Connection, capacity: int) -> None:
         self._db = db
-        self._ring = np.zeros(capacity, _STORED)
-        self._gaps = np.zeros(capacity, np.uint32)  # back to the previous id of the same bucket
-        self._newest = np.zeros(_BUCKETS, np.int64)
+        self._ring = np.zeros((capacity, 3), np.int64)  # id, label, the previous id's number
+        self._newest = np.zeros(_BUCKETS, np.int64)  # by bucket
         self._count = 0
         for last, data in db.execute("SELECT last, CAST(ids AS BLOB) FROM settled ORDER BY last"):
-            stored = np.frombuffer(data, _STORED, len(data) // _STORED.itemsize)
+            stored = np.frombuffer(data or b"", _STORED, len(data or b"") // _STORED.itemsize)
             self._count = max(self._count, last - len(stored))
-            self._link(stored)
+            self._append(stored["id"].astype(np.int64), stored["label"].astype(np.int64))
         self._saved = self._count
+        # Load both kernels now, or the first event would wait for them.
+        self._append(_hashes([]), _hashes([]))
+        self.find([])
 
     def add(self, entries: Sequence[Entry]) -> None:
-        named = [entry for entry in entries if entry.id is not None]
-        if named:
-            new = np.empty(len(named), _STORED)
-            new["id"] = _hashes([entry.id or "" for entry in named])
-            new["label"] = [entry.label or 0 for entry in named]
-            self._link(new)
+        if named := [entry for entry in entries if entry.id is not None]:
+            labels = np.array([entry.label or 0 for entry in named], np.int64)
+            self._append(_hashes([entry.id or "" for entry in named]), labels)
 
     def find(self, ids: Sequence[str]) -> dict[str, Entry]:
-        found: dict[str, Entry] = {}
-        capacity, hashes = len(self._ring), _hashes(ids)
-        forgotten = max(self._count - capacity, 0)
-        asked, numbers = np.arange(len(ids)), self._newest[hashes % _BUCKETS]
-        while (held := numbers > forgotten).any():
-            asked, numbers = asked[held], numbers[held]
-            places = numbers % capacity
-            numbers -= self._gaps[places]
-            for at in np.flatnonzero(self._ring["id"][places] == hashes[asked]).tolist():
-                key, label = ids[asked[at]], int(self._ring["label"][places[at]])
-                found[key], numbers[at] = Entry(key, SETTLED, 0, label or None), 0
-        return found
+        labels = _look_up(self._ring, self._newest, self._count, _hashes(ids))
+        return {
+            ids[at]: Entry(ids[at], SETTLED, 0, int(labels[at]) or None)
+            for at in (labels >= 0).nonzero()[0].tolist()
+        }
 
     def flush(self) -> None:
         forgotten = self._count - len(self._ring)
         if self._count > self._saved:
             numbers = np.arange(max(self._saved, forgotten), self._count) + 1
-            row = self._count, self._ring[numbers % len(self._ring)].tobytes()
-            self._db.execute("INSERT INTO settled VALUES (?, ?)", row)
+            stored = np.empty(len(numbers), _STORED)
+            stored["id"], stored["label"], _ = self._ring[numbers % len(self._ring)].T
+            self._db.execute("INSERT INTO settled VALUES (?, ?)", (self._count, stored.tobytes()))
             self._db.execute("DELETE FROM settled WHERE last <= ?", (forgotten,))
             self._saved = self._count
 
-    def _link(self, new: NDArray[np.void]) -> None:
-        capacity = len(self._ring)
-        self._count += len(new)
-        new = new[-capacity:]
-        buckets = (new["id"] % _BUCKETS).astype(np.int64)
-        order = np.argsort(buckets, kind="stable")
-        buckets, numbers = buckets[order], order + (self._count - len(new) + 1)
-        previous = self._newest[buckets]
-        repeats = np.flatnonzero(buckets[1:] == buckets[:-1])
-        previous[repeats + 1] = numbers[repeats]
-        self._ring[numbers % capacity] = new[order]
-        self._gaps[numbers % capacity] = np.minimum(numbers - previous, capacity)
-        np.maximum.at(self._newest, buckets, numbers)
+    def _append(self, ids: Ints, labels: Ints) -> None:
+        _link(self._ring, self._newest, self._count, ids, labels)
+        self._count += len(ids)
 
 
-def _hashes(ids: Sequence[str]) -> NDArray[np.uint64]:
-    return np.fromiter(map(xxhash.xxh3_64_intdigest, map(str.encode, ids)), np.uint64, len(ids))
+@kernel
+def _link(ring: Ints, newest: Ints, count: int, ids: Ints, labels: Ints) -> None:
+    for at in range(len(ids)):
+        number, bucket = count + at + 1, ids[at] & (len(newest) - 1)
+        place = number % len(ring)
+        ring[place, 0], ring[place, 1], ring[place, 2] = ids[at], labels[at], newest[bucket]
+        newest[bucket] = number
+
+
+@kernel
+def _look_up(ring: Ints, newest: Ints, count: int, ids: Ints) -> Ints:
+    """Each id's latest label, or -1 if the ring does not hold the id."""
+    labels = np.empty_like(ids)
+    for at in range(len(ids)):
+        labels[at], number = -1, newest[ids[at] & (len(newest) - 1)]
+        while number > max(count - len(ring), 0):
+            place = number % len(ring)
+            if ring[place, 0] == ids[at]:
+                labels[at] = ring[place, 1]
+                break
+            number = ring[place, 2]
+    return labels
+
+
+def _hashes(ids: Sequence[str]) -> Ints:
+    hashes = map(xxhash.xxh3_64_intdigest, map(str.encode, ids))
+    return np.fromiter(hashes, np.uint64, len(ids)).view(np.int64)

@@ -18,7 +18,7 @@ from connectors.pipeline.settings import Class
 
 _FOREVER = 2**63 - 1
 _BUFFER_BYTES = 8 << 20  # about ten thousand usual events, which a checkpoint must then write
-_SLICE = 512  # entries written at a time between checkpoints: a pause of a few milliseconds
+_SLICE = 256  # entries written at a time between checkpoints: a pause of a few milliseconds
 _ENTRY_BYTES = 500  # what Python spends on a buffered entry, besides its row
 _IDS_PER_QUERY = 512  # under the 999 parameters that every SQLite allows
 
@@ -41,7 +41,7 @@ class Table:
         self._damaged = damaged
         self._serial = db.execute("SELECT coalesce(max(rowid), 0) FROM entries").fetchone()[0]
         self._buffer: dict[str | int, Entry] = {}  # by id, or by serial if it has none
-        self._entry_bytes = _ENTRY_BYTES
+        self._row_bytes = 0  # of the buffered events
         self._buffered_from = _FOREVER  # no buffered entry is older
         self._sweep_position = 0
 
@@ -70,17 +70,19 @@ class Table:
             buffer[entry.serial if entry.id is None else entry.id] = entry
             sizes[entry.state] += 1
         self._buffered_from = min(self._buffered_from, *[entry.time for entry in entries])
-        largest = max([bytes_held(entry.served) for entry in entries if entry.served], default=0)
-        self._entry_bytes = max(self._entry_bytes, _ENTRY_BYTES + largest)
-        if (excess := len(buffer) - _BUFFER_BYTES // self._entry_bytes) > 0:
-            self._write(max(excess, _SLICE))
+        self._row_bytes += _row_bytes(entries)
+        while self._row_bytes + _ENTRY_BYTES * len(buffer) > _BUFFER_BYTES:
+            self._write(_SLICE)
 
     def remove(self, entries: Iterable[Entry]) -> None:
-        stored = []
+        buffered, stored = [], []
         for entry in entries:
             self.sizes[entry.state] -= 1
             if self._buffer.pop(entry.serial if entry.id is None else entry.id, None) is None:
                 stored.append((entry.serial,))
+            else:
+                buffered.append(entry)
+        self._row_bytes -= _row_bytes(buffered)
         if stored:
             self._db.executemany("DELETE FROM entries WHERE rowid = ?", stored)
 
@@ -115,15 +117,16 @@ class Table:
         self._write(len(self._buffer))
 
     def _write(self, count: int) -> None:
-        keys = list(itertools.islice(self._buffer, count))
-        if keys:
+        entries = list(map(self._buffer.pop, list(itertools.islice(self._buffer, count))))
+        if entries:
+            self._row_bytes -= _row_bytes(entries)
             self._db.executemany(
                 "INSERT INTO entries (rowid, id, state, time, lot, label, served, checksum) "
                 "VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-                map(_stored, map(self._buffer.pop, keys)),
+                map(_stored, entries),
             )
         if not self._buffer:
-            self._buffered_from, self._entry_bytes = _FOREVER, _ENTRY_BYTES
+            self._buffered_from = _FOREVER
 
     def _read(self, clause: str, parameters: Sequence[object]) -> list[Entry]:
         entries = []
@@ -135,6 +138,10 @@ class Table:
                 self.sizes[EARLY if row[1] == EARLY else PENDING] -= 1
                 self._damaged()
         return entries
+
+
+def _row_bytes(entries: Sequence[Entry]) -> int:
+    return bytes_held([entry.served.row for entry in entries if entry.state == PENDING])
 
 
 def _stored(entry: Entry) -> tuple[object, ...]:

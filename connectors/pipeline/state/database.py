@@ -5,7 +5,6 @@ import sqlite3
 from pathlib import Path
 
 from connectors.errors import UserError
-from connectors.pipeline.state.upgrade import upgrade
 
 FILE_NAME = "state.db"
 FORMAT_VERSION = 2
@@ -125,6 +124,8 @@ def connect(folder: Path | None, read_only: bool = False) -> sqlite3.Connection:
         if not version:
             db.executescript(_TABLES)
         elif version == 1:
+            from connectors.pipeline.state.upgrade import upgrade  # slow to import
+
             upgrade(db)
     except BaseException:
         db.close()

@@ -168,7 +168,7 @@ def test_early_labels_and_remembered_ids_are_bounded(monkeypatch):
     assert driver.store.db.execute("SELECT sum(length(ids)) FROM settled").fetchone() == (50 * 12,)
 
 
-@pytest.mark.parametrize("buckets", [4, 1 << 20])
+@pytest.mark.parametrize("buckets", [4, 1024])
 def test_the_ring_of_settled_ids_is_a_list_of_the_latest(buckets, monkeypatch):
     monkeypatch.setattr("connectors.pipeline.join.settled._BUCKETS", buckets)
     rng, store, obvious = random.Random(0), StateStore(), []

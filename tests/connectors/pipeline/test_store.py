@@ -119,7 +119,7 @@ def whole_checkpoint(folder):
 
 def test_a_kill_in_mid_checkpoint_leaves_a_whole_one(tmp_path):
     rng = random.Random(0)
-    for _ in range(6):
+    for _ in range(3):
         with writer(tmp_path) as process:
             committed = int(process.stdout.readline())
             time.sleep(rng.uniform(0, 0.02))

@@ -11,10 +11,13 @@ from stream_elm.serving import Column
 
 log = logging.getLogger(__name__)
 
-# Each attribute holds 12 KB at most, so all of them hold 6 MB.
+# Each attribute holds 24 KB at most, so all of them hold 12 MB.
 MAX_ATTRIBUTES = 512
 # Rows of absence after which an attribute is no longer reported, and may lose its place.
 GONE_AFTER = 5000
+# With more attributes, judging every window of each would take a tenth of the service's time.
+WIDE = 16
+WIDE_PACE = 4
 
 
 def tell(summary: str) -> None:
@@ -30,9 +33,9 @@ class Watch:
     stuck: StuckDetector = field(default_factory=StuckDetector)
     last_row: int = 0
 
-    def update(self, name: str, values: Sample) -> None:
+    def update(self, name: str, values: Sample, pace: int) -> None:
         alarms, was_stuck = self.drift.alarms, self.stuck.stuck
-        self.drift.update(values, hurried=True)
+        self.drift.update(values, pace)
         self.stuck.update(values)
         if self.drift.alarms > alarms:
             tell(f"attribute {name!r} is drifting (score {self.drift.score:.2f})")
@@ -57,9 +60,10 @@ class AttributeWatches:
     def update(self, columns: Mapping[str, Column], rows: int) -> None:
         start, self.rows = self.rows, self.rows + rows
         self._admit(columns)
+        pace = WIDE_PACE if len(self.watches) > WIDE else 1
         for name, watch in self.watches.items():
             if name in columns:
-                watch.update(name, sample_of(columns[name]))
+                watch.update(name, sample_of(columns[name]), pace)
                 watch.last_row = start + int(columns[name].rows[-1]) + 1
 
     def _admit(self, columns: Mapping[str, Column]) -> None:

@@ -54,12 +54,15 @@ class DriftDetector:
             return math.inf
         return max(LEAST_LIMIT, self.usual_mean + DEVIATIONS * math.sqrt(self.usual_variance))
 
-    def update(self, values: Sample, hurried: bool = False) -> None:
-        """If `hurried`, a stream that has long been calm is judged by its latest window alone."""
+    def update(self, values: Sample, pace: int = 0) -> None:
+        """With a `pace`, a calm stream waits for that many windows, and only the last is judged."""
         waiting = np.concatenate([self.window, values])
         whole = len(waiting) - len(waiting) % WINDOW
         windows = waiting[:whole].reshape(-1, WINDOW)
-        if hurried and self.comparisons >= SETTLED and not self.drifting:
+        if pace and self.comparisons >= SETTLED and not self.drifting and self.passed is None:
+            if len(windows) < pace:
+                self.window = waiting
+                return
             windows = windows[-1:]
         for window in windows:
             if len(self.reference):

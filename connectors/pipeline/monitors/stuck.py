@@ -31,7 +31,9 @@ class StuckDetector:
         return self.changes >= LEAST_CHANGES and self.run >= suspect
 
     def update(self, values: Sample) -> None:
-        starts = np.flatnonzero(values != np.concatenate([[self.value], values[:-1]]))
+        changed = np.empty(len(values), bool)
+        changed[:1], changed[1:] = values[:1] != self.value, values[1:] != values[:-1]
+        [starts] = changed.nonzero()
         if not len(starts):
             self.run += len(values)
             return

@@ -102,12 +102,13 @@ def test_values_that_come_in_clumps_need_two_odd_windows_in_a_row():
     assert detector.alarms == 1
 
 
-def test_in_a_hurry_a_calm_stream_is_sampled_and_a_change_is_still_seen():
+@pytest.mark.parametrize(("size", "pace", "comparisons"), [(4000, 1, 45), (500, 4, 64)])
+def test_a_calm_stream_is_sampled_and_a_change_is_still_seen(size, pace, comparisons):
     rng, detector = np.random.default_rng(5), DriftDetector()
-    for _ in range(25):
-        detector.update(rng.normal(0, 1, 4000), hurried=True)
-    assert (detector.comparisons, detector.alarms) == (45, 0)
-    detector.update(rng.normal(0.7, 1, 4000), hurried=True)
+    for _ in range(100_000 // size):
+        detector.update(rng.normal(0, 1, size), pace)
+    assert (detector.comparisons, detector.alarms) == (comparisons, 0)
+    detector.update(rng.normal(0.7, 1, 2000), pace)
     assert detector.drifting
 
 

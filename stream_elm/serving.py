@@ -14,7 +14,7 @@ from stream_elm.model.rehearsal import rehearse
 from stream_elm.model.scorer import Answers, Scorer
 from stream_elm.model.statistics import Statistics
 from stream_elm.network.compiler import kernel
-from stream_elm.schema.batch import Batch, Column
+from stream_elm.schema.batch import ATTRIBUTE, Batch, Column, Entries, attribute_id, starts_of
 from stream_elm.schema.kinds import kinds_of
 from stream_elm.schema.reader import Reader
 from stream_elm.schema.values import MISSING_WORDS, Timestamp
@@ -24,7 +24,7 @@ __all__ = [
     "MAX_CLASSES", "MAX_WEIGHT", "MISSING_WORDS", "Answers", "Batch", "Change", "Column",
     "Densities", "Description", "Forgotten", "Model", "OperatingPoint", "Reader", "Scorer",
     "Statistics", "Timestamp", "classifier_of", "dump_changes", "dump_snapshot", "dumps", "kernel",
-    "kinds_of", "load_snapshot", "loads", "merge_changes", "model_of", "read_value", "rehearse",
+    "kinds_of", "load_snapshot", "loads", "merge_changes", "model_of", "read_value", "rehearse", "ATTRIBUTE", "Entries", "attribute_id", "starts_of",
 ]  # fmt: skip
 
 # The calls of release 1.0, until their last user has moved to `Model`.

@@ -11,7 +11,7 @@ from stream_elm.schema.batch import ATTRIBUTE, LEVEL, attribute_id
 from stream_elm.schema.values import hashed
 
 Document = dict[str, Any]
-_NEW_EXPERT = 2  # format 1 lacks the third of the five
+_NEW_EXPERTS = [2, 2]  # where those that format 1 lacks go
 _FIELDS = 8  # of a line of presence
 
 
@@ -38,7 +38,7 @@ def snapshot(old: Document) -> Document:
         "settled": vocabulary.names_of(old["predictor"]["encoder"]["tokens"]),
         "classes": old["labels"],
         "experts": _experts(old["predictor"], vocabulary),
-        "blend_weights": np.insert(old["blend"], _NEW_EXPERT, 0),
+        "blend_weights": np.insert(old["blend"], _NEW_EXPERTS, 0),
         "shift": old["shift"],
         "tables": None,
     }
@@ -65,6 +65,7 @@ def model(content: list[Any]) -> Document:
 def _trainer(old: Document, vocabulary: _Vocabulary, n_classes: int) -> Document:
     window, heads = old["window"], old["heads"]
     levels, numbers = vocabulary.levels[window["tokens"]], window["numbers"]
+    reserve = np.count_nonzero(numbers < np.arange(-len(numbers), 0) + old["schedule"]["learned"])
     moved = {
         name: old[name] for name in ("growth_start", "history_start", "rebuilds", "observed_ahead")
     }
@@ -83,8 +84,8 @@ def _trainer(old: Document, vocabulary: _Vocabulary, n_classes: int) -> Document
         "window": window | {
             "slots": vocabulary.slots[window["tokens"]],
             "values": np.where(levels > 0, levels, window["values"]),
-            # The reserve before the unbroken run of latest rows is no even sample of anything.
-            "chances": np.zeros(np.count_nonzero(numbers - np.arange(len(numbers)) < old["schedule"]["learned"] - len(numbers))),
+            "chances": np.zeros(reserve),  # it is no fair sample of anything
+            "surprises": np.ones(reserve),
         },
         "presence": _presence(old["presence"], vocabulary),
         "name_ids": np.array(list(vocabulary.names), np.int64),
@@ -109,6 +110,9 @@ def _experts(old: Document, vocabulary: _Vocabulary) -> Document:
         "node_weights": old["layer"]["weights"],
         "node_bias": old["layer"]["bias"],
         "betas": old["betas"],
+        "tree_columns": np.zeros((0, 0), np.int64),
+        "tree_cuts": np.zeros((0, 0), np.float32),
+        "tree_leaves": np.zeros((0, 1)),
         "odds_columns": np.zeros(0, np.int64),
         "odds_direct": np.zeros((0, 0), np.float32),
         "odds_nodes": np.zeros((0, 0), np.float32),
@@ -120,8 +124,8 @@ def _tuning(old: Document, vocabulary: _Vocabulary) -> Document:
     return decision | {
         "support": decision["histograms"].sum(axis=2),
         "class_shares": decision["counts"],
-        "blend_weights": np.insert(blend["weights"], _NEW_EXPERT, 0),
-        "blend_hessian": np.insert(np.insert(blend["hessian"], _NEW_EXPERT, 0, 0), _NEW_EXPERT, 0, 1),
+        "blend_weights": np.insert(blend["weights"], _NEW_EXPERTS, 0),
+        "blend_hessian": np.insert(np.insert(blend["hessian"], _NEW_EXPERTS, 0, 0), _NEW_EXPERTS, 0, 1),
         "error_blocks": old["watch"]["blocks"],
         "class_counts": old["class_counts"],
         "past": [_experts(each, vocabulary) for each in old["past"]],

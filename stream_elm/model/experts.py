@@ -4,16 +4,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream_elm.network import sampling
 from stream_elm.network.arrays import Floats, Ints
 from stream_elm.network.blend import combine
 from stream_elm.network.compiler import direct, kernel
 from stream_elm.network.layer import Layer, activate, dot
 from stream_elm.network.memory import Memory, confine, vote
+from stream_elm.network.trees import Trees, add_up
 from stream_elm.schema.batch import Entries
 from stream_elm.schema.encoder import Encoder, encode
+from stream_elm.schema.lessons import Lessons
 
-N_EXPERTS = 5
-LONG, SHORT, ODDS, RECENT, NEAREST = range(N_EXPERTS)  # their order is stored
+N_EXPERTS = 6
+LONG, SHORT, ODDS, TREES, RECENT, NEAREST = range(N_EXPERTS)  # their order is stored
 SCORE_RANGE = (-1.0, 2.0)  # targets are 0 and 1; far beyond them a ridge head is extrapolating
 # A logit of this size counts as a score of 1, and one that far below the best as no lower. Odds of
 # 160,000 to 1 then lie at the end of the densities' grid.
@@ -48,10 +51,19 @@ class Experts(NamedTuple):
     layer: Layer
     betas: Floats  # ridge heads × classes × nodes, in float32
     odds: Odds
+    trees: Trees  # they give the second of two classes a logit
     memory: Memory
 
     def frozen(self) -> "Experts":
         return self._replace(memory=self.memory.copy())
+
+    def logits(self, rows: Entries) -> Floats:
+        """The logistic head's, for the second class."""
+        codes = self.encoder.encode(rows)
+        return self.odds.logits(codes, self.layer.outputs(codes))[:, 1].astype(np.float64)
+
+    def surprises(self, lessons: Lessons) -> Floats:
+        return sampling.surprises(self.logits(lessons.entries), lessons.labels)
 
     def scores(self, codes: Floats, n_classes: int, unseen: Ints | None = None) -> Floats:
         """Rows × experts × classes. Without `unseen`, the votes are left at zero.
@@ -68,7 +80,7 @@ class Experts(NamedTuple):
 
 @kernel
 def score(experts: Experts, codes: Floats, unseen: Ints, wanted: Floats, out: Floats) -> None:
-    _, layer, betas, odds, memory = experts
+    _, layer, betas, odds, trees, memory = experts
     outputs = np.empty(len(layer.bias), np.float32)
     chosen = np.empty(len(odds.columns), np.float32)
     for row in range(len(codes)):
@@ -87,6 +99,9 @@ def score(experts: Experts, codes: Floats, unseen: Ints, wanted: Floats, out: Fl
         for label in range(len(logits) if len(odds.direct) else 0):
             below = logits[label] - top if label < len(odds.direct) else -ODDS_REACH
             logits[label] = max(below, -ODDS_REACH) / ODDS_SCALE
+        if len(trees.leaves):
+            logit = min(max(add_up(trees, codes[row]), -ODDS_REACH), ODDS_REACH)
+            out[row, TREES, 1] = logit / ODDS_SCALE
     vote(memory, codes, unseen, wanted, out)
 
 

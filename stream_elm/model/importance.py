@@ -64,7 +64,9 @@ def _losses(experts: Experts, window: Window, group: Ints) -> tuple[dict[int, fl
     if window.log.size < 8 or not attributes:
         return dict.fromkeys(attributes, 0.0), 0.0
     logits = experts.odds.is_logistic()
-    lessons = window.sample() if logits else window.log.latest(window.affordable(ROWS))
+    lessons = (
+        window.sample(experts.surprises) if logits else window.log.latest(window.affordable(ROWS))
+    )
     codes, rng = encoder.encode(lessons.entries), np.random.default_rng(0)
     held = sampling.lots(np.arange(lessons.size)) < HELD_OUT
     training = codes[~held], lessons.labels[~held], lessons.weights[~held]

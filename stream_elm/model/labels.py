@@ -58,6 +58,8 @@ def decide(labels: list[Hashable], scores: Floats) -> tuple[list[Any], Ints]:
 
 
 def checked_weights(w: Any, n_rows: int) -> Floats:
+    if type(w) is float and MIN_WEIGHT <= w <= MAX_WEIGHT:
+        return np.full(n_rows, w)
     given = np.array(w if np.isscalar(w) or isinstance(w, np.ndarray) else frames.to_list(w), float)
     if given.ndim and given.shape != (n_rows,):
         raise ValueError(f"there are {n_rows} rows but {len(given)} weights")

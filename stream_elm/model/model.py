@@ -124,7 +124,7 @@ class Model:
             decision.goal, self.edits = goal, self.edits + 1
             self.trainer.tuning.aim()
 
-    def rebuild_beside(self, executor: Executor, lag: int = 256) -> None:
+    def rebuild_beside(self, executor: Executor, lag: int = 2048) -> None:
         """From now on a rebuild runs there, and is installed `lag` observed or learned rows later."""
         self.trainer.beside = Beside(executor, whole("lag", lag, 1))
 

@@ -45,7 +45,7 @@ def _push(
     experts: Experts, weights: Floats, columns: tuple[Ints, Ints, Ints],
     codes: Floats, leaders: Ints, rivals: Ints, out: Floats,
 ) -> None:  # fmt: skip
-    encoder, layer, betas, odds, memory = experts
+    encoder, layer, betas, odds, trees, memory = experts
     order, places, total_of = columns
     n_nodes = len(layer.bias)
     inputs, moved = np.empty(n_nodes, np.float32), np.empty(n_nodes, np.float32)

@@ -9,18 +9,20 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_elm.model import importance as importances
-from stream_elm.model import novelty
+from stream_elm.model import novelty, odds
 from stream_elm.model.basis import Basis
 from stream_elm.model.experts import Experts
-from stream_elm.model.fit import Fit, fitted_logistic, odds_of
+from stream_elm.model.fit import Fit
 from stream_elm.network import merge
 from stream_elm.network.arrays import Floats, Ints, one_blas_thread
 from stream_elm.network.heads import PENALTY, Heads
 from stream_elm.network.layer import Layer, draw, mean_one
 from stream_elm.network.memory import Memory
 from stream_elm.network.ridge import Sums, one_hot
-from stream_elm.schema.batch import FORM, NUMBER, STREAM
+from stream_elm.network.trees import Trees
+from stream_elm.schema.batch import FORM, NUMBER, WIDE, Entries
 from stream_elm.schema.encoder import Encoder
+from stream_elm.schema.lessons import Lessons
 from stream_elm.schema.survey import Attributes, survey
 from stream_elm.schema.window import Replay, Window
 from stream_elm.tables.state import N_HABITS
@@ -28,6 +30,7 @@ from stream_elm.tables.state import N_HABITS
 YOUNG_ROWS = 256  # up to here a fresh layer beats merging nodes drawn from even fewer rows
 CANDIDATES = 4  # drawn for each free place
 JUDGING_ROWS = 2  # for each node, in the sample on which nodes are compared
+SAMPLED_ROWS = 6  # for each node, of the long sample, that join them
 CARRYING_ROWS = 6  # for each node, in the sample on which one layer is mapped to the next
 GRADIENT_ROWS = 256  # the latest, over which a column's gradient is averaged
 REPLAY_BATCH = 512
@@ -78,26 +81,50 @@ def rebuild(order: Order) -> Rebuilt:
     with one_blas_thread:
         replay = order.window.replay(order.replayed_rows, order.expected)
         rows, before = replay.lessons.entries, order.old.encoder.attributes()
+        sample = None
+        if _wants_odds(order, rows):
+            sample = order.window.sample(
+                order.old.surprises if order.old.odds.is_logistic() else None
+            )
+            rows = order.window.rows(np.union1d(sample.numbers, replay.lessons.numbers))
         encoder, found = survey(rows, order.retired)
-        new = (
-            ~found.sparse & ~np.isin(found.ids, before) & (replay.lessons.numbers[-1] >= YOUNG_ROWS)
-        )
+        grown = replay.lessons.numbers[-1] >= YOUNG_ROWS
+        new = ~found.sparse & ~np.isin(found.ids, before) & grown
         latest = order.window.log.latest(novelty.SUPPORT).entries
         unsettled = found.ids[new & (found.hits < SETTLED_ROWS)]
         if arriving := order.may_grow and novelty.is_arriving(latest, unsettled):
             order = order._replace(fitted_rows=min(order.fitted_rows, novelty.SUPPORT))
-        fit, kept = _refit(order, encoder, replay)
+        fit, kept = _refit(order, encoder, replay, sample)
         lost = importances.of_lost(order.old, order.window, np.intersect1d(order.retired, before))
     return Rebuilt(fit, found, kept, lost, found.ids[new], arriving)
 
 
-def _refit(order: Order, encoder: Encoder, replay: Replay) -> tuple[Fit, int]:
+def _wants_odds(order: Order, rows: Entries) -> bool:
+    counts = order.class_counts
+    if len(counts) != 2:
+        return False
+    keyed = (rows.slots & FORM == WIDE).any()
+    return bool(keyed or order.old.odds.is_logistic() or counts.min() < RARE * counts.sum())
+
+
+def _refit(
+    order: Order, encoder: Encoder, replay: Replay, sample: Lessons | None
+) -> tuple[Fit, int]:
     old, rng, n_classes = order.old, np.random.default_rng(order.seed), len(order.class_counts)
     rows, labels, weights, _ = replay.lessons
     codes = encoder.encode(rows)
     everything = Sample(codes, one_hot(labels, n_classes), weights)
     unit = max(order.n_nodes, YOUNG_ROWS)
     judged = everything.take(_some_rows(replay, order.fitted_rows, JUDGING_ROWS * unit, rng))
+    if sample:  # unweighted, so that nodes are placed where the rare class is
+        codes_of_sample = encoder.encode(sample.entries)
+        some = rng.permutation(sample.size)[: SAMPLED_ROWS * unit]
+        more = (
+            codes_of_sample[some],
+            one_hot(sample.labels[some], 2),
+            np.full(len(some), weights.mean()),
+        )
+        judged = Sample._make(map(np.concatenate, zip(judged, more, strict=True)))
 
     layer, importance = Layer.constant(codes.shape[1]), mean_one(np.ones(codes.shape[1]))
     old_codes = old.encoder.encode(rows)
@@ -118,13 +145,14 @@ def _refit(order: Order, encoder: Encoder, replay: Replay) -> tuple[Fit, int]:
     betas = heads.solve(order.delay)
     gradients = layer.gradients(judged.codes[-GRADIENT_ROWS:], betas.sum(axis=0).T)
     memory = Memory.empty(gradients)
+    if sample:
+        memory.widen(codes_of_sample)
     memory.add(codes, labels, weights)
 
-    basis, logistic = Basis(encoder, layer, n_classes), None
-    rare = order.class_counts.min() < RARE * order.class_counts.sum()
-    if n_classes == 2 and (rare or old.odds.is_logistic() or STREAM in encoder.attributes()):
-        logistic = fitted_logistic(basis, order.window.sample(), gradients, old)
-    experts = Experts(encoder, layer, betas, odds_of(basis, logistic), memory)
+    basis, logistic, trees = Basis(encoder, layer, n_classes), None, Trees.none()
+    if sample:
+        logistic, trees = odds.fit(basis, sample, codes_of_sample, gradients, old, rng)
+    experts = Experts(encoder, layer, betas, odds.odds_of(basis, logistic), trees, memory)
     numbers = np.flatnonzero(encoder.slots & FORM == NUMBER)
     habits = encoder.slots[numbers[np.argsort(-gradients[numbers], kind="stable")[:N_HABITS]]]
     return Fit(basis, heads, logistic, experts, memory.flat_columns(), habits), kept

@@ -27,7 +27,8 @@ from stream_elm.schema.presence import Presence
 from stream_elm.schema.window import Window
 
 WINDOW, WINDOW_PER_NODE = 4096, 16
-IN_LINE_ROWS = 1024  # a rebuild from fewer rows is quick, and too much needed to be put off
+CHANGE_LAG = 256  # rows, at most, that a merge is put off: answers are worse until it is in
+IN_LINE_ROWS = 128  # a rebuild from fewer rows is quick, and too much needed to be put off
 
 
 class Pending(NamedTuple):
@@ -72,7 +73,7 @@ class Trainer:
             self.schedule.note_observed(taken, max(WINDOW, 2 * self.delay))
             if changed:
                 self._score()
-                self._rebuild()
+                self._rebuild(changed)
             if self.pending and not self._room():
                 self._install()
             if taken == size:
@@ -147,7 +148,7 @@ class Trainer:
         if (since := self._score()) and not self.pending:
             self._drift(since)
         if schema_changed or (clock.learned >= clock.next_rebuild and not self.pending):
-            self._rebuild()
+            self._rebuild(schema_changed)
         elif clock.learned >= clock.next_batch and self._has_news():
             clock.note_growth(clock.learned - clock.accumulated)
             self._rebuild()
@@ -189,7 +190,11 @@ class Trainer:
         if count := self.schedule.take_batch():
             self.fit.add(self.fit.latest(count, self.schedule.learned))
         if self.window.overfull(self.capacity()) and not self.pending:
-            self.window.trim(self.capacity(), self.presence.expected(), bool(self.fit.logistic))
+            self.window.trim(
+                self.capacity(),
+                self.presence.expected(),
+                self.fit.logistic and self.fit.experts.surprises,
+            )
 
     def capacity(self) -> int:
         return max(WINDOW, WINDOW_PER_NODE * self.n_nodes)
@@ -205,7 +210,7 @@ class Trainer:
         self.audit = Later(functools.partial(audit, self.fit.experts, copy.deepcopy(self.window)))
         self.schedule.plan_audit()
 
-    def _rebuild(self) -> None:
+    def _rebuild(self, changed: bool = False) -> None:
         clock, learned = self.schedule, self.schedule.learned
         if self.pending:
             self.pending = self.pending._replace(again=True)
@@ -238,7 +243,8 @@ class Trainer:
         rebuilt = Later(functools.partial(rebuild, order))
         if self.beside and learned > IN_LINE_ROWS:
             rebuilt.start(self.beside.executor)
-            self.pending = Pending(rebuilt, learned, learned + clock.observed + self.beside.lag)
+            lag = min(self.beside.lag, learned, CHANGE_LAG if changed else learned)
+            self.pending = Pending(rebuilt, learned, learned + clock.observed + lag)
             clock.plan_rebuild()
             clock.plan_block()
         else:
@@ -250,6 +256,8 @@ class Trainer:
         clock, (later, started_at, _, again), self.pending = self.schedule, self.pending, None
         fit, attributes, kept, lost, gained, arriving = later.result()
         self._score()
+        if fit.logistic and len(fit.basis.encoder.totals) > 2 * len(self.fit.basis.encoder.totals):
+            self.tuning.note_logits()
         self.fit = copy.deepcopy(fit)
         self._catch_up(clock.learned - started_at)
         self.presence.note_importance(lost)
@@ -267,7 +275,7 @@ class Trainer:
         self.tuning.aim()
         self.plan_audit()
         if again:
-            self._rebuild()
+            self._rebuild(changed=True)
 
     def _catch_up(self, count: int) -> None:
         """Give a new fit the classes and the rows that came while it was being built."""

@@ -8,13 +8,16 @@ import numpy as np
 from stream_elm.model.experts import LONG, ODDS, ODDS_SCALE, SHORT, Experts
 from stream_elm.network import sampling
 from stream_elm.network.arrays import Floats, Ints
-from stream_elm.network.blend import Blend
+from stream_elm.network.blend import KEEP, Blend
 from stream_elm.network.decision import Decision
 from stream_elm.network.drift import ErrorWatch
 from stream_elm.schema.lessons import Lessons
 
 LONG_DELAY = 128  # rows; from here on, frozen experts of that age do the scoring
 WEIGHT_ROWS = 8192  # over which the usual weight is taken
+STEADY = 0.9998  # of the blend's Hessian, a row, once experts that give logits need little help
+LOGIT_START = (0.25, 0.25, 4.0, 3.0, 0.0, 0.25)  # the blend when they come
+LOGIT_FAITH = 0.0
 FEW_ROWS = 32  # of a class: until it has these, each of them moves the threshold
 
 
@@ -67,6 +70,7 @@ class Tuning:
             chances, pace = sampling.surprises(logits, labels), 1
             chances[labels == self.class_counts.argmin()] = 1
             shares = (sampling.lots(block.numbers) < chances) / chances
+        keep = STEADY if experts.odds.is_logistic() else KEEP
         if len(chosen := shares.nonzero()[0]):
             if self.past:
                 codes = self.past[0].encoder.encode(block.entries.take(chosen))
@@ -75,15 +79,21 @@ class Tuning:
                 unseen = block.size + min(lag, LONG_DELAY) - chosen
                 scores = experts.scores(codes[chosen], n_classes, unseen)
             self.fit(
-                scores, labels[chosen], weights[chosen] / self.usual_weight * shares[chosen], pace
+                scores,
+                labels[chosen],
+                weights[chosen] / self.usual_weight * shares[chosen],
+                pace,
+                keep,
             )
         return self.watch.update(block.size, int(errors))
 
-    def fit(self, scores: Floats, labels: Ints, shares: Floats, pace: float) -> None:
+    def fit(
+        self, scores: Floats, labels: Ints, shares: Floats, pace: float, keep: float = KEEP
+    ) -> None:
         """Each row stands for its share of usual rows, and `pace` of those for one to the blend."""
         scale = self.blend.scale()
         self.decision.update((self.blend.weights / scale) @ scores, scale, labels, shares)
-        self.blend.step(scores, labels, shares / pace)
+        self.blend.step(scores, labels, shares / pace, keep)
         self.decision.rescale(self.blend.scale())
 
     def remember(self, experts: Experts, learned: int, lag: int) -> None:
@@ -93,6 +103,9 @@ class Tuning:
         elif learned >= self.next_freeze:
             self.past = [*self.past[-1:], experts.frozen()]
             self.next_freeze = learned + lag * 2 // 3
+
+    def note_logits(self) -> None:
+        self.blend = Blend(np.array(LOGIT_START), LOGIT_FAITH * np.eye(len(LOGIT_START)))
 
     def restart_watch(self) -> None:
         self.watch = ErrorWatch()

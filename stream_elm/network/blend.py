@@ -7,7 +7,7 @@ import numpy as np
 from stream_elm.network.arrays import Floats, Ints
 from stream_elm.network.compiler import inner, kernel
 
-START = (2.0, 2.0, 0.0, 0.0, 1.0)  # in the order of the experts
+START = (2.0, 2.0, 0.0, 0.0, 0.0, 1.0)  # in the order of the experts
 PRIOR = 3.0  # the curvature that the Hessian forgets towards; more makes the weights steadier
 KEEP = 0.999  # of the Hessian, a row
 LONGEST_STEP = 1.0
@@ -23,9 +23,9 @@ class Blend:
         """Logits over this are scores whose range holds still while the weights move."""
         return max(float(self.weights.sum()), 1e-6)
 
-    def step(self, experts: Floats, labels: Ints, weights: Floats) -> None:
+    def step(self, experts: Floats, labels: Ints, weights: Floats, keep: float = KEEP) -> None:
         """One Newton step on scores (rows × experts × classes) taken before their rows' labels."""
-        self.hessian *= KEEP ** len(labels)
+        self.hessian *= keep ** len(labels)
         gradient = _descend(experts, labels, weights, self.weights, self.hessian)
         self.weights = _newton(self.weights, gradient, self.hessian)
 

@@ -52,6 +52,11 @@ class Memory(NamedTuple):
         """Those that have held one value so far."""
         return np.flatnonzero(self.metric[:, LEAST] >= self.metric[:, GREATEST])
 
+    def widen(self, codes: Floats) -> None:
+        """Let the columns' ranges take in rows that do not vote."""
+        self.metric[:, LEAST] = np.minimum(self.metric[:, LEAST], codes.min(axis=0))
+        self.metric[:, GREATEST] = np.maximum(self.metric[:, GREATEST], codes.max(axis=0))
+
     def add(self, codes: Floats, labels: Ints, weights: Floats) -> None:
         _remember(self, codes, labels, weights)
 

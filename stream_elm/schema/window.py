@@ -1,5 +1,6 @@
 """The labelled rows that a rebuild learns from: the latest, and older ones that they lack."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -21,6 +22,9 @@ FEWEST_ROWS = 512  # a mini-batch
 LONG_ROW = 2 * MOST_COLUMNS  # entries; a longer row keeps only a sample of its new attributes
 
 
+Surprise = Callable[[Lessons], Floats]  # how much each row has to teach, from 0 to 1
+
+
 class Replay(NamedTuple):
     """Oldest first. The first `reserved` rows are from before the latest."""
 
@@ -30,10 +34,11 @@ class Replay(NamedTuple):
 
 @dataclass
 class Window:
-    """`chances` holds each of the first rows' chance to be in the long sample. Later rows all are."""
+    """`chances` and `surprises` cover the first rows. Those after them are all in the sample."""
 
     log: Log = field(default_factory=Log)
     chances: Floats = field(default_factory=lambda: np.zeros(0))
+    surprises: Floats = field(default_factory=lambda: np.zeros(0))
 
     def affordable(self, count: int) -> int:
         """So many of the latest rows, or as many as `MOST_ENTRIES` allows."""
@@ -59,36 +64,51 @@ class Window:
         lessons.weights[spread] *= count / (newest + 1 - oldest[labels])
         return Replay(lessons, len(older))
 
-    def sample(self) -> Lessons:
-        """An even sample of each class over a long span, weighted back to the classes' shares."""
-        chances = self._thinned()
+    def sample(self, surprise: Surprise | None) -> Lessons:
+        """Rows of each class over a long span, the surprising more often, weighted back."""
+        chances = self._thinned(self._surprises(surprise))
         kept = np.flatnonzero(chances)
         lessons = self.log.all().take(kept)
         return lessons._replace(weights=lessons.weights / chances[kept])
 
-    def trim(self, count: int, expected: Ints, sampling: bool) -> None:
-        """Forget all but what `replay` gives, and with `sampling` what `sample` gives."""
+    def rows(self, numbers: Ints) -> Entries:
+        every = self.log.all()
+        return every.entries.take(every.numbers.searchsorted(numbers))
+
+    def trim(self, count: int, expected: Ints, surprise: Surprise | None) -> None:
+        """Forget all but what `replay` gives, and given `surprise` what `sample` gives."""
         count = self.affordable(count)
-        chances = self._thinned() if sampling else np.zeros(self.log.size)
+        surprises = self._surprises(surprise)
+        chances = self._thinned(surprises) if surprise else np.zeros(self.log.size)
         kept = chances > 0
         kept[:-count] |= np.logical_or(*self._reserves(count, expected))
         kept[-count:] = True
-        if not sampling:
+        if not surprise:
             chances[-count:] = 1
-        self.log, self.chances = Log(self.log.all().take(np.flatnonzero(kept))), chances[kept]
+        self.log = Log(self.log.all().take(np.flatnonzero(kept)))
+        self.chances, self.surprises = chances[kept], surprises[kept]
 
     def drop(self, rows: Mask) -> None:
         self.log = Log(self.log.all().take(np.flatnonzero(~rows)))
-        self.chances = self.chances[~rows[: len(self.chances)]]
+        kept = ~rows[: len(self.chances)]
+        self.chances, self.surprises = self.chances[kept], self.surprises[kept]
 
-    def _thinned(self) -> Floats:
+    def _surprises(self, surprise: Surprise | None) -> Floats:
+        new = self.log.latest(self.log.size - len(self.surprises))
+        return np.concatenate([self.surprises, surprise(new) if surprise else np.ones(new.size)])
+
+    def _thinned(self, surprises: Floats) -> Floats:
         """Each row's chance now, or 0 if it is out. A row keeps its lot, so chances only fall."""
         entries, labels, _, numbers = self.log.all()
         chances = np.concatenate([self.chances, np.ones(len(labels) - len(self.chances))])
         chances[numbers <= numbers[-1] - SAMPLE_SPAN] = 0
-        totals = np.bincount(labels[chances > 0], 1 / chances[chances > 0], labels.max() + 1)
+        totals = np.bincount(
+            labels[chances > 0],
+            (surprises / np.maximum(chances, 1e-300))[chances > 0],
+            labels.max() + 1,
+        )
         most = min(SAMPLE_ROWS, MOST_ENTRIES / 4 * len(labels) / max(1, entries.starts[-1]))
-        chances = np.minimum(chances, most / np.maximum(totals, 1)[labels])
+        chances = np.minimum(chances, surprises * most / np.maximum(totals, 1e-9)[labels])
         return np.where(lots(numbers) < chances, chances, 0)
 
     def _reserves(self, count: int, expected: Ints) -> tuple[Mask, Mask]:

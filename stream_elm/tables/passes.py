@@ -54,6 +54,8 @@ class Scratch(NamedTuple):
     numbers: Floats  # the row's values of the habits' attributes
     logits: Floats
     errors: Floats
+    parts: Floats  # of the wide logit, that each entry has from its pairs
+    pairs: Ints
 
 
 @direct
@@ -65,12 +67,11 @@ def run(
     queries: Entries,
     known: int,
     finish: bool,
-    width: int,
-) -> tuple[int, Ints, Ints, Floats]:
-    """Answer query `q` once the lessons numbered under `known + q` have been taught.
+    out: Entries,
+) -> int:
+    """Write query `q` to `out`, with its columns, once the lessons under `known + q` are taught.
 
-    Return how many were taught, and the queries with their columns, of which an entry has at most
-    `width`. With no queries, or with `finish`, every lesson is taught.
+    With no queries, or with `finish`, every lesson is taught. Return how many were.
     """
     longest, n_queries = 1, len(queries.starts) - 1
     for starts in (lessons.entries.starts, queries.starts):
@@ -79,15 +80,9 @@ def run(
     scratch = Scratch(
         np.empty(longest, np.int64), np.empty(longest), np.empty((longest, MOST_CHANNELS), np.int64),
         np.empty(N_HABITS), np.empty(MOST_CHANNELS), np.empty(MOST_CHANNELS),
+        np.empty(longest), np.empty((wide.MOST_PAIRS, 3), np.int64),
     )  # fmt: skip
-    room = n_queries * width
-    for entry in range(queries.starts[0], queries.starts[-1]):
-        room += 1 + (width if queries.slots[entry] & FORM == LEVEL else width // 4)
-    starts, slots, values = (
-        np.empty(n_queries + 1, np.int64),
-        np.empty(room, np.int64),
-        np.empty(room),
-    )
+    starts, slots, values = out
     starts[0] = taught = 0
     for query in range(n_queries + 1):
         last = query == n_queries
@@ -100,11 +95,11 @@ def run(
             taught += 1
         if not last:
             row, end = slice(queries.starts[query], queries.starts[query + 1]), starts[query]
-            out = slots[end:], values[end:]
+            new = slots[end:], values[end:]
             starts[query + 1] = end + _derive(
-                state, queries.slots[row], queries.values[row], *out, scratch
+                state, queries.slots[row], queries.values[row], *new, scratch
             )
-    return taught, starts, slots[: starts[-1]], values[: starts[-1]]
+    return taught
 
 
 @inner
@@ -131,13 +126,19 @@ def _note_numbers(habits: Ints, slots: Ints, values: Floats, numbers: Floats, fi
 def _derive(
     state: State, slots: Ints, values: Floats, new_slots: Ints, new_values: Floats, scratch: Scratch
 ) -> int:
-    keys, scales, _, numbers, logits, _ = scratch
+    keys, scales, _, numbers, _, _, parts, pairs = scratch
     end = len(slots)
     for entry in range(end):
         new_slots[entry], new_values[entry] = slots[entry], values[entry]
     if not (state.counters[CLOCK] and wide.tokenise(slots, values, keys, scales)):
         return end
     _note_numbers(state.habits, slots, values, numbers, False)
+    for entry in range(len(slots)):
+        parts[entry] = 0
+    for pair in range(wide.pair_up(state, slots, keys, scales, pairs)):
+        weight = wide.PAIR_SCALE * state.tokens.data[find(state.tokens, pairs[pair, 2]), WEIGHT]
+        parts[pairs[pair, 0]] += weight / 2
+        parts[pairs[pair, 1]] += weight / 2
     for channel in range(channels(state.counters[N_CLASSES])):
         line, logit = state.stream[channel], 0.0
         share = profiles.stream_share(line)
@@ -151,7 +152,7 @@ def _derive(
             own = slots[entry] & ATTRIBUTE
             if scales[entry] and slots[entry] & FORM == LEVEL:
                 row = state.keys.data[find(state.keys, keys[entry] + channel)]
-                logit += row[WEIGHT]
+                logit += row[WEIGHT] + parts[entry]
                 for at in range(3 if row[COUNTS] else 0):
                     new_slots[end] = own | PROFILE | (3 * channel + at)
                     prior = profiles.PRIOR_ROWS[at]
@@ -184,7 +185,7 @@ def _teach(
     mode: int,
     scratch: Scratch,
 ) -> None:
-    keys, scales, rows, numbers, logits, errors = scratch
+    keys, scales, rows, numbers, logits, errors, _, pairs = scratch
     if label == CHOICE:
         for at in range(min(len(slots), N_HABITS)):
             state.habits[at] = slots[at]
@@ -194,6 +195,7 @@ def _teach(
     state.counters[CLOCK] = clock = state.counters[CLOCK] + 1
     state.counters[N_CLASSES] = n_classes = max(state.counters[N_CLASSES], label + 1)
     _note_numbers(state.habits, slots, values, numbers, True)
+    n_pairs = wide.pair_up(state, slots, keys, scales, pairs) if mode & WEIGHING else 0
     for entry in range(len(slots)):
         if scales[entry] and slots[entry] & FORM == LEVEL:
             scales[entry] = _worth_keeping(state, slots[entry], keys[entry], mode)
@@ -219,7 +221,12 @@ def _teach(
                 for at in range(3 if is_key and change else 0):
                     row[SUMS + at] += change
     if mode & WEIGHING:
+        for pair in range(n_pairs):
+            pairs[pair, 2] = claim(state.tokens, pairs[pair, 2], clock)
+            logits[0] += wide.PAIR_SCALE * state.tokens.data[pairs[pair, 2], WEIGHT]
         wide.errors(logits, label, n_classes, errors)
+        for pair in range(n_pairs):
+            wide.step(state.tokens.data[pairs[pair, 2]], weight * errors[0] * wide.PAIR_SCALE)
         for channel in range(channels(n_classes)):
             wide.step(state.stream[channel], weight * errors[channel])
             for entry in range(len(slots)):

@@ -11,6 +11,7 @@ from stream_elm.schema.lessons import Lessons
 from stream_elm.tables import passes, state
 from stream_elm.tables.state import CLOCK, MOST_CHANNELS, N_CLASSES, N_HABITS, State
 from stream_elm.tables.table import Table
+from stream_elm.tables.wide import MOST_PAIRS
 
 LEARNING = passes.COUNTING | passes.WEIGHING
 _NO_LESSONS = Lessons.none()
@@ -33,8 +34,7 @@ class Tables:
     def derive(self, rows: Entries) -> Entries:
         """The rows, with the columns that the tables give them now."""
         view = State(self.keys.arrays, self.tokens.arrays, self.stream, self.habits, self.counters)
-        width = _width(int(self.counters[N_CLASSES]))
-        return Entries(*passes.run(view, _NO_LESSONS, 0, rows, 0, False, width)[1:])
+        return _run(view, _NO_LESSONS, 0, rows, 0, False, int(self.counters[N_CLASSES]))[1]
 
     def teach(
         self,
@@ -51,15 +51,17 @@ class Tables:
         """
         n_classes = max(n_classes, int(self.counters[N_CLASSES]))
         starts = lessons.entries.starts
-        room = int(starts[-1] - starts[0]) * min(max(n_classes - 1, 1), MOST_CHANNELS)
-        keys, tokens = self.keys.writable(room), self.tokens.writable(room)
-        view = State(keys, tokens, self.stream, self.habits, self.counters)
-        taught, *derived = passes.run(
-            view, lessons, mode, queries, known, finish, _width(n_classes)
+        entries, pairs = int(starts[-1] - starts[0]), len(lessons.labels) * MOST_PAIRS
+        room = entries * _channels(n_classes)
+        keys, tokens = (
+            self.keys.writable(room),
+            self.tokens.writable(room + min(pairs, 5 * entries)),
         )
+        view = State(keys, tokens, self.stream, self.habits, self.counters)
+        found = _run(view, lessons, mode, queries, known, finish, n_classes)
         self.keys.written()
         self.tokens.written()
-        return taught, Entries(*derived)
+        return found
 
     def forget(self, attribute: int, levels: list[float]) -> int:
         """Blank the rows of these levels, keys and all. Return how many levels had one."""
@@ -77,8 +79,30 @@ class Tables:
         return found
 
 
-def _width(n_classes: int) -> int:
-    return 4 * min(max(n_classes - 1, 1), MOST_CHANNELS) + 1 + N_HABITS
+def _channels(n_classes: int) -> int:
+    return min(max(n_classes - 1, 1), MOST_CHANNELS)
+
+
+def _run(
+    view: State,
+    lessons: Lessons,
+    mode: int,
+    queries: Entries,
+    known: int,
+    finish: bool,
+    n_classes: int,
+) -> tuple[int, Entries]:
+    if queries is NO_ENTRIES:
+        return passes.run(view, lessons, mode, queries, known, finish, queries), queries
+    # The most that an entry can bring: itself, a profile, a count, habits, and parts of logits.
+    room = int(queries.starts[-1] - queries.starts[0]) * (2 + N_HABITS + 6 * _channels(n_classes))
+    starts, slots, values = np.empty_like(queries.starts), np.empty(room, np.int64), np.empty(room)
+    taught = passes.run(
+        view, lessons, mode, queries, known, finish, (out := Entries(starts, slots, values))
+    )
+    if len(starts) > 2:
+        out = Entries(starts, slots[: starts[-1]].copy(), values[: starts[-1]].copy())
+    return taught, out
 
 
 def choice(habits: Ints, number: int) -> Lessons:

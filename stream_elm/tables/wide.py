@@ -6,11 +6,15 @@ from stream_elm.network.arrays import Floats, Ints
 from stream_elm.network.compiler import inner
 from stream_elm.schema.batch import FORM, LEVEL, MEMBER, MOMENT, NUMBER, WORD
 from stream_elm.schema.index import key_of
-from stream_elm.tables.state import SQUARES, WEIGHT, bit, channels
+from stream_elm.tables.state import N_CLASSES, SQUARES, WEIGHT, State, bit, channels
+from stream_elm.tables.table import find
 
 RATE, FIRST_SQUARES = 0.3, 0.3
 BINS_A_UNIT = 4  # of a number's arcsinh
 MOST_NUMBERS = 32  # of a row, that get a bin
+MOST_PAIRED = 10  # keys of a row, each pair of which is a token too, for two classes
+MOST_PAIRS = MOST_PAIRED * (MOST_PAIRED + 1) // 2  # with room for the keys themselves
+PAIR_SCALE = 0.7  # there are many, and they would learn too fast together
 TEXT_LENGTH = 5.0  # of the tokens of one text or set together, unless they are few
 
 
@@ -33,6 +37,27 @@ def tokenise(slots: Ints, values: Floats, keys: Ints, scales: Floats) -> bool:
                 for each in range(first, entry + 1):
                     scales[each] = min(1.0, TEXT_LENGTH / np.sqrt(entry + 1 - first))
     return keyed
+
+
+@inner
+def pair_up(state: State, slots: Ints, keys: Ints, scales: Floats, pairs: Ints) -> int:
+    """Write two entries and their token for each pair of known keys. Return how many there are."""
+    known, count = pairs[:, 0], 0
+    for entry in range(len(slots) if state.counters[N_CLASSES] <= 2 else 0):
+        if scales[entry] and slots[entry] & FORM == LEVEL and count < MOST_PAIRED:
+            known[-1 - count] = entry
+            count += find(state.keys, keys[entry]) > 0
+    size = 0
+    for second in range(count):
+        for first in range(second):
+            a, b = known[-1 - first], known[-1 - second]
+            pairs[size, 0], pairs[size, 1], pairs[size, 2] = (
+                a,
+                b,
+                (keys[a] ^ (keys[a] >> 31)) * 31 + keys[b],
+            )
+            size += 1
+    return size
 
 
 @inner

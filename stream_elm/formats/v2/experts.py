@@ -15,6 +15,7 @@ from stream_elm.network.layer import Layer
 from stream_elm.network.logistic import Logistic
 from stream_elm.network.memory import Memory
 from stream_elm.network.ridge import Sums
+from stream_elm.network.trees import Trees
 from stream_elm.schema.batch import FORM, PLACE, WIDE
 from stream_elm.schema.encoder import Encoder
 from stream_elm.schema.survey import MOST_COLUMNS, MOST_LINKED
@@ -24,7 +25,7 @@ Document = dict[str, Any]
 
 
 def write_experts(experts: Experts) -> Document:
-    encoder, layer, betas, odds, memory = experts
+    encoder, layer, betas, odds, trees, memory = experts
     return {
         "column_slots": encoder.slots,
         "column_levels": encoder.levels,
@@ -40,6 +41,9 @@ def write_experts(experts: Experts) -> Document:
         "odds_columns": odds.columns,
         "odds_direct": odds.direct,
         "odds_nodes": odds.nodes,
+        "tree_columns": trees.columns,
+        "tree_cuts": trees.cuts,
+        "tree_leaves": trees.leaves,
         "memory_codes": memory.codes,
         "memory_norms": memory.norms,
         "memory_labels": memory.labels,
@@ -63,7 +67,11 @@ def read_experts(fields: Fields, n_classes: int) -> Experts:
         "odds_nodes", not nodes.size or nodes.shape == (2, min(len(bias), 1 + logistic.NODES))
     )
     odds = Odds(columns, direct, nodes)
-    return Experts(encoder, layer, betas, odds, _read_memory(fields, width, n_classes))
+    splits = fields.ints("tree_columns", None, None, below=width)
+    cuts = fields.floats("tree_cuts", *splits.shape, single=True)
+    trees = Trees(splits, cuts, fields.floats("tree_leaves", len(splits), splits.shape[1] + 1))
+    fields.require("tree_columns", not len(splits) or n_classes >= 2)
+    return Experts(encoder, layer, betas, odds, trees, _read_memory(fields, width, n_classes))
 
 
 def _read_encoder(fields: Fields) -> Encoder:

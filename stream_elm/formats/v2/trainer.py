@@ -43,7 +43,8 @@ def write_trainer(trainer: Trainer) -> Document:
         "label_delay": trainer.delay,
         "fit": write_fit(trainer.fit),
         "tuning": _write_tuning(trainer.tuning),
-        "window": write_lessons(trainer.window.log.all()) | {"chances": trainer.window.chances},
+        "window": write_lessons(trainer.window.log.all())
+        | {"chances": trainer.window.chances, "surprises": trainer.window.surprises},
         "presence": {
             "attributes": presence.attributes,
             "table": presence.table,
@@ -83,7 +84,9 @@ def read_trainer(fields: Fields, goal: Goal, n_classes: int) -> Trainer:
         delay=fields.whole("label_delay", most=2**63),
         tuning=_read_tuning(fields.part("tuning"), goal, n_classes),
         fit=fit,
-        window=Window(Log(lessons), chances),
+        window=Window(
+            Log(lessons), chances, fields.part("window").floats("surprises", len(chances), least=0)
+        ),
         presence=_read_presence(fields.part("presence")),
         names=Names(dict(zip(ids, fields["names"], strict=True))),
         schedule=clock,

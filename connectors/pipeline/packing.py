@@ -119,7 +119,7 @@ def load_served(data: bytes) -> Served:
 
 
 @functools.lru_cache(64)
-def _layout(_: type, stored: bytes) -> Layout:
+def _layout(stored: bytes) -> Layout:
     spelt, keyed, slots = msgspec.msgpack.decode(stored, type=tuple[list[str], bool, bytes])
     names = {attribute_id(name): name for name in spelt}
     return Layout(names, keyed, slots or _slots_of(names))
@@ -130,4 +130,4 @@ def _slots_of(names: Mapping[int, Hashable]) -> bytes:
 
 
 _encode = msgspec.msgpack.Encoder(enc_hook=lambda layout: layout.stored).encode
-_decode = msgspec.msgpack.Decoder(Served, dec_hook=_layout).decode
+_decode = msgspec.msgpack.Decoder(Served, dec_hook=lambda _, stored: _layout(stored)).decode

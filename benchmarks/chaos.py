@@ -147,7 +147,8 @@ class Chaos:
         while time.monotonic() < end:
             time.sleep(0.05)
             for name, service in self._running.items():
-                assert service.process.poll() is None, f"{name} ended by itself:\n{service.log}"
+                code = service.process.poll()
+                assert code is None, f"{name} ended by itself, with {code}:\n{service.log}"
                 if self._wake_at.get(name, end + 1) < time.monotonic():
                     self._wake(name)
 

@@ -81,8 +81,11 @@ class EmbeddedBroker:
 
     def fail_writes(self, error_codes: Sequence[int]) -> None:
         """Answer the next produce requests with these Kafka error codes, one each."""
+        self.fail_requests(_PRODUCE_REQUEST, error_codes)
+
+    def fail_requests(self, api_key: int, error_codes: Sequence[int]) -> None:
         codes = (c_int * len(error_codes))(*error_codes)
-        self._command("push_request_errors_array", _PRODUCE_REQUEST, len(codes), codes)
+        self._command("push_request_errors_array", api_key, len(codes), codes)
 
     def close(self) -> None:
         if self._cluster is not None:

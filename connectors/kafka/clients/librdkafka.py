@@ -4,7 +4,7 @@ import importlib
 import logging
 import struct
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 from uuid import UUID
 
@@ -45,6 +45,13 @@ _CONSUMER = {
 _CLASSIC_MEMBER = {
     "session.timeout.ms": interface.SESSION_TIMEOUT_MS,
     "heartbeat.interval.ms": interface.HEARTBEAT_MS,
+}
+_OUTSIDER = {
+    "enable.auto.commit": False,
+    "group.protocol": "classic",
+    # These two limit a blocking commit: the wait for a coordinator, and for its answer.
+    "session.timeout.ms": ADMIN_TIMEOUT_SECONDS * 1000,
+    "socket.timeout.ms": ADMIN_TIMEOUT_SECONDS * 1000,
 }
 _PRODUCER = {
     "enable.idempotence": True,
@@ -98,6 +105,7 @@ class _Admin:
         settings = {"allow.auto.create.topics": False, "error_cb": self._errors.append}
         self._admin = owner._open(ck_admin.AdminClient, settings)
         self._has_controller = False
+        self._outsiders: dict[str, Any] = {}
 
     def topics(self, names: Collection[str]) -> dict[str, Topic]:
         found = {}
@@ -140,19 +148,40 @@ class _Admin:
         return known(self._commits(group, partitions))
 
     def commit(self, group: str, offsets: Mapping[Partition, int], note: str = "") -> None:
-        asked = ck.ConsumerGroupTopicPartitions(group, listed(offsets, note))
-        known(self._ask("alter_consumer_group_offsets", [asked])[group].topic_partitions)
+        with self._outsider(group) as consumer:
+            known(consumer.commit(offsets=listed(offsets, note), asynchronous=False))
 
     def note(self, group: str, partition: Partition) -> str:
         commits = self._commits(group, [partition])
         return (commits[0].metadata or "") if known(commits) else ""
 
     def close(self) -> None:
-        self._admin = None
+        for consumer in self._outsiders.values():
+            with suppress(KafkaException):
+                consumer.close()
+        self._admin, self._outsiders = None, {}
 
     def _commits(self, group: str, partitions: Collection[Partition]) -> list[TopicPartition]:
-        asked = ck.ConsumerGroupTopicPartitions(group, [TopicPartition(*p) for p in partitions])
-        return list(self._ask("list_consumer_group_offsets", [asked])[group].topic_partitions)
+        asked = [TopicPartition(*partition) for partition in partitions]
+        with self._outsider(group) as consumer:
+            return list(consumer.committed(asked, timeout=ADMIN_TIMEOUT_SECONDS))
+
+    @contextmanager
+    def _outsider(self, group: str) -> Iterator[Any]:
+        """A consumer that never joins the group.
+
+        The admin client crashes the process when a group's coordinator moves (librdkafka #5040).
+        """
+        if group not in self._outsiders:
+            settings = _OUTSIDER | {"group.id": group}
+            self._outsiders[group] = self._owner._open(ck.Consumer, {}, **settings)
+        consumer = self._outsiders[group]
+        try:
+            consumer.consume(interface.POLL_MESSAGES, 0)  # earlier errors, which would pile up
+            yield consumer
+        except KafkaException as error:  # a denial only times out, and is told to `poll`
+            told = consumer.poll(0)
+            raise fault_of(told.error() if told is not None else error.args[0]) from error
 
     def _topic_id(self, name: str) -> str | None:
         if not self._has_controller:  # the library would wait for one

@@ -2,7 +2,7 @@
 
 import gc
 import threading
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 
 import pytest
@@ -18,6 +18,8 @@ from connectors.kafka.clients.interface import (
 from connectors.kafka.settings import CLIENTS, EARLIEST, LATEST
 from tests.support import raw
 from tests.support.kafka import wait_until
+
+OFFSET_COMMIT, OFFSET_FETCH, NOT_COORDINATOR = 8, 9, 16
 
 
 @pytest.fixture
@@ -147,6 +149,20 @@ def test_a_member_starts_from_the_offsets_committed_for_its_group(cluster, clien
         assert [message.offset for message in read(member, 4)] == [1, 2, 3, 4]
         member.commit({partition: 5})
     wait_until(lambda: committed() == {partition: 5})
+
+
+def test_the_admin_outlives_a_coordinator_that_moves(embedded_cluster, client_name):
+    cluster, partition = embedded_cluster.create(), Partition(embedded_cluster.topics.events, 0)
+    client = open_client(cluster.connection(client_name))
+    for request in (OFFSET_COMMIT, OFFSET_FETCH):
+        cluster.broker.fail_requests(request, [NOT_COORDINATOR])
+
+    def attempt(method, argument):
+        with suppress(KafkaFault), closing(client.admin()) as admin:
+            return [getattr(admin, method)(cluster.group, argument)]
+
+    wait_until(lambda: attempt("commit", {partition: 3}))
+    assert wait_until(lambda: attempt("committed", [partition])) == [{partition: 3}]
 
 
 def test_only_the_record_that_was_refused_is_blamed(real_cluster, client_name):

@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks.events_streams import Stream
 from stream_elm.model import rebuild
-from stream_elm.network import logistic
+from stream_elm.network import logistic, trees
 from stream_elm.schema import batch, survey, window
 from stream_elm.serving import Model
 
@@ -62,7 +62,8 @@ WITHOUT = {
     "No habits": _without_columns(batch.HABIT),
     "No wide model": _without_columns(batch.WIDE),
     "No times": _without_times,
-    "No logistic head": _changed(rebuild, "fitted_logistic", lambda *_: None),
+    "No trees": _changed(trees, "grow", lambda *_: trees.Trees.none()),
+    "No logistic head or trees": _changed(rebuild, "_wants_odds", lambda *_: False),
     "No nodes in that head": _changed(logistic, "NODES", 0),
     "No long window": _changed(window, "SAMPLE_SPAN", 4_096),
 }

@@ -1,0 +1,183 @@
+"""`serve --engine spark`: one stateless query, whose micro-batches `Steps` learns from."""
+
+import logging
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from dataclasses import replace
+
+from py4j.protocol import Py4JError, Py4JJavaError
+from pyspark.errors import PySparkException
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.streaming.query import StreamingQuery
+
+from connectors.errors import UserError, printable
+from connectors.kafka.clients.choice import open_client
+from connectors.kafka.lease import Lease
+from connectors.kafka.outbox import Outbox
+from connectors.kafka.publisher import output_topics
+from connectors.kafka.settings import ServiceSettings
+from connectors.kafka.watcher import Watcher
+from connectors.notices import Notices
+from connectors.pipeline.counts import Counts
+from connectors.pipeline.decoding.decoder import Decoder
+from connectors.pipeline.monitors.status import Status
+from connectors.pipeline.settings import DecodingSettings, ModelSettings, PipelineSettings
+from connectors.spark import options
+from connectors.spark.folder import Folder
+from connectors.spark.session import check_java, first_line, read_kafka, session
+from connectors.spark.steps import Passing, Steps
+from connectors.spark.topics import Topics
+
+log = logging.getLogger(__name__)
+
+_STATUS_SECONDS = 0.5
+_RETRY_SECONDS = 5.0
+_QUIET_SECONDS = 5.0  # every start has its waits, which are not worth a warning
+_STOP_SECONDS = 20.0  # for the micro-batch in hand, within the 30 s that Kubernetes allows
+_ATTEMPTS = 3  # at a micro-batch, unless its fault is one that passes. Spark retries tasks too
+
+
+def serve(
+    settings: ServiceSettings,
+    model: ModelSettings,
+    pipeline: PipelineSettings,
+    decoding: DecodingSettings,
+    publish: Callable[[Status], object],
+    stopping: Callable[[], bool],
+) -> None:
+    """Serve until `stopping` says so."""
+    options.check(model, pipeline)
+    source = options.source_options(settings)
+    Decoder(decoding, Counts())  # refuses bad settings here, and not on each executor
+    client = open_client(settings.connection, settings.group_id)
+    check_java()
+    with ExitStack() as stack:
+        spark = stack.enter_context(session(options.session_options(settings)))
+        messages, url = read_kafka(spark, source), settings.state_url or str(settings.state_dir)
+        servers = settings.connection.bootstrap_servers
+        watcher = Watcher(client, servers, settings.inputs, output_topics(settings))
+        stack.callback(watcher.close)
+        outbox = stack.enter_context(closing(Outbox(client)))
+        lease = stack.enter_context(closing(Lease(client, settings)))
+        topics = Topics(settings, watcher, outbox, lease, stopping)
+        try:
+            folder = Folder(spark, url)
+            engine = _Engine(
+                lambda: Steps(spark, folder, settings.topics.events, model, pipeline, decoding),
+                topics,
+                publish,
+                stopping,
+            )
+        except (PySparkException, Py4JJavaError) as error:
+            raise UserError(f"Spark cannot use --state-dir {url}: {first_line(error)}") from None
+        watcher.start()  # last, so that a start that is refused creates no topic
+        lease.start()
+        try:
+            engine.run(_with_ticks(spark, messages), folder, settings.checkpoint_interval)
+        except Py4JError as error:
+            raise UserError(f"Spark has failed: {first_line(error)}") from None
+
+
+def _with_ticks(spark: SparkSession, messages: DataFrame) -> DataFrame:
+    """Idle topics start no micro-batch, yet waits must end. This source does, and adds no row."""
+    ticks = spark.readStream.format("rate").option("numPartitions", 1).load()
+    return messages.unionByName(ticks.where("value < 0").select("timestamp"), True)
+
+
+class _Engine:
+    """Micro-batches run on Spark's thread. This one reports, and starts the query again."""
+
+    def __init__(
+        self,
+        restore: Callable[[], Steps],
+        topics: Topics,
+        publish: Callable[[Status], object],
+        stopping: Callable[[], bool],
+    ) -> None:
+        self._restore, self._topics = restore, topics
+        self._publish, self._stopping = publish, stopping
+        self._steps = restore()
+        self._query: StreamingQuery | None = None
+        self._fault: str | None = None
+        self._raised: Exception | None = None
+        self._attempts = self._done = 0
+        self._working = self._ready = False
+        self._notices = Notices(log)
+        self._quiet_until = time.monotonic() + _QUIET_SECONDS
+
+    def run(self, messages: DataFrame, folder: Folder, interval: float) -> None:
+        writer = (
+            messages.writeStream.foreachBatch(self._micro_batch)
+            .option("checkpointLocation", folder.url_of("query"))
+            .trigger(processingTime=f"{round(interval * 1000)} milliseconds")
+        )
+        while self._wait(lambda: not self._topics.problem()):
+            self._topics.restart(self._steps.saved.publisher)
+            self._query, self._raised = None, None
+            try:
+                self._query = query = writer.start()
+                self._wait(lambda query=query: not query.isActive)
+                failure = query.exception()
+            except (PySparkException, Py4JJavaError) as error:
+                failure = error
+            finally:
+                self._stop_query()
+            if failure and not self._stopping():
+                self._recover(self._raised or failure)
+        log.info("stopped after a checkpoint")
+        self._publish(replace(self._steps.status(), problem="stopped"))
+
+    def _micro_batch(self, messages: DataFrame, batch: int) -> None:
+        """To return is to tell Spark that these messages are done with."""
+        steps, topics, self._working = self._steps, self._topics, True
+        try:
+            if progress := self._query and self._query.lastProgress:
+                topics.follow(progress.sources)
+            steps.run(messages, batch, topics)
+            model = steps.driver.model
+            topics.publish(model.scorer() if model.learned else None, steps.saved.model_version)
+        except Exception as error:
+            self._raised = error
+            raise
+        finally:
+            self._working, self._done = False, self._done + 1
+        self._fault, self._attempts = None, 0
+
+    def _recover(self, failure: Exception) -> None:
+        if isinstance(failure, UserError):
+            raise failure
+        self._fault = f"a micro-batch failed: {first_line(failure)}"
+        retry_at = time.monotonic() + _RETRY_SECONDS
+        self._wait(lambda: time.monotonic() > retry_at)
+        self._attempts += not (isinstance(failure, Passing) or self._topics.problem())
+        if self._attempts >= _ATTEMPTS:
+            raise UserError(f"{self._fault} (tried {_ATTEMPTS} times; nothing is lost)")
+        self._steps = self._restore()
+
+    def _stop_query(self) -> None:
+        deadline, done = time.monotonic() + _STOP_SECONDS, self._done
+        while self._working and self._done == done and time.monotonic() < deadline:
+            time.sleep(0.05)
+        if self._query:
+            self._query.stop()
+
+    def _wait(self, condition: Callable[..., bool]) -> bool:
+        """Report until the condition holds. False if it is time to stop."""
+        while not self._stopping():
+            if condition():
+                return True
+            problem = self._topics.problem() or self._fault
+            problem = problem and printable(problem, 500)
+            if problem and time.monotonic() > self._quiet_until:
+                self._notices.warn(problem, problem)
+            problem = problem or (None if self._done else "starting Spark's query")
+            if not problem and not self._ready:
+                log.info("ready")
+            self._ready = not problem
+            made_at, lag = self._topics.publisher.made_at, self._topics.lag()
+            self._publish(
+                replace(self._steps.status(), problem=problem, snapshot_at=made_at, lag=lag)
+            )
+            time.sleep(_STATUS_SECONDS)
+        return False

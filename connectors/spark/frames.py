@@ -1,0 +1,170 @@
+"""Train a model on a DataFrame of history, and score a DataFrame with one."""
+
+import pickle
+from collections import deque
+from collections.abc import Hashable, Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyspark import Broadcast
+from pyspark.sql import Column, DataFrame, types
+from pyspark.sql import functions as sql
+from pyspark.sql.pandas.types import from_arrow_type
+
+from connectors.pipeline.classes import class_name
+from connectors.spark.sharing import broadcast, persisted
+from stream_elm import StarELMClassifier
+from stream_elm.model.digest import Plan, absorb, digest
+from stream_elm.serving import Batch, Model, Scorer, model_of
+
+# Slices start small and grow by a quarter, since a young model changes most.
+_FIRST_ROWS, _GROWTH = 256, 4
+_SLICES = 50  # of the largest size, by default: each costs a Spark job
+_LABEL, _ROW = "_stream_elm_label", "_stream_elm_row"
+_PARTITION_SHIFT = 33  # Spark documents these ids as the partition's number, then 33 bits of row
+
+
+def learn(
+    model: StarELMClassifier,
+    frame: DataFrame,
+    *,
+    label: str,
+    time: str,
+    slice_rows: int | None = None,
+) -> StarELMClassifier:
+    """Train `model` on the labelled rows of `frame`, in order of `time`, and return it.
+
+    Every column but `label` is an attribute. So is `time`, unless it is a number that the model's
+    `time_attributes` do not name. The model moves once a slice, of at most `slice_rows` rows: by
+    default its `label_delay` or a fiftieth of the frame, whichever is more.
+    """
+    if not isinstance(model, StarELMClassifier):
+        raise TypeError(f"learn takes a StarELMClassifier, not a {type(model).__name__}")
+    if slice_rows is not None and slice_rows < 1:
+        raise ValueError(f"slice_rows must be at least 1, not {slice_rows}")
+    inner, spark = model_of(model), frame.sparkSession
+    with _numbered(frame, label, time, inner) as (rows, size):
+        largest = slice_rows or max(inner.label_delay, size // _SLICES, _FIRST_ROWS)
+        past: deque[tuple[int, Scorer]] = deque()
+        for start, stop in pairwise(_edges(size, largest, inner.learned)):
+            # A row is learned with the profiles that it would have been answered with.
+            past.append((start, inner.scorer()))
+            while len(past) > 1 and past[1][0] <= (start + stop) // 2 - inner.label_delay:
+                past.popleft()
+            plan = Plan.of(inner)
+            with broadcast(spark, (past[0][1], plan)) as shared:
+                part = rows.where(sql.col(_ROW).between(start, stop - 1))
+                found = part.mapInArrow(_Digesting(shared), "digest binary").toArrow()
+            absorb(inner, plan, [pickle.loads(each.as_buffer()) for each in found["digest"]])
+    return model
+
+
+def score(model: StarELMClassifier, frame: DataFrame) -> DataFrame:
+    """`frame` with the columns `prediction` and `probabilities`, a map from each class as text."""
+    if not isinstance(model, StarELMClassifier):
+        raise TypeError(f"score takes a StarELMClassifier, not a {type(model).__name__}")
+    if taken := {"prediction", "probabilities"} & {name.lower() for name in frame.columns}:
+        raise ValueError(f"the frame already has a column named {min(taken)}")
+    scorer = model_of(model).scorer()
+    classes = _class_array(scorer.classes)
+    names = pa.array(map(class_name, scorer.classes), pa.string())
+    shared = frame.sparkSession.sparkContext.broadcast(scorer)
+
+    def add_answers(chunks: Any) -> Iterator[pa.RecordBatch]:
+        scorer: Scorer = shared.value
+        places = {label: place for place, label in enumerate(scorer.classes)}
+        for chunk in chunks:
+            answers = scorer.answer(scorer.reader.frame(pa.table(chunk)))
+            chosen = pa.array(map(places.get, answers.decisions), pa.int32())
+            shares = pa.MapArray.from_arrays(
+                pa.array(np.arange(len(chunk) + 1) * len(names), pa.int32()),
+                names.take(np.tile(np.arange(len(names)), len(chunk))),
+                pa.array(answers.probabilities.ravel(), pa.float64()),
+            )
+            answered = chunk.append_column("prediction", classes.take(chosen))
+            yield answered.append_column("probabilities", shares)
+
+    schema = types.StructType(list(frame.schema))
+    schema.add("prediction", from_arrow_type(classes.type))
+    schema.add("probabilities", types.MapType(types.StringType(), types.DoubleType()))
+    return frame.mapInArrow(add_answers, schema)
+
+
+class _Digesting:
+    def __init__(self, shared: "Broadcast[tuple[Scorer, Plan]]") -> None:
+        self._shared = shared
+
+    def __call__(self, chunks: Any) -> Iterator[pa.RecordBatch]:
+        scorer, plan = self._shared.value
+        batches, labels, order = [], [], []
+        for chunk in chunks:
+            attributes = pa.table(chunk.drop_columns([_LABEL, _ROW]))
+            batches.append(scorer.derive(scorer.reader.frame(attributes)))
+            labels += chunk[_LABEL].to_pylist()
+            order.append(chunk[_ROW].to_numpy())
+        if labels:
+            batch, weights = Batch.concat(batches), np.ones(len(labels))
+            made = digest(plan, batch, labels, weights, np.concatenate(order))
+            yield pa.record_batch({"digest": [pickle.dumps(made)]})
+
+
+@contextmanager
+def _numbered(
+    frame: DataFrame, label: str, time: str, model: Model
+) -> Iterator[tuple[DataFrame, int]]:
+    """The labelled rows with their ranks in time, dealt out so that each slice has every core."""
+    for purpose, name in (("label", label), ("time", time)):
+        if name not in frame.columns:
+            raise ValueError(f"the {purpose} column {name!r} is not among {frame.columns}")
+    numeric = isinstance(frame.schema[time].dataType, types.NumericType)
+    unused = {label, time} if numeric and time not in model.reader.times else {label}
+    attributes = [_column(name) for name in frame.columns if name not in unused]
+    if not attributes:
+        raise ValueError("the frame has no column besides the label and the time")
+    moment = _column(time) if numeric else _column(time).try_cast("timestamp")
+    known = _column(label).isNotNull()
+    if isinstance(frame.schema[label].dataType, types.FloatType | types.DoubleType):
+        known &= ~sql.isnan(_column(label))
+    labelled = frame.where(known)
+    if untimed := labelled.where(moment.isNull()).select(_column(time)).head():
+        raise ValueError(f"the time column {time!r} holds {untimed[0]!r}, which is not a time")
+
+    # Rows of one time go in the order of a hash, which no partitioning of the frame can change.
+    whole_row = sql.struct(*map(_column, frame.columns))
+    ordered = labelled.orderBy(moment, sql.xxhash64(sql.to_json(whole_row)))
+    numbered = ordered.select(
+        *attributes, _column(label).alias(_LABEL), sql.monotonically_increasing_id().alias(_ROW)
+    )
+    with ExitStack() as stack:
+        stack.enter_context(persisted(numbered))
+        partition = sql.shiftright(_ROW, _PARTITION_SHIFT)
+        sizes = dict(map(tuple, numbered.groupBy(partition).count().collect()))
+        firsts = list(
+            accumulate((sizes.get(n, 0) for n in range(max(sizes, default=0))), initial=0)
+        )
+        rank = sql.lit(firsts)[partition] + sql.col(_ROW) % 2**_PARTITION_SHIFT
+        cores = frame.sparkSession.sparkContext.defaultParallelism
+        dealt = numbered.withColumn(_ROW, rank).repartition(cores, _ROW).sortWithinPartitions(_ROW)
+        yield stack.enter_context(persisted(dealt)), sum(sizes.values())
+
+
+def _edges(size: int, largest: int, learned: int) -> list[int]:
+    edges = [0]
+    while (done := edges[-1]) < size:
+        edges.append(min(size, done + min(largest, max(_FIRST_ROWS, (learned + done) // _GROWTH))))
+    return edges
+
+
+def _column(name: str) -> Column:
+    """Dots and backticks in the name are not syntax."""
+    return sql.col("`" + name.replace("`", "``") + "`")
+
+
+def _class_array(classes: list[Hashable]) -> pa.Array:
+    """A column has one type, so classes of several become text."""
+    if len(set(map(type, classes))) == 1 and isinstance(classes[0], int | float):
+        return pa.array(classes)
+    return pa.array(map(class_name, classes), pa.string())

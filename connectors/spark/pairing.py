@@ -1,0 +1,192 @@
+"""On executors: put a share of the ids through the join's rules, and digest what they pair."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from connectors.pipeline.classes import Spellings, class_key
+from connectors.pipeline.counts import Counts
+from connectors.pipeline.join.rules import SETTLED, Entry, Outcome, Rules, lot_of
+from connectors.pipeline.monitors.outcomes import RECENT_LABELS
+from connectors.pipeline.packing import gather, load_served
+from connectors.pipeline.records import Joined
+from connectors.pipeline.settings import Class, PipelineSettings
+from connectors.spark import rows
+from connectors.spark.rows import EVENT, GONE, REPORT, UNNAMED, Row
+from stream_elm.model.digest import Digest, Plan, digest, for_tables
+from stream_elm.serving import MAX_CLASSES, Batch
+
+WATCHED_LABELS = 4 * RECENT_LABELS  # the latest of a micro-batch, behind the rolling metrics
+_CHUNK_ROWS = 10_000
+
+_pack = msgspec.msgpack.Encoder().encode
+_unpack = msgspec.msgpack.Decoder().decode
+
+
+class Scored(NamedTuple):
+    order: int
+    label: Class
+    weight: float
+    prediction: Class | None
+    baseline: Class | None
+    mark: float
+    learned_before: int
+
+
+class Corrections(NamedTuple):
+    batch: Batch
+    labels: list[Class]
+
+
+@dataclass
+class Paired:
+    """One task's report."""
+
+    counts: Counts = field(default_factory=Counts)
+    growth: list[int] = field(default_factory=lambda: [0, 0, 0])  # of the ids in each state
+    met: bool = False  # whether a label has met its event
+    confusion: Counter[tuple[Any, Hashable]] = field(default_factory=Counter)
+    latest: list[Scored] = field(default_factory=list)
+    corrections: Corrections | None = None
+    digest: Digest | None = None
+    newcomers: list[tuple[int, Joined]] = field(default_factory=list)
+    """Pairs of a class that the model lacks. Only the driver can tell whether it may join."""
+
+
+@dataclass(frozen=True)
+class Pairing:
+    """What a task is given. Its result depends on nothing else, so Spark may run it again."""
+
+    settings: PipelineSettings
+    plan: Plan
+    batch: int
+    before: int | None  # the waits that began before this are over
+
+    def run(self, chunks: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        """Takes the arrivals and every stored row of some ids, and gives their new entries."""
+        report = Paired()
+        share = _Share(self.settings, report.counts)
+        table = pa.Table.from_batches(chunks, rows.ROWS)
+        # Stored rows go from old to new. Arrivals go by time, as in one process.
+        table = table.sort_by([(name, "ascending") for name in ("batch", "time", "kind", "serial")])
+        found = list(zip(*(column.to_pylist() for column in table.columns), strict=True))
+        share.load(row for row in found if row[1] <= GONE)
+        share.take(row for row in found if row[1] > GONE)
+        report.met = bool(share.outcome.joined or share.outcome.corrections)
+        if self.before is not None:
+            share.expire(self.before)
+        changed = share.changes(self.batch, report.growth)
+        for start in range(0, len(changed), _CHUNK_ROWS):
+            yield rows.to_arrow(changed[start : start + _CHUNK_ROWS])
+        self._correct(share.outcome.corrections, report)
+        self.summarise(self._known(share, report), report)
+        yield rows.to_arrow([rows.parcel(REPORT, report)])
+
+    def _correct(self, pairs: list[Joined], report: Paired) -> None:
+        default = self.settings.default_label
+        if default is None or self.settings.freeze:
+            return
+        pairs = [p for p in pairs if p.weight and class_key(p.label) != class_key(default)]
+        batch = gather([load_served(pair.served).row for pair in pairs], self.plan.scorer.reader)
+        if batch.keyed:
+            report.corrections = Corrections(for_tables(batch), [pair.label for pair in pairs])
+
+    def summarise(self, pairs: Iterable[tuple[int, Joined]], report: Paired) -> None:
+        """Score and digest pairs, each with its place in the order of learning."""
+        kept, scored = [], []
+        for place, pair in pairs:
+            served = pair.served
+            kept.append(served.row)
+            answer = served.prediction, served.baseline, served.mark, served.learned_before
+            scored.append(Scored(place, pair.label, pair.weight, *answer))
+        report.confusion.update((each.label, each.prediction) for each in scored)
+        report.latest = sorted(scored, key=lambda each: each.order)[-WATCHED_LABELS:]
+        if self.settings.freeze:
+            report.counts.skipped["frozen"] += len(scored)
+        elif scored:
+            batch = gather(kept, self.plan.scorer.reader)
+            places, labels, weights, *_ = zip(*scored, strict=True)
+            report.digest = digest(self.plan, batch, labels, np.array(weights), np.array(places))
+
+    def _known(self, share: "_Share", report: Paired) -> Iterator[tuple[int, Joined]]:
+        spellings = Spellings(self.plan.scorer.classes, MAX_CLASSES)
+        spelt = {label: spellings.find(label) for label in {p.label for p in share.outcome.joined}}
+        for place, pair in zip(share.order, share.outcome.joined, strict=True):
+            pair.served = load_served(pair.served)
+            if (label := spelt[pair.label]) is None:
+                report.newcomers.append((place, pair))
+            else:
+                pair.label = label
+                yield place, pair
+
+
+class _Share:
+    """Some ids' entries, in memory. `order` has a place for each pair of `outcome.joined`."""
+
+    def __init__(self, settings: PipelineSettings, counts: Counts) -> None:
+        self._rules = Rules(settings, counts.join)
+        self._counts = counts.join
+        self._stored: dict[bytes, Entry] = {}
+        self._entries: dict[bytes, Entry] = {}
+        self.outcome: Outcome = self._rules.outcome
+        self.order: list[int] = []
+
+    def load(self, stored: Iterable[Row]) -> None:
+        newest = {row[0]: row for row in stored}
+        for key, kind, time, serial, _, _, label, served in newest.values():
+            if kind != GONE:
+                value, weight = _unpack(label) if label else (None, 1.0)
+                self._stored[key] = Entry(None, kind, time, value, weight, served, serial)
+        self._entries = dict(self._stored)
+
+    def take(self, arrivals: Iterable[Row]) -> None:
+        entries, rules, outcome = self._entries, self._rules, self.outcome
+        for key, kind, time, serial, _, _, label, served in arrivals:
+            value, weight = _unpack(label) if label else (None, 1.0)
+            new, old = None, entries.get(key)
+            if key.startswith(UNNAMED):  # it has its label, and waits for nothing
+                self._counts["joined"] += 1
+                outcome.joined.append(pair := Joined(None, served, value))
+                outcome.corrections.append(pair)
+            elif kind == EVENT:
+                new = rules.event("", time, value, served, old)
+                new.serial = serial
+            elif (new := rules.label("", time, value, weight, old)) and old is None:
+                new.serial = serial
+            if new is not None:
+                entries[key] = new
+            if outcome.displaced:
+                entries[UNNAMED + b"%d %d %b" % (time, serial, key)] = outcome.displaced.pop()
+            self._place(time, serial)
+
+    def expire(self, before: int) -> None:
+        entries = self._entries
+        for key in [key for key, e in entries.items() if e.state != SETTLED and e.time < before]:
+            left = self._rules.end_wait(entry := entries.pop(key))
+            if left and not key.startswith(UNNAMED):
+                entries[key] = left
+            self._place(entry.time, entry.serial)
+
+    def changes(self, batch: int, growth: list[int]) -> list[Row]:
+        found: list[Row] = []
+        for key, old in self._stored.items():
+            growth[old.state] -= 1
+            if key not in self._entries:
+                found.append((key, GONE, old.time, 0, batch, 0, None, None))
+        for key, entry in self._entries.items():
+            growth[entry.state] += 1
+            if entry is not self._stored.get(key):
+                lot = lot_of(key.decode(errors="replace"))
+                label = None if entry.label is None else _pack((entry.label, entry.weight))
+                place = entry.time, entry.serial, batch, lot
+                found.append((key, entry.state, *place, label, entry.served))
+        return found
+
+    def _place(self, time: int, serial: int) -> None:
+        if len(self.order) < len(self.outcome.joined):
+            self.order.append(rows.order_of(time, serial))

@@ -1,0 +1,73 @@
+"""Start Spark for `serve`, or join the session that spark-submit has started."""
+
+import os
+import shutil
+import signal
+import sys
+import threading
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+import pyspark
+from py4j.protocol import Py4JJavaError
+from pyspark.errors import AnalysisException, IllegalArgumentException, PySparkException
+from pyspark.sql import DataFrame, SparkSession
+
+from connectors.errors import UserError
+
+KAFKA_SOURCE = f"org.apache.spark:spark-sql-kafka-0-10_2.13:{pyspark.__version__}"
+JAVA = "Java 17 or later (on Debian: apt-get install default-jre-headless)"
+
+_DEFAULTS = {
+    "spark.app.name": "stream-elm",
+    "spark.ui.showConsoleProgress": "false",
+    "spark.sql.streaming.minBatchesToRetain": "5",  # our own checkpoint never goes further back
+}
+
+
+def check_java() -> None:
+    """Spark's launcher looks in the same two places."""
+    home = os.environ.get("JAVA_HOME")
+    if not shutil.which(f"{home}/bin/java" if home else "java"):
+        place = f"JAVA_HOME ({home})" if home else "PATH"
+        raise UserError(f"--engine spark finds no java in {place}: install {JAVA}")
+
+
+@contextmanager
+def session(given: Mapping[str, str]) -> Iterator[SparkSession]:
+    # Executors need this package, which the first python3 on the PATH may not have.
+    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")  # we use Arrow
+    jars = {} if "spark.jars" in given else {"spark.jars.packages": KAFKA_SOURCE}
+    on_interrupt = signal.getsignal(signal.SIGINT)
+    try:
+        spark = SparkSession.builder.config(map={**_DEFAULTS, **jars, **given}).getOrCreate()
+    except (PySparkException, Py4JJavaError) as error:
+        raise UserError(
+            f"Spark did not start: {first_line(error)} Its own account is above. It needs {JAVA}, "
+            f"and the Maven artifact {KAFKA_SOURCE}, or its jars in --spark spark.jars"
+        ) from None
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGINT, on_interrupt)  # Spark's handler would cancel the batch
+    try:
+        yield spark
+    finally:
+        spark.stop()
+
+
+def read_kafka(spark: SparkSession, options: Mapping[str, str]) -> DataFrame:
+    try:
+        return spark.readStream.format("kafka").options(**options).load()
+    except AnalysisException as error:
+        raise UserError(
+            f"Spark lacks its Kafka source: give spark-submit --packages {KAFKA_SOURCE}, or add "
+            f"that artifact to spark.jars.packages or spark.jars ({first_line(error)})"
+        ) from None
+    except IllegalArgumentException as error:
+        raise UserError(f"Spark refused a --spark setting: {first_line(error)}") from None
+
+
+def first_line(error: Exception) -> str:
+    """A Java exception's text, without its stack."""
+    return str(getattr(error, "java_exception", None) or error).strip().partition("\n")[0]

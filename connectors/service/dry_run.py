@@ -19,10 +19,7 @@ from stream_elm.serving import Reader, kinds_of
 
 
 def dry_run(
-    settings: ServiceSettings,
-    decoding: DecodingSettings,
-    count: int,
-    model: ModelSettings = ModelSettings(),  # noqa: B008
+    settings: ServiceSettings, decoding: DecodingSettings, count: int, model: ModelSettings
 ) -> Iterator[dict[str, Any]]:
     """Describe up to `count` messages of each input topic."""
     client, counts = open_client(settings.connection), Counts()

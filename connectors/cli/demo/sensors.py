@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import closing
 from dataclasses import replace
 from itertools import islice
@@ -12,7 +12,7 @@ from river import datasets, stats
 from connectors.cli.demo.stage import TOPICS, Stage
 from connectors.cli.feeder import Feeder
 from connectors.cli.terminal import collect_log
-from connectors.evaluation.trial import Entrant
+from connectors.evaluation.entrants import Entrant
 from connectors.files.examples import Example, open_examples
 from connectors.files.schedule import Step, schedule
 from connectors.files.settings import FileSettings
@@ -43,7 +43,7 @@ class Demo:
     def __init__(self, stage: Stage) -> None:
         self.stage = stage
         self.labels: list[Class | None] = []
-        self.answers: dict[str, dict[int, Class | None]] = {SERVICE: {}, UNMERGED: {}, FOREST: {}}
+        self.answers: dict[str, dict[int, Hashable]] = {SERVICE: {}, UNMERGED: {}, FOREST: {}}
         self.news: list[str] = []
         self._unmerged = Entrant(UNMERGED, SERVICE_SETTINGS, STREAM)
         self._forest = Entrant(FOREST, FOREST_SETTINGS, STREAM)

@@ -18,11 +18,11 @@ from connectors.pipeline.records import Unreadable
 _OURS = "stream-elm"
 
 
-def _read_time(count: int, schema: dict[str, Any], _: Any) -> Any:
+def _read_time(count: int, schema: Any, _: Any) -> Any:
     return logical.ticks(count, schema[_OURS])
 
 
-def _read_decimal(unscaled: bytes, schema: dict[str, Any], _: Any) -> Any:
+def _read_decimal(unscaled: bytes, schema: Any, _: Any) -> Any:
     return logical.decimal(unscaled, schema.get("scale", 0))
 
 

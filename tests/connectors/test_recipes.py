@@ -5,6 +5,7 @@ import random
 import re
 import tomllib
 from pathlib import Path
+from types import SimpleNamespace
 
 from connectors.kafka.clients.interface import Record
 from connectors.pipeline.join.clock import wall_time
@@ -53,7 +54,10 @@ def agreement(answers, truth, last=300):
 def test_fraud_with_chargebacks(cluster, serve, tmp_path):
     recipe = Recipe("Fraud with chargebacks", cluster, tmp_path)
     amounts = {f"p-{n}": recipe.rng.uniform(0, 100) for n in range(6000)}
-    payments = [recipe.event | {"payment_id": key, "amount": v} for key, v in amounts.items()]
+    payments = [
+        recipe.event | {"payment_id": key, "amount": amount, "merchant": f"shop-{n % 300}"}
+        for n, (key, amount) in enumerate(amounts.items())
+    ]
     chargebacks = [
         recipe.label | {"payment_id": key} if amount > 96 else None
         for key, amount in amounts.items()
@@ -63,16 +67,26 @@ def test_fraud_with_chargebacks(cluster, serve, tmp_path):
     recipe.send("events", payments, start, HOUR)
     recipe.send("labels", chargebacks[:-delay], start + delay * HOUR, HOUR)
 
-    service = serve(cluster, recipe.flag)
+    service = serve(cluster, recipe.flag, "--http-port=0")
     answers, waited = recipe.answers(service, 6000), 6000 - 45 * 24
-    assert service.wait_for_metric("learned_total", waited) == waited
-    assert service.metric("joins_total", outcome="joined") == sum(map(bool, chargebacks[:waited]))
-    assert attributes(service) == {"amount", "card.country", "mcc"}
+    surely = waited - 4  # the clock is the median of the last five timestamps
+    assert service.wait_for_metric("learned_total", surely) <= waited
+    least, most = (sum(map(bool, chargebacks[:count])) for count in (surely, waited))
+    assert least <= service.metric("joins_total", outcome="joined") <= most
+    assert attributes(service) == {"at", "amount", "merchant", "card.country", "card.token", "mcc"}
     recent = list(amounts)[-1000:]
     alerts = {key for key in recent if answers[key] == "fraud"}
     frauds = {key for key in recent if amounts[key] > 96}
     assert len(alerts) < 80
     assert len(alerts & frauds) > 0.7 * len(frauds)
+
+    checkout, sent = {}, []
+    exec(re.search(r"```python\n(.*?)```", PAGE, re.S)[1], checkout)
+    producer = SimpleNamespace(produce=lambda topic, value: sent.append((topic, json.loads(value))))
+    url = service.predict_url
+    asked = [recipe.event | {"amount": amount} for amount in (99.9, 5.0)]
+    assert [checkout["is_risky"](payment, producer, url) for payment in asked] == [True, False]
+    assert sent == [(recipe.settings["events_topic"], payment) for payment in asked]
 
 
 def test_debezium(cluster, serve, tmp_path):
@@ -95,7 +109,7 @@ def test_debezium(cluster, serve, tmp_path):
     assert agreement(recipe.answers(service, 2500), late) > 0.9
     assert service.wait_for_metric("learned_total", 2500) == 2500
     assert service.metric("skipped_total", reason="filtered") == 2
-    assert attributes(service) == {"distance_km", "carrier"}
+    assert attributes(service) == {"distance_km", "carrier", "created_at"}
 
 
 def test_avro_through_a_registry_outage(cluster, serve, tmp_path):

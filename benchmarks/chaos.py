@@ -39,6 +39,7 @@ FAULTS = {
 }
 _CALM_SECONDS = (0.3, 2.5)  # after each fault: often too little to recover in
 _PAUSE_SECONDS = (0.2, 1, 3, SESSION_TIMEOUT_MS / 1000 + 2)  # the last loses a scorer its share
+_EARLY_KILLS = 0.2  # the share that do not wait for the last start to end
 _FULL_DISK_BYTES = 50_000  # room for the log, but not for a checkpoint
 
 
@@ -53,6 +54,7 @@ class Chaos:
             self._start(name)
         for service in self._running.values():
             service.wait_until_ready()
+        self._load.start()
         # Each kind once, and the rest by their shares.
         faults = [*FAULTS, *self._rng.choices([*FAULTS], FAULTS.values(), k=count)][:count]
         self._rng.shuffle(faults)
@@ -92,8 +94,7 @@ class Chaos:
 
     def rebalance(self):
         name = self._rng.choice(SCORERS)
-        self._wake(name).wait_for_log("metrics at")  # by then it handles signals
-        self._running[name].stop()
+        self._at_work(name).stop()
         self._start(name)
 
     def restart_broker(self):
@@ -105,8 +106,7 @@ class Chaos:
 
     def fill_disk(self):
         """No file of the learner's may grow, and it must say so and exit."""
-        learner = self._wake(LEARNER)
-        learner.wait_for_log("reading ")
+        learner = self._at_work(LEARNER)
         resource.prlimit(learner.process.pid, resource.RLIMIT_FSIZE, (_FULL_DISK_BYTES,) * 2)
         assert learner.exit_code() == 1, learner.log
         self._start(LEARNER)
@@ -129,18 +129,25 @@ class Chaos:
         self._running[name] = Service(flags, self._folder / f"{self._starts:03}-{name}.log")
 
     def _kill(self, name):
+        if self._rng.random() > _EARLY_KILLS:
+            self._at_work(name)
         self._wake_at.pop(name, None)
         self._running[name].kill()
         self._start(name)
 
     def _pause(self, name):
-        self._running[name].process.send_signal(signal.SIGSTOP)
+        self._at_work(name).process.send_signal(signal.SIGSTOP)
         self._wake_at[name] = time.monotonic() + self._rng.choice(_PAUSE_SECONDS)
+
+    def _at_work(self, name):
+        """On a slow machine, most faults would otherwise meet a process that is still starting."""
+        self._wake(name)
+        self._running[name].wait_for_log("INFO ready")
+        return self._running[name]
 
     def _wake(self, name):
         self._wake_at.pop(name, None)
         self._running[name].process.send_signal(signal.SIGCONT)
-        return self._running[name]
 
     def _wait(self, seconds):
         end = time.monotonic() + seconds
@@ -167,7 +174,7 @@ def run(kafka, folder, faults, rate, seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--faults", type=int, default=200)
-    parser.add_argument("--rate", type=int, default=500, help="events a second")
+    parser.add_argument("--rate", type=int, default=200, help="events a second")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     folder, started = Path(tempfile.mkdtemp(prefix="chaos-")), time.monotonic()

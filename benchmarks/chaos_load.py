@@ -31,6 +31,8 @@ class Load:
         self._producer = Producer(settings)
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)
+
+    def start(self):
         self._thread.start()
 
     def send_bad(self, topic, value):
@@ -47,7 +49,8 @@ class Load:
 
     def close(self):
         self._stopping.set()
-        self._thread.join()
+        if self._thread.is_alive():
+            self._thread.join()
         assert not self._producer.flush(DEADLINE_SECONDS), "the load was not delivered"
 
     def _run(self):

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from contextlib import suppress
+from operator import methodcaller
 from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
@@ -11,6 +12,9 @@ from connectors.kafka.clients.librdkafka_faults import fault_of, known, listed, 
 from connectors.pipeline.records import Message
 
 _UNPARSED = {KafkaError._BAD_MSG, KafkaError._BAD_COMPRESSION, KafkaError._NOT_IMPLEMENTED}
+# For a name that is not UTF-8, `headers` returns a broken list with an exception pending. Python
+# stops checking for that in a direct call once the loop is hot, but always checks in this one.
+_headers_of = methodcaller("headers")
 
 
 class LibrdkafkaReader:
@@ -40,7 +44,7 @@ class LibrdkafkaReader:
                 topic, number = partition = Partition(m.topic(), m.partition())
                 add = ([] if partition in damaged else found.setdefault(partition, [])).append
             try:
-                headers = m.headers() or ()
+                headers = _headers_of(m) or ()
             except (SystemError, UnicodeDecodeError):  # a name is not UTF-8, so none can be had
                 headers = ()
             add(Message(topic, number, m.offset(), m.timestamp()[1], m.key(), m.value(), headers))

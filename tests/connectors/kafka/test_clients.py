@@ -212,6 +212,15 @@ def test_a_poll_is_bounded_however_well_the_fetch_was_compressed(embedded_cluste
     assert [message.offset for poll in polls for message in poll] == list(range(7, count))
 
 
+def test_header_names_that_are_not_utf8_pass_through_a_hot_loop(embedded_cluster, client_name):
+    cluster, topic = embedded_cluster.create(), embedded_cluster.topics.events
+    cluster.send_to(topic, [(None, 1)] * 500)
+    raw.produce(cluster.address, topic, raw.with_latin1_headers(b"odd", b"2"))
+    client = open_client(cluster.connection(client_name))
+    with closing(client.reader({Partition(topic, 0): 0})) as reader:
+        assert read(reader, 501)[-1].value == b"2"
+
+
 GOOD = raw.batch([(1000, b"k", b"v" * 200, [])] * 3)
 ZIPPED = raw.batch([(1000, b"k", b"v" * 200, [])] * 3, "gzip")
 DAMAGED = {

@@ -12,8 +12,7 @@ import msgspec
 import numpy as np
 
 from connectors.pipeline.settings import Class
-from stream_elm.schema.batch import ATTRIBUTE, Entries, attribute_id, starts_of
-from stream_elm.serving import Batch, Reader
+from stream_elm.serving import ATTRIBUTE, Batch, Entries, Reader, attribute_id, starts_of
 
 _CELL = 8  # bytes of a slot, and of a value
 _SHARED_NAMES = 1024  # past this, a row that waits must not keep its whole batch's names alive

@@ -12,6 +12,7 @@ from typing import Any
 from connectors.errors import UserError, printable
 from connectors.pipeline import newcomers
 from connectors.pipeline.answers import predictions_for
+from connectors.pipeline.default_label import DefaultLabel
 from connectors.pipeline.join.clock import Clock
 from connectors.pipeline.join.delay import DelayMeter
 from connectors.pipeline.join.join import Join
@@ -19,9 +20,9 @@ from connectors.pipeline.join.rules import EARLY, PENDING
 from connectors.pipeline.learners.interface import Rows
 from connectors.pipeline.monitors import stored
 from connectors.pipeline.monitors.monitors import Monitors
-from connectors.pipeline.packing import KeptRow, Served
+from connectors.pipeline.packing import Served
 from connectors.pipeline.records import Event, Joined, Label, Prediction, Rejected
-from connectors.pipeline.settings import Class, ModelSettings, PipelineSettings
+from connectors.pipeline.settings import ModelSettings, PipelineSettings
 from connectors.pipeline.state.saved_learner import SavedLearner
 from connectors.pipeline.state.store import StateStore
 from stream_elm.serving import Answers, Change, Scorer
@@ -59,9 +60,11 @@ class Pipeline:
         if executor and not model_settings.classifier:
             self.learner.model.rebuild_beside(executor)
         self._positive = positive = model_settings.positive_class
-        self._newcomers = newcomers.Newcomers(
-            self.learner.classes(), (positive, self.settings.default_label)
-        )
+        default = self.settings.default_label
+        self._newcomers = newcomers.Newcomers(self.learner.classes(), (positive, default))
+        self._default: DefaultLabel | None = None
+        if default is not None and not self.settings.freeze:
+            self._default = DefaultLabel(default, self.learner, self._newcomers)
         self.monitors = Monitors(positive) if monitors else None
         self._restore()
         if self.monitors and self.settings.entity_field:
@@ -113,7 +116,9 @@ class Pipeline:
         self._clock.saw([e.timestamp for e in events] + [label.timestamp for label in labels])
         with self._store.explained():
             outcome = self._join.add(events, served, labels)
-        self._correct(outcome.corrections)
+        if self._default and outcome.corrections:
+            self._default.correct(outcome.corrections)
+            self._note_changes()
         return self._score_and_learn(outcome.joined)
 
     def advance(self, busy: Sequence[int | None]) -> list[Joined]:
@@ -189,38 +194,11 @@ class Pipeline:
         published = self._learned_at_snapshot
         learned = self.counts.learned if published is None else published
         kept, decisions = self.learner.keep(rows, answers), answers.decisions
-        presumed = self._presume(events, kept)
+        presumed: Any = same(False)
+        if self._default:
+            presumed = self._default.presume(kept, self._join.will_wait(events))
+            self._note_changes()
         return list(map(Served, kept, decisions, same(baseline), same(learned), marks, presumed))
-
-    def _default(self) -> Class | None:
-        default = self.settings.default_label
-        return None if default is None else self._newcomers.spellings.admit(default)
-
-    def _presume(self, events: Sequence[Event], kept: Sequence[KeptRow]) -> list[bool]:
-        """Count in their keys' profiles the events whose labels can yet put that right."""
-        if self.settings.freeze or (default := self._default()) is None:
-            return [False] * len(events)
-        waits = self._join.will_wait(events)
-        if any(waits):
-            self.learner.presume(
-                self.learner.gather(list(itertools.compress(kept, waits))), default
-            )
-            self._note_changes()
-        return waits
-
-    def _correct(self, pairs: list[Joined]) -> None:
-        if not pairs or self.settings.freeze or (default := self._default()) is None:
-            return
-        spelt = [(pair, self._newcomers.spelling(pair.label)) for pair in pairs]
-        due = [
-            (pair.served.row, label)
-            for pair, label in spelt
-            if pair.served.presumed and pair.weight and label not in (None, default)
-        ]
-        if due:
-            rows, labels = zip(*due, strict=True)
-            self.learner.correct(self.learner.gather(rows), labels, default)
-            self._note_changes()
 
     def _score_and_learn(self, arrived: list[Joined]) -> tuple[list[Joined], list[Rejected]]:
         joined, rejected = self._newcomers.admit(arrived)

@@ -41,7 +41,10 @@ class FetchedMessages(Fetcher.PartitionRecords):  # type: ignore[misc]  # the li
                 raise ValueError("its checksum is wrong")
             if batch.magic < 2:  # written before Kafka 0.11
                 found = [
-                    Message(*tp, r.offset, r.timestamp or NO_TIME, r.key, r.value) for r in batch
+                    Message(
+                        tp.topic, tp.partition, r.offset, r.timestamp or NO_TIME, r.key, r.value
+                    )
+                    for r in batch
                 ]
                 end = found[-1].offset + 1
             else:
@@ -72,7 +75,9 @@ class FetchedMessages(Fetcher.PartitionRecords):  # type: ignore[misc]  # the li
         end = batch.next_offset if batch.magic >= 2 else first + 1
         if not first < end <= first + _MOST_OFFSETS:
             end = first + 1
-        return [unparsed(*tp, offset, error) for offset in range(first, end)], end
+        return [
+            unparsed(tp.topic, tp.partition, offset, error) for offset in range(first, end)
+        ], end
 
 
 def parse(tp: TopicPartition, batch: Any) -> list[Message]:

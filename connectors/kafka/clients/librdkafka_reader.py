@@ -34,11 +34,11 @@ class LibrdkafkaReader:
                 fetched = [first, *self._consumer.consume(POLL_MESSAGES - 1, 0)]
         found: dict[Partition, list[Message]] = {}
         damaged: set[Partition] = set()
-        topic = number = None
+        topic, number = "", -1
         for m in fetched:
             if error := m.error():
                 self._note_error(m, error, found, damaged)
-                topic = None
+                number = -1
                 continue
             if m.partition() != number or m.topic() != topic:  # they come in long runs
                 topic, number = partition = Partition(m.topic(), m.partition())

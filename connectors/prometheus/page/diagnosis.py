@@ -57,9 +57,7 @@ def verdict(status: Status | None, problem: str | None, found: Sequence[Finding]
         "wait": "Ready",
         "good": "Working",
     }
-    return Finding(
-        level, titles[level], "" if found else "Nothing is wrong with the service or its input."
-    )
+    return Finding(level, titles[level], "" if found else "No action is needed.")
 
 
 def _flow(status: Status, before: Moment, long_ago: bool) -> Iterator[Finding]:

@@ -21,7 +21,6 @@ from connectors.kafka.settings import ServiceSettings
 from connectors.kafka.sources import WholeTopics
 from connectors.kafka.watcher import Watcher
 from connectors.pipeline.decoding.decoder import Decoder
-from stream_elm.serving import rehearse
 from connectors.pipeline.monitors.status import Status
 from connectors.pipeline.pipeline import Pipeline
 from connectors.pipeline.settings import DecodingSettings, ModelSettings, PipelineSettings
@@ -32,6 +31,7 @@ from connectors.service.loop import Loop
 from connectors.service.predict import Predictor
 from connectors.service.reporter import Reporter
 from connectors.service.roles import LearningRole, Role, ScoringRole
+from stream_elm.serving import rehearse
 
 log = logging.getLogger(__name__)
 
@@ -70,7 +70,9 @@ def serve(
             publish = partial(_publish_with_http, publish, role, predictor, server)
         watcher.start()  # last, so that a start that is refused creates no topic
         if not model.classifier:
-            log.info("loading the learner's kernels; a first start compiles them, for up to a minute")
+            log.info(
+                "loading the learner's kernels; a first start compiles them, for up to a minute"
+            )
             rehearse()
         _tune_the_interpreter()
         reporter = Reporter(role, decoder, publish)
@@ -103,7 +105,7 @@ def _learning_role(
     if settings.role == "learner":
         pipeline = replace(pipeline, reasons=0)  # its answers are not sent
     store = stack.enter_context(StateStore(settings.state_dir))
-    rebuilder = stack.enter_context(ThreadPoolExecutor(1, "rebuild"))
+    rebuilder = stack.enter_context(ThreadPoolExecutor(2, "rebuild"))  # and an audit beside it
     restored = Pipeline(model, pipeline, store, monitors=True, executor=rebuilder)
     lease = stack.enter_context(closing(Lease(client, settings)))
     checkpointer = Checkpointer(settings, store, restored, watcher, outbox, lease)

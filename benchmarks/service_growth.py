@@ -5,14 +5,16 @@ import random
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 
 from benchmarks.service_rig import Example, Measured, Rig, wait_until
+from stream_elm import serving
 
 CLIENT = "librdkafka"
 KEYED = ("card", "terminal", "device", "account")
-NEW_KEYS_AN_EVENT = len(KEYED) / 2
+LEARNED = 5_000
 REGULARS = 500  # of each kind of key, which make every other payment
 TRICKLE_SECONDS = 6  # longer than the checkpoint interval
 Figures = dict[str, float]
@@ -52,15 +54,30 @@ def bytes_since(rig: Rig, starts: dict) -> int:
     return total
 
 
-def at_keys(rig: Rig, keys: int) -> Figures:
-    learner = rig.serve(CLIENT, "--role=learner")
-    spent, events = learner.cpu_seconds(), round(keys / NEW_KEYS_AN_EVENT) - rig.sent
+def save_model(keys: int, path: Path) -> None:
+    """It learns a few payments. The rest of its keys go straight into its tables, to save time."""
+    model, payments = serving.Model.new(seed=1), Payments()
+    events, labels = zip(
+        *(map(json.loads, payments[10**8 + n]) for n in range(LEARNED)), strict=True
+    )
+    model.learn(model.reader.rows(events), [label["label"] for label in labels])
+    for first in range(0, keys // len(KEYED), LEARNED):
+        rows = [dict.fromkeys(KEYED, f"old{n}") for n in range(first, first + LEARNED)]
+        model.count(model.reader.rows(rows), [0] * LEARNED)
+    path.write_bytes(serving.dumps(model))
+
+
+def at_keys(rig: Rig, keys: int, events: int) -> Figures:
+    save_model(keys, rig.folder / "model")
+    learner = rig.serve(CLIENT, "--role=learner", f"--initial-model={rig.folder / 'model'}")
+    wait_until(lambda: learner.metric("snapshot_age_seconds"), 0.2)
+    spent = learner.cpu_seconds()
     rig.fill(events)
     wait_until(lambda: learner.metric("events_total") >= rig.sent, 0.2)
     found = {"Learner, events a CPU-second": events / (learner.cpu_seconds() - spent)}
 
-    started, group = time.monotonic(), f"--group-id={rig.cluster.group}-{keys}"
-    scorer = rig.serve(CLIENT, "--role=scorer", "--start-from=latest", group)
+    started = time.monotonic()
+    scorer = rig.serve(CLIENT, "--role=scorer", "--start-from=latest")
     found["New scorer, seconds to ready"] = time.monotonic() - started
     wait_until(lambda: scorer.metric("model_version") == learner.metric("model_version"), 0.2)
     before, starts = checkpoints(learner), rig.cluster.offsets(rig.cluster.topics.model)
@@ -69,7 +86,13 @@ def at_keys(rig: Rig, keys: int) -> Figures:
     count, seconds = checkpoints(learner) - before
     found["Checkpoint, ms"] = 1000 * seconds / count
     found["Snapshot, MB"] = bytes_since(rig, starts) / count / 1e6
-    found["Learner, peak MB"] = learner.peak_megabytes()
+    peak = learner.peak_megabytes()
+    stop(learner)
+
+    # A restart sends the whole tables, which the scorer loads beside those that it has.
+    learner = rig.serve(CLIENT, "--role=learner")
+    wait_until(lambda: scorer.metric("model_version") == learner.metric("model_version"), 0.2)
+    found["Learner, peak MB"] = max(peak, learner.peak_megabytes())
     found["Scorer, peak MB"] = scorer.peak_megabytes()
     stop(scorer)
     stop(learner)
@@ -89,8 +112,10 @@ def at_pending(rig: Rig, service: Measured, pending: int, events: int) -> Figure
 
 def growth(keys: int, pending: int, events: int) -> Iterator[Sequence[str]]:
     yield "Grows", "Measure", "At a tenth", "At the most", "Ratio"
-    with Rig(Payments()) as rig:
-        by_keys = [at_keys(rig, size) for size in (keys // 10, keys)]
+    by_keys = []
+    for size in (keys // 10, keys):
+        with Rig(Payments()) as rig:
+            by_keys.append(at_keys(rig, size, events))
     with Rig(Payments()) as rig:
         service = rig.serve(CLIENT)
         rig.warm_up()

@@ -8,10 +8,13 @@ from connectors.kafka.settings import ServiceSettings
 from connectors.pipeline.settings import DecodingSettings, ModelSettings, PipelineSettings
 from connectors.pipeline.state.store import StateStore
 from connectors.prometheus.exporter import Exporter
+from connectors.service import loop
 from connectors.service import run as service
 from tests.support.kafka import Cluster, wait_until
 from tests.support.metrics import scrape
 from tests.support.traffic import traffic
+
+NOT_ENOUGH_REPLICAS = 19
 
 
 @contextmanager
@@ -65,3 +68,40 @@ def test_answers_go_on_while_a_checkpoint_is_written_and_stay_out_of_it(
         wait_until(lambda: metrics()["learned_total"] == 200, "the labels that were held")
     assert (100, 100, 200) in saved
     assert saved[-1] == (200, 200, 400)
+
+
+def test_a_disk_that_hangs_is_named_in_the_log_and_fails_readiness(
+    cluster, tmp_path, monkeypatch, caplog
+):
+    release, commit = threading.Event(), StateStore.commit
+
+    def hanging_commit(store, offsets, progress):
+        if progress.counts.learned:
+            release.wait()
+        commit(store, offsets, progress)
+
+    monkeypatch.setattr(StateStore, "commit", hanging_commit)
+    monkeypatch.setattr(loop, "OVERDUE_SECONDS", 0.5)
+    monkeypatch.setattr(loop, "_MAX_HELD", 0)
+    cluster.create().send(traffic(cluster.topics, range(30)))
+    with serving(cluster, tmp_path) as metrics:
+        try:
+            wait_until(lambda: metrics().get("learned_total") and not metrics()["ready"])
+            assert "the state is not being saved: check the disk of --state-dir" in caplog.text
+        finally:
+            release.set()
+        wait_until(lambda: metrics()["ready"])
+
+
+def test_answers_that_are_never_confirmed_are_named_as_holding_up_the_checkpoint(
+    embedded_cluster, tmp_path, monkeypatch, caplog
+):
+    monkeypatch.setattr(loop, "OVERDUE_SECONDS", 0.5)
+    monkeypatch.setattr(loop, "STOP_SECONDS", 0)
+    cluster = embedded_cluster.create()
+    cluster.send(traffic(cluster.topics, range(30)))
+    cluster.broker.fail_writes([NOT_ENOUGH_REPLICAS] * 10_000)
+    with serving(cluster, tmp_path):
+        wait_until(lambda: "progress is not being saved" in caplog.text)
+    with StateStore(tmp_path, read_only=True) as store:
+        assert store.progress.counts.events == 0

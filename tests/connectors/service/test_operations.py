@@ -1,6 +1,7 @@
 """What someone on call does to a service: start it warm, freeze it, roll it back, compare it."""
 
 import json
+import shutil
 
 import pytest
 from click.testing import CliRunner
@@ -10,6 +11,7 @@ from connectors.config import parse_time
 from connectors.pipeline.join.clock import wall_time
 from stream_elm import StarELMClassifier, save
 from tests.support.kafka import wait_until
+from tests.support.snapshots import keyed_rows, label_of
 from tests.support.traffic import accuracy, events_only, example, traffic
 
 FAST = "--checkpoint-interval=0.2s"
@@ -87,3 +89,43 @@ def test_a_river_classifier_is_served_and_restored(cluster, serve, tmp_path):
     cluster.send(events_only(topics, range(500, 600)))
     serve(cluster, bayes, "--allow-pickle")
     assert accuracy(cluster.predictions(600)[500:]) > 0.85
+
+
+def test_an_idle_service_fails_when_its_state_folder_is_deleted(cluster, serve, tmp_path):
+    service = serve(cluster.create(), FAST, client="librdkafka").wait_until_ready()
+    with service.suspended():
+        shutil.rmtree(tmp_path / "state")
+    assert service.exit_code() == 1
+    assert str(tmp_path / "state") in service.log.splitlines()[-1]
+    assert "final checkpoint" not in service.log
+
+
+@pytest.mark.kafka_only
+def test_a_rollback_and_a_forget_reach_a_running_scorer(cluster, serve, tmp_path):
+    topics, state, card = cluster.create().topics, tmp_path / "state", {"card": "c1", "amount": 0.5}
+    scorer = serve(cluster, "--role=scorer", client="librdkafka")
+
+    def learn(rows, labels):
+        """Returns the risk that the scorer then gives to the card, and to one never seen."""
+        pairs = [(None, row | {"label": label}) for row, label in zip(rows, labels, strict=True)]
+        cluster.send_to(topics.events, pairs)
+        learner = serve(cluster, "--role=learner", FAST, client="librdkafka")
+        learner.wait_for_metric("events_total", cluster.count(topics.events))
+        learner.stop()
+        version = json.loads(run("inspect", state, "--json").output)["state"]["model_version"]
+        scorer.wait_for_metric("model_version", version)
+        cluster.send_to(topics.events, [(None, card), (None, card | {"card": "new"})])
+        answers = cluster.predictions(cluster.count(topics.events))[-2:]
+        return [answer["probabilities"]["fraud"] for answer in answers]
+
+    rows = keyed_rows(range(4000))
+    known, unseen = learn(rows, map(label_of, rows))
+    assert known != pytest.approx(unseen)
+    good_time = json.loads(run("inspect", state, "--json").output)["state"]["checkpoint_time"]
+    wait_until(lambda: wall_time() > 1000 + parse_time(good_time), "the next second")
+    assert learn([card] * 50, ["fraud"] * 50)[0] > known + 0.1
+    run("rollback", "--state-dir", state, "--to", good_time)
+    assert learn([], [])[0] == pytest.approx(known, abs=1e-5)
+    run("forget", "--state-dir", state, "card=c1")
+    forgotten, unseen = learn([], [])
+    assert forgotten == pytest.approx(unseen, abs=1e-5)

@@ -63,7 +63,8 @@ def save_model(keys: int, path: Path) -> None:
     model.learn(model.reader.rows(events), [label["label"] for label in labels])
     for first in range(0, keys // len(KEYED), LEARNED):
         rows = [dict.fromkeys(KEYED, f"old{n}") for n in range(first, first + LEARNED)]
-        model.count(model.reader.rows(rows), [0] * LEARNED)
+        rows += rows[:REGULARS]  # or the model would take them for ids that never repeat
+        model.count(model.reader.rows(rows), [0] * len(rows))
     path.write_bytes(serving.dumps(model))
 
 
@@ -75,6 +76,7 @@ def at_keys(rig: Rig, keys: int, events: int) -> Figures:
     rig.fill(events)
     wait_until(lambda: learner.metric("events_total") >= rig.sent, 0.2)
     found = {"Learner, events a CPU-second": events / (learner.cpu_seconds() - spent)}
+    found["Model file, MB"] = (rig.folder / "model").stat().st_size / 1e6
 
     started = time.monotonic()
     scorer = rig.serve(CLIENT, "--role=scorer", "--start-from=latest")

@@ -14,7 +14,6 @@ from connectors.kafka.clients.choice import open_client
 from connectors.kafka.settings import Connection
 from connectors.pipeline.counts import JOIN_OUTCOMES, REJECTIONS
 from tests.support.security import self_signed
-from tests.support.traffic import traffic
 
 DOCS = Path(__file__).parents[2] / "docs"
 PAGES = ("service", "http", "upgrade", "guarantees", "state", "messages", "labels", "recipes")
@@ -54,7 +53,8 @@ def test_the_table_of_settings_is_the_commands_own():
 def test_every_flag_that_a_page_names_exists(name):
     context = click.Context(main)
     params = [p for each in COMMANDS for p in main.get_command(context, each).params]
-    named = set(re.findall(r"(?<![\w-])--[a-z][a-z-]*[a-z](?![\w-])", page(name)))
+    text = re.sub(r"python -m benchmarks[^`\n]*", "", page(name))  # they have flags of their own
+    named = set(re.findall(r"(?<![\w-])--[a-z][a-z-]*[a-z](?![\w-])", text))
     assert named <= {flag for param in params for flag in param.opts}
 
 
@@ -78,14 +78,19 @@ def test_the_connection_examples_are_accepted_by_their_libraries(tmp_path):
 def test_the_commands_run(cluster, serve, tmp_path, monkeypatch):
     """The test's flags come last, and replace only the addresses and the topics' names."""
     monkeypatch.chdir(tmp_path)
-    cluster.create().send(traffic(cluster.topics, range(100)))
+    (tmp_path / "erasures.txt").write_text("card=c1\n")
+    cards = [(None, {"card": f"c{n % 5}", "label": n % 2}) for n in range(100)]
+    cluster.create().send_to(cluster.topics.events, cards)
     for _, *flags in [*commands("service"), *commands("http")]:
         any_port = ["--http-port=0"] if "--http-port" in flags else []
         service = serve(cluster, *flags, *cluster.flags(), "--metrics-port=0", *any_port)
         if "--dry-run" in flags:
             assert service.exit_code() == 0
         else:
-            service.wait_until_ready().stop()
+            service.wait_until_ready()
+            if "scorer" not in flags:
+                service.wait_for_metric("learned_total", 100)
+            service.stop()
     for arguments in commands("state"):
         arguments = [re.sub(r"^\d{4}-.*Z$", "1ms", argument) for argument in arguments]
         result = CliRunner().invoke(main, arguments)

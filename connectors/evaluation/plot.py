@@ -42,7 +42,7 @@ def draw(evaluation: Evaluation, path: Path) -> None:
     ranked = rankings(evaluation)
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        heights = [4.0, *[3.6] * bool(ranked), *[3.0] * bool(description)]
+        heights = [4.0, *[3.8] * bool(ranked), *[3.0] * bool(description)]
         figure = Figure(figsize=(11, sum(heights)))
         figure.set_layout_engine("constrained", w_pad=0.12, h_pad=0.1)
         grid = figure.add_gridspec(len(heights), 2, height_ratios=heights, hspace=0.03)

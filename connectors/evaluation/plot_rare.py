@@ -13,7 +13,7 @@ from connectors.evaluation.trial import Evaluation
 
 RARE = 0.2  # Below this share of the rows, always answering "no" already looks accurate.
 MIN_POSITIVES = 5  # In a band. With fewer, its rate is mostly chance.
-LABEL_WIDTH = 0.06  # In recall. Closer marks would overprint.
+LABEL_WIDTH = 0.09  # In recall. Closer marks would overprint.
 PERCENT = FuncFormatter(lambda share, _: f"{100 * share:g}%")
 
 
@@ -65,7 +65,8 @@ def draw_precision(axes: Axes, ranked: list[Ranked], positive: str) -> None:
             axes.annotate(text, place, (3, 5), textcoords="offset points", c=BLUE, size=8.5)
     share = ours.positives.sum() / ours.rows.sum()
     lines.append(axes.axhline(share, c=GREY, ls=":", lw=1))
-    axes.legend(lines, [*names, f"Chance  {share:.1%}"], fontsize=9.5, loc="best")
+    names.append(f"Chance  {share:.1%}")
+    axes.legend(lines, names, loc="upper center", bbox_to_anchor=(0.5, -0.18), ncols=2, fontsize=9)
     axes.set(xlabel="recall (dots mark alert rates)", ylabel="precision")
     axes.set(xlim=(0, 1.03), ylim=(0, 1.1))
     _as_percent(axes)

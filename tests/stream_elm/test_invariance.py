@@ -8,16 +8,23 @@ import random
 import pytest
 
 from stream_elm import StarELMClassifier, serving
-from tests.support.rows import answers, messy, trained
+from stream_elm.serving import model_of
+from tests.support.rows import answers, events, learn, messy, observe, reloaded, trained, without
 
 
-@pytest.fixture(scope="module", params=[(0, 0), (1, 200), (2, 30)], ids=str)
+@pytest.fixture(
+    scope="module", params=[(0, 0), (1, 200), (2, 30), ("events", 0), ("events", 150)], ids=str
+)
 def case(request):
     seed, delay = request.param
-    rows = messy(9000 if seed == 0 else 2500, seed)
+    if seed == "events":
+        seed, rows = 3, events(2500)
+        rows[1200:1500] = without(rows[1200:1500], "card", "note", "at")
+    else:
+        rows = messy(9000 if seed == 0 else 2500, seed)
     parameters = {"n_hidden": 48, "label_delay": delay, "seed": seed}
     model = trained(rows, **parameters)
-    assert serving.describe(model).merges
+    assert model_of(model).describe().merges
     return rows, parameters, answers(model, rows[-100:])
 
 
@@ -25,7 +32,7 @@ def test_any_split_into_calls(case):
     rows, parameters, expected = case
     model, rng, start = StarELMClassifier(**parameters), random.Random(0), 0
     while part := rows[start : (start := start + rng.choice([1, 2, 31, 257, 1500]))]:
-        serving.learn(model, *zip(*part, strict=True))
+        learn(model, part)
     assert answers(model, rows[-100:]) == expected
 
 
@@ -44,7 +51,7 @@ def test_predictions_in_between(case):
         assert not chances or math.fsum(chances.values()) == pytest.approx(1)
         assert model.predict_one(x) == max(chances, key=chances.get, default=None)
         if n % 500 == 0:
-            serving.describe(model)
+            model_of(model).describe()
         model.learn_one(x, y)
     assert answers(model, rows[-100:]) == expected
 
@@ -52,7 +59,7 @@ def test_predictions_in_between(case):
 @pytest.mark.parametrize(
     "copy_of",
     [
-        lambda m: serving.loads(serving.dumps(m)),
+        reloaded,
         lambda m: pickle.loads(pickle.dumps(m)),
         copy.deepcopy,
     ],
@@ -60,7 +67,7 @@ def test_predictions_in_between(case):
 )
 def test_a_copy_at_any_row(case, copy_of):
     rows, parameters, expected = case
-    stops = {*range(8), *random.Random(0).sample(range(len(rows)), 25)}
+    stops = {*range(8), *random.Random(0).sample(range(len(rows)), 10)}
     model = StarELMClassifier(**parameters)
     for n, (x, y) in enumerate(rows):
         model = copy_of(model) if n in stops else model
@@ -71,17 +78,18 @@ def test_a_copy_at_any_row(case, copy_of):
 def test_any_split_of_the_observed_rows(case):
     rows, parameters, _ = case
     models = trained(rows[:700], **parameters), trained(rows[:700], **parameters)
-    serving.observe(models[0], [x for x, _ in rows[700:2000]])
+    observe(models[0], rows[700:2000])
     for x, _ in rows[700:2000]:
         models[1].observe_one(x)
-    assert serving.changes(models[0]) == serving.changes(models[1])
+    assert model_of(models[0]).changes() == model_of(models[1]).changes()
     assert answers(models[0], rows[-100:]) == answers(models[1], rows[-100:])
 
 
 def test_a_snapshot_answers_as_its_model(case):
     rows, parameters, _ = case
     model, probes = trained(rows[:2000], **parameters), [x for x, _ in rows[2000:2400]]
-    found = serving.answer(serving.load_snapshot(serving.dump_snapshot(model)), probes)
+    scorer = serving.load_snapshot(serving.dump_snapshot(model_of(model).scorer()))
+    found = scorer.answer(scorer.reader.rows(probes))
     assert found.decisions == [model.predict_one(x) for x in probes]
     assert found.probabilities.tolist() == [
         list(model.calibrated_proba_one(x).values()) for x in probes

@@ -9,15 +9,16 @@ import zipfile
 
 import numpy as np
 import pytest
+from river import preprocessing
 
 from stream_elm import load, save, serving
 from stream_elm.formats import archive
-from tests.support.rows import answers, messy, stream, trained
+from tests.support.rows import answers, messy, saved, stream, trained
 
 
 @pytest.fixture(scope="module")
 def data():
-    return serving.dumps(trained(stream(400), n_hidden=16))
+    return saved(trained(stream(400), n_hidden=16))
 
 
 def rewritten(data, change):
@@ -66,6 +67,11 @@ def test_a_file_is_private_and_a_failed_save_keeps_the_old_one(tmp_path):
     assert path.stat().st_mode & 0o777 == 0o600
 
 
+def test_a_pipeline_is_refused_with_what_to_save_instead(tmp_path):
+    with pytest.raises(TypeError, match="not a Pipeline; pass the classifier itself"):
+        save(preprocessing.StandardScaler() | trained([]), tmp_path / "model")
+
+
 def newer(name, member):
     return json.dumps(json.loads(member) | {"version": 99}) if name == archive.DOCUMENT else member
 
@@ -77,7 +83,10 @@ def newer(name, member):
         (lambda data: data[: len(data) // 2], "truncated"),
         (lambda data: data[:9000] + bytes([data[9000] ^ 1]) + data[9001:], "corrupt"),
         (lambda data: pickle.dumps({"a": 1}), "not a stream-elm model"),
-        (lambda data: serving.dump_snapshot(serving.loads(data)), "it is a 'stream-elm snapshot'"),
+        (
+            lambda data: serving.dump_snapshot(serving.loads(data).scorer()),
+            "it is a 'stream-elm snapshot'",
+        ),
         (lambda data: rewritten(data, newer), "format 99, newer than"),
     ],
 )
@@ -102,8 +111,11 @@ def test_damage_anywhere_is_refused_or_harmless(data):
 
 
 def test_a_snapshot_with_any_array_cut_short_is_refused(data):
-    snapshot = serving.dump_snapshot(serving.loads(data))
-    for target in zipfile.ZipFile(io.BytesIO(snapshot)).namelist()[1:]:
+    snapshot = serving.dump_snapshot(serving.loads(data).scorer())
+    members = zipfile.ZipFile(io.BytesIO(snapshot))
+    for target in members.namelist()[1:]:
+        if not np.load(members.open(target)).size:
+            continue
 
         def shorten(name, member, target=target):
             if name != target:

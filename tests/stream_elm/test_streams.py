@@ -6,12 +6,25 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from stream_elm import StarELMClassifier, serving
-from tests.support.rows import accuracy, changed, held_out, prequential, stream, trained, without
+from stream_elm import StarELMClassifier
+from stream_elm.serving import model_of
+from tests.support.rows import (
+    accuracy,
+    changed,
+    held_out,
+    learn,
+    observe,
+    prequential,
+    saved,
+    small,
+    stream,
+    trained,
+    without,
+)
 
 
 def kinds(model):
-    return [(change.kind, change.attributes) for change in serving.changes(model)]
+    return [(change.kind, change.attributes) for change in model_of(model).changes()]
 
 
 def twins(count, seed=0):
@@ -55,7 +68,7 @@ def test_an_attribute_that_returns_has_its_history():
 def test_a_flickering_or_rare_attribute_causes_no_merge(rate):
     rng = np.random.default_rng(0)
     rows = [(x if rng.random() < rate else {"b": x["b"]}, y) for x, y in stream(12_000)]
-    assert serving.describe(trained(rows)).merges == 0
+    assert model_of(trained(rows)).describe().merges == 0
 
 
 def test_a_flapping_attribute_cannot_starve_learning():
@@ -64,7 +77,7 @@ def test_a_flapping_attribute_cannot_starve_learning():
         for n, (x, y) in enumerate(stream(6000))
     ]
     model = trained(rows)
-    assert model._learner.rebuilds < 30
+    assert len(kinds(model)) < 25
     assert held_out(model, stream(500, seed=1)) > 0.95
 
 
@@ -116,7 +129,7 @@ def test_a_second_class_after_5000_rows_and_a_third_after_50_000():
     rows = stream(45_000, seed=1, rule=lambda x: "high" if x["a"] > 0 else "low")
     accuracy(model, rows[:1000])
     assert held_out(model, rows[1000:1500]) > 0.92
-    serving.learn(model, *zip(*rows[1000:], strict=True))
+    learn(model, rows[1000:])
     rows = stream(2000, 2, rule=lambda x: "new" if x["b"] > 1 else "high" if x["a"] > 0 else "low")
     accuracy(model, rows[:1000])
     assert held_out(model, [row for row in rows[1000:] if row[1] == "new"]) > 0.85
@@ -126,9 +139,9 @@ def test_one_positive_in_1000_keeps_its_recall_across_rebuilds():
     rows = stream(60_000, rule=lambda x: False)
     rows[::1000] = [(x | {"a": x["a"] + 4}, True) for x, _ in rows[::1000]]
     model = StarELMClassifier(seed=1)
-    serving.learn(model, *zip(*rows, strict=True))
-    serving.observe(model, [x for x, _ in without(rows[:50], "d")])
-    assert serving.describe(model).merges == 1
+    learn(model, rows)
+    observe(model, without(rows[:50], "d"))
+    assert model_of(model).describe().merges == 1
     ordinary = without(stream(500, seed=1, rule=lambda x: False), "d")
     assert held_out(model, ordinary) > 0.9
     assert held_out(model, [(x | {"a": x["a"] + 4}, True) for x, _ in ordinary]) > 0.85
@@ -173,24 +186,24 @@ def test_word_counts_are_learned_as_well_as_their_dense_form_with_no_merge():
     dense = changed(rows, lambda x: dict.fromkeys(range(300), 0) | x)
     model = StarELMClassifier(seed=1)
     assert accuracy(model, rows) > accuracy(StarELMClassifier(seed=1), dense) - 0.015
-    assert serving.describe(model).merges == 0
+    assert model_of(model).describe().merges == 0
 
 
 def test_a_few_words_out_of_thousands_are_learned():
     rows, model = list(documents(4000)), StarELMClassifier(seed=1)
     accuracy(model, rows[:3000])
     assert accuracy(model, rows[3000:]) > 0.7
-    assert serving.describe(model).merges == 0
+    assert model_of(model).describe().merges == 0
 
 
-def test_memory_is_flat_over_two_million_rows_with_ever_new_names():
-    model, sizes = StarELMClassifier(seed=1, n_hidden=16), []
-    rows, labels = zip(*stream(2000, names="ab"), strict=True)
-    for call in range(1000):
-        start = call * 2000
-        batch = [x | {n: 1.0 if n % 2 else f"level {n}"} for n, x in enumerate(rows, start)]
-        serving.learn(model, batch, labels)
-        if call % 10 == 9:
-            sizes.append(model._raw_memory_usage)
-    assert max(sizes[50:]) < 1.2 * max(sizes[:10])
+def test_the_model_stops_growing_under_names_that_never_repeat():
+    model, sizes, rows = small(n_hidden=16), [], stream(1000, names="ab")
+    for call in range(24):
+        fresh = [
+            dict.fromkeys(range(8 * n, 8 * n + 8), 1.0)
+            for n in range(1000 * call, 1000 * call + 1000)
+        ]
+        learn(model, [(x | more, y) for (x, y), more in zip(rows, fresh, strict=True)])
+        sizes.append(len(saved(model)))
+    assert max(sizes[12:]) < 1.2 * max(sizes[:12])
     assert held_out(model, stream(500, seed=1, names="ab")) > 0.95

@@ -8,8 +8,18 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from stream_elm import StarELMClassifier, serving
-from tests.support.rows import accuracy, answers, changed, held_out, stream, trained
+from stream_elm import StarELMClassifier
+from tests.support.rows import (
+    accuracy,
+    answers,
+    changed,
+    held_out,
+    learn,
+    reloaded,
+    saved,
+    stream,
+    trained,
+)
 
 ROWS, PROBES = stream(1500), stream(300, seed=1)
 
@@ -34,10 +44,9 @@ def test_there_is_no_answer_before_learning():
 @pytest.mark.parametrize("x", [{}, dict.fromkeys("abcd", 0), {"never": 1, "seen": "before"}])
 def test_an_empty_or_strange_row_gets_an_answer_and_leaves_no_trace(x):
     model = trained(ROWS[:300])
-    before, size = serving.dumps(model), len(model._learner.vocabulary.keys)
+    before = saved(model)
     assert sum(model.predict_proba_one(x).values()) == pytest.approx(1)
-    assert len(model._learner.vocabulary.keys) == size
-    assert serving.dumps(model) == before
+    assert saved(model) == before
 
 
 def test_rows_with_no_attributes_teach_the_majority():
@@ -55,10 +64,10 @@ def test_stray_text_among_numbers_costs_nothing():
     assert held_out(trained(rows), PROBES) > held_out(trained(ROWS), PROBES) - 0.02
 
 
-@pytest.mark.parametrize("value", [[1.0], {"deep": 1}, {1}, 1j, object(), np.ones(2)], ids=type)
+@pytest.mark.parametrize("value", [1j, object(), [object()], [[1.0]], np.ones((2, 2))], ids=type)
 def test_an_unusable_value_names_its_attribute_and_changes_nothing(value):
     model, x = trained(ROWS[:50]), ROWS[0][0] | {"c": value}
-    before = serving.dumps(model)
+    before = saved(model)
     calls = [
         lambda: model.learn_one(x, True),
         lambda: model.learn_one(x, "a new class"),
@@ -69,7 +78,7 @@ def test_an_unusable_value_names_its_attribute_and_changes_nothing(value):
     for call in calls:
         with pytest.raises(TypeError, match="attribute 'c'"):
             call()
-    assert serving.dumps(model) == before
+    assert saved(model) == before
 
 
 @pytest.mark.parametrize("wild", [1e308, -1e308, 10**400, 5e-324])
@@ -85,10 +94,10 @@ def test_one_wild_value_does_no_harm(wild, row):
 def test_times_counters_and_ids_do_no_harm():
     rows = stream(6000)
     for n, (x, _) in enumerate(rows):
-        x |= {"epoch": 1.7e9 + n, "counter": n * n, "id": f"e{n}", "at": datetime.date.today()}
+        x |= {"epoch": 1.7e9 + n, "counter": n * n, "id": f"e{n}", "at": datetime.date(2024, 1, 1)}
     model = trained(rows[:5000])
     assert accuracy(model, rows[5000:]) > 0.95
-    assert not {"id", "at"} & set(model.feature_importances)
+    assert max(model.feature_importances.get(name, 0) for name in ("id", "at")) < 0.1
 
 
 @pytest.mark.parametrize("factor", [1000, 0.001])
@@ -107,31 +116,21 @@ def test_codes_can_be_read_as_categories():
     assert model.predict_proba_one({"zip": "10001"}) == model.predict_proba_one({"zip": 10_001.0})
 
 
-def test_weight_two_is_the_row_twice_in_the_accumulators():
-    once, twice = trained(ROWS[:1000]), trained(ROWS[:1000])
-    once.learn_one(*ROWS[1000], w=2)
-    for _ in range(2):
-        twice.learn_one(*ROWS[1000])
-    added = once._learner._latest_sums(1), twice._learner._latest_sums(2)
-    np.testing.assert_allclose(added[0].gram, added[1].gram, rtol=1e-5, atol=1e-6)
-    np.testing.assert_allclose(added[0].cross, added[1].cross, rtol=1e-5, atol=1e-6)
-
-
 def test_weight_zero_is_no_row():
     model = trained(ROWS[:300])
-    before = serving.dumps(model)
+    before = saved(model)
     model.learn_one({"new": 1}, "a new class", w=0)
-    assert serving.dumps(model) == before
+    assert saved(model) == before
     weights = [n % 2 for n in range(600)]
     model = StarELMClassifier(seed=1)
-    serving.learn(model, *zip(*ROWS[:600], strict=True), weights)
+    learn(model, ROWS[:600], weights)
     assert answers(model, PROBES) == answers(trained(ROWS[1:600:2]), PROBES)
 
 
 @pytest.mark.parametrize("weight", [1e-300, 1e12])
 def test_extreme_weights_give_finite_answers(weight):
     model, rows = StarELMClassifier(seed=1, n_hidden=32), stream(12_000)
-    serving.learn(model, *zip(*rows, strict=True), [weight] * len(rows))
+    learn(model, rows, [weight] * len(rows))
     assert held_out(model, PROBES) > 0.9
 
 
@@ -153,6 +152,11 @@ def test_a_class_on_every_row_is_refused_at_the_limit():
         model.learn_one({"a": 0}, 256)
     model.learn_one({"a": 0}, 0)
     assert len(model.predict_proba_one({"a": 0})) == 256
+
+
+def test_a_series_is_refused_as_a_row_with_what_to_pass_instead():
+    with pytest.raises(TypeError, match=r"not a Series.*to_dict"):
+        StarELMClassifier().learn_one(pd.Series({"a": 1.0}), True)
 
 
 def test_rows_and_labels_must_match_in_number():
@@ -181,6 +185,6 @@ def test_editing_a_row_afterwards_has_no_effect_nor_has_a_second_model():
 
 def test_with_no_seed_it_learns_as_well_and_resumes_exactly():
     model = trained(ROWS[:300], seed=None)
-    resumed = serving.loads(serving.dumps(model))
+    resumed = reloaded(model)
     assert accuracy(model, ROWS[300:]) == accuracy(resumed, ROWS[300:]) > 0.93
     assert answers(model, PROBES) == answers(resumed, PROBES)

@@ -1,8 +1,11 @@
 """Seeded streams for the learner's tests, and ways to run and compare models."""
 
+import datetime
+
 import numpy as np
 
 from stream_elm import StarELMClassifier
+from stream_elm.serving import classifier_of, dumps, loads, model_of
 
 
 def stream(count, seed=0, names="abcd", rule=lambda x: x["a"] + x["b"] > 0):
@@ -42,11 +45,78 @@ def messy(count, seed):
     return rows
 
 
+def events(count, seed=0, cards=300):
+    """Every kind of value. One card in five is bad, and so is any event with the word "urgent"."""
+    rng, start = np.random.default_rng(seed), datetime.datetime(2024, 1, 1)
+    words = ["lunch", "rent", "gift", "taxi", "books", "fees", "tea", "bus", "hotel", "shoes"]
+    rows = []
+    for draws, numbers in zip(
+        rng.integers(10**9, size=(count, 9)).tolist(),
+        rng.standard_normal((count, 4)).tolist(),
+        strict=True,
+    ):
+        card, shop, minute, urgent, tag, *note = draws
+        card, urgent = card % cards, urgent % 10 == 0
+        x = {
+            "amount": numbers[0],
+            "card": f"c{card}",
+            "shop": {"kind": "pqr"[shop % 3]},
+            "note": " ".join([words[each % 10] for each in note] + ["urgent"] * urgent),
+            "at": start + datetime.timedelta(minutes=minute % 100_000),
+            "tags": [f"t{tag % 7}", f"t{tag % 11}"],
+            "place": numbers[1:],
+        }
+        rows.append((x, card % 5 == 0 or urgent))
+    return rows
+
+
 def trained(rows, **parameters):
     model = StarELMClassifier(**{"seed": 1} | parameters)
     for x, y in rows:
         model.learn_one(x, y)
     return model
+
+
+def read(model, rows):
+    return model_of(model).reader.rows([x for x, _ in rows])
+
+
+def learn(model, rows, weights=None):
+    """In one call."""
+    model_of(model).learn(read(model, rows), [y for _, y in rows], weights)
+    return model
+
+
+def observe(model, rows):
+    model_of(model).observe(read(model, rows))
+
+
+def answer(model, rows):
+    return model_of(model).answer(read(model, rows))
+
+
+def small(rows=(), **parameters):
+    """A model of few nodes, which has learned the rows in one call."""
+    return learn(StarELMClassifier(**{"seed": 1, "n_hidden": 48} | parameters), rows)
+
+
+def risks(model, rows):
+    """Each row's calibrated probability of the class True."""
+    found = answer(model, rows)
+    return found.probabilities[:, found.classes.index(True)]
+
+
+def merged(model):
+    """The attributes that each merge took away."""
+    return [change.attributes for change in model_of(model).changes() if change.kind == "merge"]
+
+
+def saved(model):
+    return dumps(model_of(model))
+
+
+def reloaded(model):
+    return classifier_of(loads(saved(model)))
 
 
 def prequential(model, rows, delay=0):
@@ -68,7 +138,8 @@ def accuracy(model, rows):
 
 
 def held_out(model, rows):
-    return np.mean([model.predict_one(x) == y for x, y in rows])
+    decisions = answer(model, rows).decisions
+    return np.mean([found == y for found, (_, y) in zip(decisions, rows, strict=True)])
 
 
 def answers(model, rows):

@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 from scipy import optimize, special, stats
 
-from stream_elm.network import blend, density, memory, sampling
+from stream_elm.model import experts as expert
+from stream_elm.model.fit import Fit
+from stream_elm.network import blend, density, logistic, memory, sampling, trees
 from stream_elm.network.drift import ErrorWatch
-from stream_elm.network.layer import Layer, score_heads
+from stream_elm.network.layer import Layer
 from stream_elm.network.ridge import Sums, one_hot
 
 
@@ -19,10 +21,55 @@ def single(rng, *shape):
     return rng.standard_normal(shape, np.float32)
 
 
+def experts_for(codes, **parts):
+    """With these parts, and a memory whose range holds the codes."""
+    ring, layer = memory.Memory.empty(np.ones(codes.shape[1])), Layer.constant(codes.shape[1])
+    ring.widen(codes)
+    return Fit.blank().experts._replace(**{"layer": layer, "memory": ring} | parts)
+
+
+def walk(forest, row):
+    total = 0.0
+    for columns, cuts, leaves in zip(*forest, strict=True):
+        node = 0
+        while node < len(columns):
+            node = 2 * node + (2 if row[columns[node]] > cuts[node] else 1)
+        total += leaves[node - len(columns)]
+    return total
+
+
+def test_trees_score_as_a_plain_walk_does_and_find_a_sharp_corner(rng):
+    codes = single(rng, 3000, 5)
+    labels = ((codes[:, 1] > 0.5) & (codes[:, 3] < 0)).astype(np.int64)
+    forest = trees.grow(codes[:2500], labels[:2500], np.ones(2500), np.arange(5), rng)
+    codes, labels = codes[2500:], labels[2500:]
+    found = experts_for(codes, trees=forest).scores(codes, 2)[:, expert.TREES, 1]
+    expected = np.clip([walk(forest, row) for row in codes], -expert.ODDS_REACH, expert.ODDS_REACH)
+    np.testing.assert_allclose(found * expert.ODDS_SCALE, expected, atol=1e-9)
+    assert np.mean((found > 0) == labels) > 0.98
+
+
+def test_the_logistic_head_reaches_the_least_penalised_log_loss(rng):
+    codes, weights = single(rng, 2000, 3), rng.random(2000) + 0.5
+    labels = (codes[:, 0] + rng.logistic(size=2000) > 2).astype(np.int64)
+    inputs = logistic.inputs(codes, np.ones((2000, 1)))
+    penalties = np.array([logistic.COLUMN_PENALTY] * 3 + [logistic.CONSTANT_PENALTY])
+
+    def loss(beta):
+        return (
+            weights @ np.logaddexp(0, (1 - 2 * labels) * (inputs @ beta)) + penalties @ beta**2 / 2
+        )
+
+    head = logistic.Logistic.untrained(np.arange(3), np.zeros(3), 1)
+    head.fit(inputs, labels, weights, np.zeros(2000))
+    head.solve()
+    np.testing.assert_allclose(head.beta, optimize.minimize(loss, np.zeros(4)).x, atol=0.02)
+
+
 def test_head_scores(rng):
     codes, betas = single(rng, 9, 5) * (rng.random((9, 5)) < 0.7), single(rng, 2, 3, 37) / 8
-    layer, found = Layer(single(rng, 5, 37), single(rng, 37)), np.zeros((9, 4, 3))
-    score_heads(codes, layer.weights, layer.bias, betas, found)
+    layer = Layer(single(rng, 5, 37), single(rng, 37))
+    found = experts_for(codes, layer=layer, betas=betas).scores(codes, 3)
     outputs = np.maximum(0, codes @ layer.weights + layer.bias)
     np.testing.assert_allclose(layer.outputs(codes), outputs, atol=1e-6)
     expected = np.clip(np.einsum("rn,hcn->rhc", outputs, betas), -1, 2)
@@ -54,7 +101,7 @@ def test_votes(rng, rows, columns):
     queries, hidden = single(rng, 4, columns), np.array([0, 0, 1, 250])
     queries[0], queries[1, ::2] = 0, 0
     found = np.zeros((4, 4, 3))
-    memory.vote(queries, hidden, *ring.arrays, ring.count, found)
+    memory.vote(ring, queries, hidden, np.ones(4), found)
     for query, unseen, votes in zip(queries, hidden, found, strict=True):
         numbers = np.arange(max(0, rows - len(ring.labels)), rows - unseen)
         expected = plain_votes(query, codes, labels, weights, importance, numbers)
@@ -74,23 +121,23 @@ def test_sums_decay_and_solve(rng):
 
 def test_the_blend_reaches_the_best_weights_that_are_not_negative(rng):
     labels = rng.integers(3, size=20_000)
-    signal = one_hot(labels, 3)[:, None] * np.array([1, 0.5, -0.3, 0])[:, None]
-    experts, fitted = signal + rng.standard_normal((20_000, 4, 3)), blend.Blend()
+    signal = one_hot(labels, 3)[:, None] * np.array([1, 0.5, -0.3, 0, 0.2, 0])[:, None]
+    experts, fitted = signal + rng.standard_normal((20_000, 6, 3)), blend.Blend()
     for start in range(0, 20_000, 100):
         fitted.step(experts[start : start + 100], labels[start : start + 100], np.ones(100))
 
     def loss(weights):
         return -special.log_softmax(weights @ experts, axis=1)[np.arange(20_000), labels].mean()
 
-    best = optimize.minimize(loss, np.ones(4), bounds=[(0, None)] * 4)
+    best = optimize.minimize(loss, np.ones(6), bounds=[(0, None)] * 6)
     np.testing.assert_allclose(fitted.weights, best.x, atol=0.1)
     assert fitted.weights.min() >= 0
 
 
-def test_softening(rng):
+def test_softmax(rng):
     logits = 500 * rng.standard_normal((5, 3))
     expected = special.softmax(logits, axis=1)
-    blend.soften(logits)
+    blend.softmax(logits)
     np.testing.assert_allclose(logits, expected)
 
 

@@ -17,21 +17,20 @@ def layer_of(count, codes, labels, rng):
     return Layer.constant(5).joined(draw(count - 1, codes, labels, np.ones(5), rng))
 
 
-def test_the_more_sensitive_node_of_each_pair_survives():
+def test_half_the_nodes_survive_and_the_more_sensitive_more_often():
     rng, codes, labels = data()
     layer, beta = layer_of(21, codes, labels, rng), rng.standard_normal((21, 2))
     outputs = layer.outputs(codes)
+    sensitivity = np.abs(outputs - outputs.mean(axis=0)).mean(axis=0) * np.hypot(*beta.T)
+    draws = [merge.survivors(layer, outputs, beta, rng) for _ in range(400)]
+    assert {(len(set(nodes)), nodes[0]) for nodes in draws} == {(11, 0)}
 
-    def sensitivity(node):
-        return np.abs(outputs[:, node] - outputs[:, node].mean()).mean() * np.hypot(*beta[node])
+    # A node wins its pair as often as its partner is less sensitive.
+    shares = np.bincount(np.concatenate(draws), minlength=21)[1:] / 400
+    np.testing.assert_allclose(shares, sensitivity[1:].argsort().argsort() / 19, atol=0.1)
 
-    pairs = 1 + np.random.default_rng(7).permutation(20).reshape(10, 2)
-    winners = sorted(max(pair, key=sensitivity) for pair in pairs)
-    assert merge.survivors(layer, outputs, beta, np.random.default_rng(7)).tolist() == [0, *winners]
-
-    layer.weights[:, winners[0]] = 0
-    found = merge.survivors(layer, outputs, beta, np.random.default_rng(7))
-    assert found.tolist() == [0, *winners[1:]]
+    layer.weights[:, sensitivity.argmax()] = 0
+    assert sensitivity.argmax() not in merge.survivors(layer, outputs, beta, rng)
 
 
 def test_each_place_takes_the_candidate_that_explains_the_residual():

@@ -1,20 +1,16 @@
 """Rows to codes, against plain NumPy."""
 
 import numpy as np
-from stream_elm.schema.vocabulary import Vocabulary
 
+from stream_elm.schema.batch import LEVEL, attribute_id, levels
 from stream_elm.schema.reader import Reader
 from stream_elm.schema.survey import MOST_COLUMNS, survey
 
 
 def encoder_for(rows):
-    """The encoder, its columns' keys, and a function from dicts to codes."""
-    reader = Reader(Vocabulary(), (), add=True)
-    read = reader.rows(rows)
-    read = read.take(np.arange(read.size))
-    encoder = survey(read, reader.vocabulary, np.zeros(0, np.int32)).encoder
-    keys = [reader.vocabulary.keys[token] for token in encoder.tokens]
-    return encoder, keys, lambda probes: encoder.encode(reader.rows(probes))
+    """The encoder, and a function from dicts to codes."""
+    encoder, _ = survey(Reader().rows(rows).entries, np.zeros(0, np.int64))
+    return encoder, lambda probes: encoder.encode(Reader().rows(probes).entries)
 
 
 def test_numbers_are_scaled_and_squashed():
@@ -22,15 +18,16 @@ def test_numbers_are_scaled_and_squashed():
     rows = [{"a": value} for value in values.tolist()]
     deviations = values - np.median(values)
     expected = np.arcsinh(deviations / np.sqrt(np.mean(deviations**2)))
-    np.testing.assert_allclose(encoder_for(rows)[2](rows)[:, 0], expected, atol=1e-6)
+    np.testing.assert_allclose(encoder_for(rows)[1](rows)[:, 0], expected, atol=1e-6)
 
 
 def test_missing_values_get_their_gaussian_mean_given_the_rest():
     rng = np.random.default_rng(0)
     values = rng.standard_normal((1000, 4)) @ rng.standard_normal((4, 4))
-    rows = [dict(enumerate(row)) for row in values.tolist()]
-    encoder, _, encode = encoder_for(rows)
-    whole, found = encode(rows), encode([{0: x[0], 2: x[2]} for x in rows])
+    names = sorted(range(4), key=attribute_id)  # the order of their columns
+    rows = [dict(zip(names, row, strict=True)) for row in values.tolist()]
+    encoder, encode = encoder_for(rows)
+    whole, found = encode(rows), encode([{name: x[name] for name in names[::2]} for x in rows])
     covariance, seen, unseen = np.linalg.inv(encoder.precision), [0, 2], [1, 3]
     slopes = np.linalg.solve(covariance[np.ix_(seen, seen)], covariance[np.ix_(seen, unseen)])
     expected = encoder.usual[unseen] + (whole - encoder.usual)[:, seen] @ slopes
@@ -40,17 +37,19 @@ def test_missing_values_get_their_gaussian_mean_given_the_rest():
 
 def test_frequent_levels_get_columns_and_ids_get_none():
     rows = [{"kind": "pq"[n % 2], "id": f"e{n}"} for n in range(100)]
-    assert encoder_for(rows)[1] == [("kind", "p"), ("kind", "q")]
+    encoder, _ = encoder_for(rows)
+    assert encoder.slots.tolist() == [attribute_id("kind") | LEVEL] * 2
+    assert set(encoder.levels) == set(levels("kind", "pq"))
 
 
 def test_an_absent_flag_is_a_zero():
     rows = [{"clicked": 1} if n % 3 == 0 else {} for n in range(300)]
-    absent, zero, one = encoder_for(rows)[2]([{}, {"clicked": 0}, {"clicked": 1}])[:, 0]
+    absent, zero, one = encoder_for(rows)[1]([{}, {"clicked": 0}, {"clicked": 1}])[:, 0]
     assert absent == zero < one
 
 
 def test_the_most_frequent_columns_are_kept():
     rows = [dict.fromkeys(range(1500 if n < 5 else 900), n) for n in range(10)]
-    keys = encoder_for(rows)[1]
-    assert len(keys) == MOST_COLUMNS
-    assert {(name, None) for name in range(900)} <= set(keys)
+    slots = encoder_for(rows)[0].slots
+    assert len(slots) == MOST_COLUMNS
+    assert set(map(attribute_id, range(900))) <= set(slots)

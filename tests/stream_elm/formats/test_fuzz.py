@@ -1,0 +1,32 @@
+"""A file that is whole but wrong is refused at loading, or does no harm."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from tests.stream_elm.formats import fuzzing
+
+
+@pytest.mark.parametrize(
+    ("version", "name", "path", "change"),
+    [
+        ("v1", "model", (2, "blend", "weights"), lambda old: old * np.nan),
+        ("v1", "model", (2, "schedule", "learned"), lambda _: 10**9),
+        ("v1", "snapshot", ("blend",), lambda old: old * np.nan),
+        ("v2", "model", ("trainer", "tuning", "blend_weights"), lambda old: old * np.nan),
+        ("v2", "model", ("trainer", "schedule", "learned"), lambda _: 10**9),
+        ("v2", "snapshot", ("blend_weights",), lambda old: old * np.nan),
+    ],
+)
+def test_what_crashed_release_1_0_is_refused(version, name, path, change):
+    assert fuzzing.load_and_use(version, name, path, change)
+
+
+@pytest.mark.timeout(900)
+def test_any_spoiled_field_with_bounds_checks_on(cache):
+    settings = {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(cache.mkdir("checked-kernels"))}
+    command = [sys.executable, "-m", fuzzing.__name__, "100"]
+    subprocess.run(command, env=os.environ | settings, check=True)

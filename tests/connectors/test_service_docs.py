@@ -78,8 +78,8 @@ def test_the_connection_examples_are_accepted_by_their_libraries(tmp_path):
 def test_the_commands_run(cluster, serve, tmp_path, monkeypatch):
     """The test's flags come last, and replace only the addresses and the topics' names."""
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "erasures.txt").write_text("card=c1\n")
-    cards = [(None, {"card": f"c{n % 5}", "label": n % 2}) for n in range(100)]
+    (tmp_path / "erasures.txt").write_text("card=4712\n")
+    cards = [(None, {"card": 4711 + n % 5, "label": n % 2}) for n in range(100)]
     cluster.create().send_to(cluster.topics.events, cards)
     for _, *flags in [*commands("service"), *commands("http")]:
         any_port = ["--http-port=0"] if "--http-port" in flags else []

@@ -144,7 +144,7 @@ class Rig(ExitStack):
         address = os.environ.get("STREAM_ELM_TEST_BROKER") or _broker().address
         self.cluster = self.enter_context(closing(Cluster(address))).create(partitions=4)
         self._admin = self.enter_context(closing(self.cluster.client.admin()))
-        self._producer = Producer({"bootstrap.servers": address, "linger.ms": 50, "log_level": 0})
+        self._producer = Producer({"bootstrap.servers": address, "linger.ms": 2, "log_level": 0})
 
     def start(self, *arguments: str, **variables: str) -> Measured:
         """Each process takes the next core, from the last one down."""
@@ -181,13 +181,16 @@ class Rig(ExitStack):
 
     def fill(self, count: int, delay: int | None = LABEL_DELAY) -> None:
         """Send events, and with each the label from `delay` events before."""
+        self._queue(count, delay)
+        self._producer.flush()
+
+    def _queue(self, count: int, delay: int | None) -> None:
         for _ in range(count):
             timestamp = self.timestamp(self.sent)
             if delay is not None:
                 self.send_label(self.sent - delay, timestamp)
             self._send(self.cluster.topics.events, self.sent, 0, timestamp)
             self.sent += 1
-        self._producer.flush()
 
     def warm_up(self) -> None:
         """Enough events for learning to have begun."""
@@ -223,7 +226,7 @@ class Rig(ExitStack):
             heard = pool.submit(listen)
             for moment in list(due.values())[::_BURST]:
                 time.sleep(max(0, moment - time.monotonic()))
-                self.fill(_BURST)
+                self._queue(_BURST, LABEL_DELAY)  # a wait for the broker would delay the next
             return heard.result()
 
     def checkpointed(self) -> int:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import f1_score
 
+from stream_elm.schema.batch import attribute_id
 from stream_elm.serving import model_of
 from tests.support.rows import (
     answer,
@@ -14,6 +15,7 @@ from tests.support.rows import (
     learn,
     merged,
     observe,
+    risks,
     small,
     stream,
     without,
@@ -70,7 +72,7 @@ def test_f1_and_a_cut_at_one_positive_in_1000(one_in_1000):
     found = answer(model, probes)
     chances = found.probabilities[:, found.classes.index(True)]
     assert found.decisions == (chances > 0.1).tolist()
-    assert 1 / 1.5 < chances.sum() / sum(labels) < 1.5
+    assert 1 / 1.5 < chances.mean() / np.mean([y for _, y in rows]) < 1.5
 
 
 def test_a_ceiling_at_one_positive_in_1000(one_in_1000):
@@ -98,9 +100,10 @@ def test_a_key_tells_many_classes_apart(n_classes):
 
 def test_a_vector_scores_as_its_places_do():
     rows = stream(3000, names=range(20), rule=lambda x: x[3] * x[11] + x[17] > 0)
-    packed = changed(rows, lambda x: {"vector": list(x.values())})
-    apart, whole = (held_out(small(each[:2000]), each[2000:]) for each in (rows, packed))
-    assert whole > max(apart - 0.05, 0.7)
+    columns = sorted(range(20), key=attribute_id)  # in this order, the same nodes are drawn
+    packed = changed(rows, lambda x: {"vector": [x[name] for name in columns]})
+    apart, whole = (risks(small(each[:2000]), each[2000:]) for each in (rows, packed))
+    np.testing.assert_allclose(whole, apart, atol=1e-6)
 
 
 def test_a_vector_past_the_cap_is_projected_and_not_cut():

@@ -75,7 +75,8 @@ class Driver:
             for name, count in report.unreadable.items():
                 if name in self.unreadable or len(self.unreadable) < _UNREADABLE_NAMES:
                     self.unreadable[name] = self.unreadable.get(name, 0) + count
-            self.diagnosis.saw(*report.examples, met=False)
+            event, label = report.examples  # the diagnosis counts events, and shows only the last
+            self.diagnosis.saw(event * report.counts.events, label, met=False)
         if not predictions:
             return
         self.counts.answered += predictions.total()

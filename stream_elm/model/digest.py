@@ -226,7 +226,7 @@ def _pass_over(trainer: Trainer, sample: Rows, counts: Ints) -> None:
 
 
 def _with_sample(window: Window, sample: Lessons, rows: int, learned: int, latest: int) -> Window:
-    """Rebuilds replay the end of the window as an even run of rows, so the sample goes before it."""
+    """Rebuilds replay the window's end as an even run of rows, so the sample goes before it."""
     old = window.log.all()
     at = max(0, old.size - latest)
     end = learned - (old.size - at)

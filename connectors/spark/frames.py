@@ -2,7 +2,7 @@
 
 import pickle
 from collections import deque
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import accumulate, pairwise
 from typing import Any
@@ -24,6 +24,7 @@ from stream_elm.serving import Batch, Model, Scorer, model_of
 _FIRST_ROWS, _GROWTH = 256, 4
 _SLICES = 50  # of the largest size, by default: each costs a Spark job
 _LABEL, _ROW = "_stream_elm_label", "_stream_elm_row"
+_DIGESTS = types.StructType([types.StructField("digest", types.BinaryType())])
 _PARTITION_SHIFT = 33  # Spark documents these ids as the partition's number, then 33 bits of row
 
 
@@ -57,7 +58,7 @@ def learn(
             plan = Plan.of(inner)
             with broadcast(spark, (past[0][1], plan)) as shared:
                 part = rows.where(sql.col(_ROW).between(start, stop - 1))
-                found = part.mapInArrow(_Digesting(shared), "digest binary").toArrow()
+                found = _mapped(part, _Digesting(shared), _DIGESTS).toArrow()
             absorb(inner, plan, [pickle.loads(each.as_buffer()) for each in found["digest"]])
     return model
 
@@ -90,7 +91,19 @@ def score(model: StarELMClassifier, frame: DataFrame) -> DataFrame:
     schema = types.StructType(list(frame.schema))
     schema.add("prediction", from_arrow_type(classes.type))
     schema.add("probabilities", types.MapType(types.StringType(), types.DoubleType()))
-    return frame.mapInArrow(add_answers, schema)
+    return _mapped(frame, add_answers, schema)
+
+
+def _mapped(
+    frame: DataFrame, function: Callable[[Any], Any], schema: types.StructType
+) -> DataFrame:
+    """`mapInArrow`, which by itself takes a dot in a column's name for syntax."""
+    names = frame.columns
+
+    def renamed(chunks: Any) -> Any:
+        return function(chunk.rename_columns(names) for chunk in chunks)
+
+    return frame.toDF(*(f"c{place}" for place in range(len(names)))).mapInArrow(renamed, schema)
 
 
 class _Digesting:

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from sklearn.metrics import f1_score
 
-from stream_elm.schema.batch import attribute_id
 from stream_elm.serving import model_of
 from tests.support.rows import (
     answer,
@@ -100,7 +99,7 @@ def test_a_key_tells_many_classes_apart(n_classes):
 
 def test_a_vector_scores_as_its_places_do():
     rows = stream(3000, names=range(20), rule=lambda x: x[3] * x[11] + x[17] > 0)
-    columns = sorted(range(20), key=attribute_id)  # in this order, the same nodes are drawn
+    columns = sorted(range(20), key=str)  # in this order, the same nodes are drawn
     packed = changed(rows, lambda x: {"vector": [x[name] for name in columns]})
     apart, whole = (risks(small(each[:2000]), each[2000:]) for each in (rows, packed))
     np.testing.assert_allclose(whole, apart, atol=1e-6)

@@ -3,13 +3,15 @@
 import numpy as np
 
 from stream_elm.schema.batch import LEVEL, attribute_id, levels
+from stream_elm.schema.names import Names
 from stream_elm.schema.reader import Reader
 from stream_elm.schema.survey import MOST_COLUMNS, survey
 
 
 def encoder_for(rows):
     """The encoder, and a function from dicts to codes."""
-    encoder, _ = survey(Reader().rows(rows).entries, np.zeros(0, np.int64))
+    batch = Reader().rows(rows)
+    encoder, _ = survey(batch.entries, np.zeros(0, np.int64), Names(batch.names))
     return encoder, lambda probes: encoder.encode(Reader().rows(probes).entries)
 
 
@@ -24,10 +26,9 @@ def test_numbers_are_scaled_and_squashed():
 def test_missing_values_get_their_gaussian_mean_given_the_rest():
     rng = np.random.default_rng(0)
     values = rng.standard_normal((1000, 4)) @ rng.standard_normal((4, 4))
-    names = sorted(range(4), key=attribute_id)  # the order of their columns
-    rows = [dict(zip(names, row, strict=True)) for row in values.tolist()]
+    rows = [dict(enumerate(row)) for row in values.tolist()]
     encoder, encode = encoder_for(rows)
-    whole, found = encode(rows), encode([{name: x[name] for name in names[::2]} for x in rows])
+    whole, found = encode(rows), encode([{0: x[0], 2: x[2]} for x in rows])
     covariance, seen, unseen = np.linalg.inv(encoder.precision), [0, 2], [1, 3]
     slopes = np.linalg.solve(covariance[np.ix_(seen, seen)], covariance[np.ix_(seen, unseen)])
     expected = encoder.usual[unseen] + (whole - encoder.usual)[:, seen] @ slopes

@@ -46,12 +46,7 @@ def test_a_profile_is_its_keys_decayed_counts_and_its_habit_their_mean():
             lifts = logit((weights @ labels + priors * share) / (counts + priors)) - logit(share)
             mean = np.average(np.arcsinh(amounts), weights=weights[2])
             habit = (math.asinh(x["amount"]) - mean) * counts[2] / (counts[2] + 1)
-            expected = {
-                forms.PROFILE: lifts,
-                forms.COUNT: np.log1p(counts[2:]),
-                forms.HABIT: [habit],
-            }
-            for form, values in expected.items():
+            for form, values in ((forms.PROFILE, lifts), (forms.HABIT, [habit])):
                 np.testing.assert_allclose(derived(columns, form, "card"), values, atol=5e-3)
         else:
             assert not len(derived(columns, forms.PROFILE, "card"))
@@ -126,20 +121,20 @@ def test_shuffled_labels_leak_nothing(delay):
 def test_a_presumed_row_counts_at_once_and_its_label_corrects_the_sum():
     def profile(model):
         columns = answer(model, [row]).batch.entries
-        return [derived(columns, form, "card") for form in (forms.COUNT, forms.PROFILE)]
+        return derived(columns, forms.PROFILE, "card")
 
     rows = events(600)
     row = (rows[0][0] | {"card": "new"}, True)
     model, told = small(rows), small([*rows, row])
     live, batch = model_of(model), answer(model, [row]).batch
+    assert not len(profile(model))
     live.presume(batch, False)
-    assert profile(model)[0] == profile(told)[0] == pytest.approx(math.log(2))
     live.correct(batch, [False], False)
-    assert (profile(model)[1] != profile(told)[1]).all()
+    np.testing.assert_allclose(profile(model), profile(small([*rows, (row[0], False)])), atol=1e-5)
     live.correct(batch, [True], False)
-    np.testing.assert_allclose(profile(model)[1], profile(told)[1], atol=1e-5)
+    np.testing.assert_allclose(profile(model), profile(told), atol=1e-5)
     live.learn(batch, [True], presumed=True)
-    np.testing.assert_allclose(np.hstack(profile(model)), np.hstack(profile(told)), atol=1e-5)
+    np.testing.assert_allclose(profile(model), profile(told), atol=1e-5)
     assert live.learned == model_of(told).learned
 
 
@@ -155,7 +150,7 @@ def test_an_id_that_never_repeats_is_soon_cheap_and_does_no_harm():
 
 @pytest.mark.parametrize(("edge", "logistic"), [(0, False), (2, True)])
 def test_plain_numbers_make_no_tables_and_a_rare_class_gets_the_logistic_head(edge, logistic):
-    model = small(rows := stream(3000, rule=lambda x: x["a"] > edge))
+    model = small(rows := stream(6000, rule=lambda x: x["a"] > edge))
     scorer = model_of(model).scorer()
     assert scorer.tables is None
     found = scorer.statistics(read(model, rows[:1]), np.zeros(1, np.int64), np.ones(1))

@@ -9,6 +9,7 @@ from vowpalwabbit import Workspace
 
 from stream_elm import KDEThreshold, StarELMClassifier
 from stream_elm.network.blend import Blend
+from stream_elm.serving import model_of
 
 OURS, FOREST, TREE, WABBIT = "Star-ELM", "ARF", "Hoeffding", "VW"
 
@@ -28,13 +29,13 @@ def star(task: Task) -> StarELMClassifier:
 
 
 class HeadsOnly(Blend):
-    def step(self, experts: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> None:
-        super().step(experts * np.array([[1], [1], [0], [0]]), labels, weights)
+    def step(self, experts: np.ndarray, *rest: Any) -> None:
+        super().step(experts * np.array([[1], [1], [1], [1], [0], [0]]), *rest)
 
 
 def without_memory(task: Task) -> StarELMClassifier:
     model = star(task)
-    model._learner.blend = HeadsOnly(np.array([2.0, 2.0, 0.0, 0.0]))
+    model_of(model).trainer.tuning.blend = HeadsOnly(np.array([2.0, 2.0, 0, 0, 0, 0]))
     return model
 
 

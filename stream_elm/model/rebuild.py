@@ -23,6 +23,7 @@ from stream_elm.network.trees import Trees
 from stream_elm.schema.batch import FORM, NUMBER, WIDE, Entries
 from stream_elm.schema.encoder import Encoder
 from stream_elm.schema.lessons import Lessons
+from stream_elm.schema.names import Names
 from stream_elm.schema.survey import Attributes, survey
 from stream_elm.schema.window import Replay, Window
 from stream_elm.tables.state import N_HABITS
@@ -35,6 +36,7 @@ CARRYING_ROWS = 6  # for each node, in the sample on which one layer is mapped t
 GRADIENT_ROWS = 256  # the latest, over which a column's gradient is averaged
 REPLAY_BATCH = 512
 SETTLED_ROWS = 1024  # an attribute in this many rows of the window needs no second rebuild
+ODDS_CLASS_ROWS, ODDS_ROWS = 128, 4096  # with fewer of both, the ridge heads do better alone
 RARE = 0.1  # a class with a smaller share of the rows gets the logistic head
 
 
@@ -42,6 +44,7 @@ class Order(NamedTuple):
     """What to build, and from what. Counts are of the newest rows. Nothing here may be changed."""
 
     window: Window
+    names: Names
     old: Experts
     history: Sums | None  # the long head, if it knows more than the replay and is to be trusted
     retired: Ints
@@ -87,7 +90,7 @@ def rebuild(order: Order) -> Rebuilt:
                 order.old.surprises if order.old.odds.is_logistic() else None
             )
             rows = order.window.rows(np.union1d(sample.numbers, replay.lessons.numbers))
-        encoder, found = survey(rows, order.retired)
+        encoder, found = survey(rows, order.retired, order.names)
         grown = replay.lessons.numbers[-1] >= YOUNG_ROWS
         new = ~found.sparse & ~np.isin(found.ids, before) & grown
         latest = order.window.log.latest(novelty.SUPPORT).entries
@@ -101,7 +104,7 @@ def rebuild(order: Order) -> Rebuilt:
 
 def _wants_odds(order: Order, rows: Entries) -> bool:
     counts = order.class_counts
-    if len(counts) != 2:
+    if len(counts) != 2 or (counts.min() < ODDS_CLASS_ROWS and counts.sum() < ODDS_ROWS):
         return False
     keyed = (rows.slots & FORM == WIDE).any()
     return bool(keyed or order.old.odds.is_logistic() or counts.min() < RARE * counts.sum())

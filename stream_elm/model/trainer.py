@@ -225,6 +225,7 @@ class Trainer:
         concept, clock.rebuilds = learned - clock.concept_start, clock.rebuilds + 1
         order = Order(
             window=copy.deepcopy(self.window),
+            names=copy.deepcopy(self.names),
             old=self.fit.experts.frozen(),
             history=copy.deepcopy(self.fit.heads.long)
             if clock.keeps_history(learned - count)
@@ -256,12 +257,12 @@ class Trainer:
         clock, (later, started_at, _, again), self.pending = self.schedule, self.pending, None
         fit, attributes, kept, lost, gained, arriving = later.result()
         self._score()
-        if fit.logistic and len(fit.basis.encoder.totals) > 2 * len(self.fit.basis.encoder.totals):
+        if fit.table_columns() > 2 * self.fit.table_columns():
             self.tuning.note_logits()
         self.fit = copy.deepcopy(fit)
         self._catch_up(clock.learned - started_at)
         self.presence.note_importance(lost)
-        self.presence = self.presence.following(attributes)
+        self.presence = self.presence.following(attributes, self.window.log.all().entries)
         if lost:
             self.tuning.note_merge()
             self.journal.record("merge", clock.learned, self.names.of(lost), kept)

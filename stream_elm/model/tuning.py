@@ -16,8 +16,8 @@ from stream_elm.schema.lessons import Lessons
 LONG_DELAY = 128  # rows; from here on, frozen experts of that age do the scoring
 WEIGHT_ROWS = 8192  # over which the usual weight is taken
 STEADY = 0.9998  # of the blend's Hessian, a row, once experts that give logits need little help
-LOGIT_START = (0.25, 0.25, 4.0, 3.0, 0.0, 0.25)  # the blend when they come
-LOGIT_FAITH = 0.0
+LOGIT_START = (0.0, 0.0, 4.4, 3.6, 0.0, 0.0)  # the blend, once they have the tables to go by
+LOGIT_FAITH = 100.0  # their curvature, or a few rare rows would throw them about
 FEW_ROWS = 32  # of a class: until it has these, each of them moves the threshold
 
 

@@ -33,16 +33,17 @@ _CHECKSUM = 8
 @functools.lru_cache(1 << 15)
 def attribute_id(name: Hashable) -> int:
     """The same in every process, and for names that Python holds equal."""
-    return max(1, xxhash.xxh3_64_intdigest(_spell(name).encode()) >> 21) << 20
+    return max(1, xxhash.xxh3_64_intdigest(spell(name).encode()) >> 21) << 20
 
 
-def _spell(name: Hashable) -> str:
+def spell(name: Hashable) -> str:
+    """Text that tells names of any type apart, the same in every process."""
     if isinstance(name, np.generic):
         name = name.item()
     if isinstance(name, tuple):
-        return repr(tuple(map(_spell, name)))
+        return repr(tuple(map(spell, name)))
     if isinstance(name, frozenset):
-        return repr(sorted(map(_spell, name)))
+        return repr(sorted(map(spell, name)))
     whole = isinstance(name, int) or (isinstance(name, float) and name.is_integer())
     return repr(int(name) if whole else name)  # type: ignore[call-overload]
 

@@ -32,7 +32,7 @@ class Encoder(NamedTuple):
     code 0, which the kernels skip.
     """
 
-    slots: Ints  # one for each column, ascending
+    slots: Ints  # one for each column
     levels: Floats  # the level that a column stands for, or 0
     centre: Floats
     scale: Floats

@@ -76,7 +76,7 @@ class Presence(NamedTuple):
         for line, attribute in enumerate(self.attributes.tolist()):
             self.table[line, IMPORTANCE] = importances.get(attribute, self.table[line, IMPORTANCE])
 
-    def following(self, found: Attributes) -> "Presence":
+    def following(self, found: Attributes, window: Entries) -> "Presence":
         """Watch these attributes, and the retired. New ones start from the evidence given."""
         table = np.zeros((len(found.ids), N_FIELDS))
         table[:, LAST_SEEN], table[:, RECENT] = self.counters[CLOCK], found.hits / found.spans
@@ -94,6 +94,8 @@ class Presence(NamedTuple):
             np.vstack([table, self.table[retired]]),
             np.vstack([masks, self.masks[retired]]),
         )
+        if not masks[:, COMPANIONS].any(axis=1).all():
+            _meet(masks, index_of(ids), window)
         return Presence(ids, table, masks, self.seen, self.counters, index_of(ids))
 
 
@@ -111,12 +113,9 @@ def track(presence: Presence, rows: Entries) -> tuple[int, bool]:
     held = np.empty(MASK_WORDS, np.int64)
     for row in range(len(starts) - 1):
         counters[CLOCK] = clock = counters[CLOCK] + 1
-        for word in range(MASK_WORDS):
-            held[word] = 0
+        _hold(rows, row, held)
         for entry in range(starts[row], starts[row + 1]):
             if np.isfinite(values[entry]) and slots[entry] & FORM < HABIT:
-                bit = slots[entry] >> 40
-                held[(bit >> 6) % MASK_WORDS] |= 1 << (bit & 63)
                 line = position_of(lookup, slots[entry] & ATTRIBUTE)
                 if line >= 0 and table[line, LAST_SEEN] != clock:
                     _see(table[line], clock)
@@ -141,6 +140,30 @@ def track(presence: Presence, rows: Entries) -> tuple[int, bool]:
 
 
 _track = direct(track)
+
+
+@direct
+@kernel
+def _meet(masks: Ints, lookup: Ints, rows: Entries) -> None:
+    """Note companions from rows that came before their attributes had lines."""
+    held = np.empty(MASK_WORDS, np.int64)
+    for row in range(len(rows.starts) - 1):
+        _hold(rows, row, held)
+        for entry in range(rows.starts[row], rows.starts[row + 1]):
+            line = position_of(lookup, rows.slots[entry] & ATTRIBUTE)
+            for word in range(MASK_WORDS if line >= 0 else 0):
+                masks[line, COMPANIONS, word] |= held[word]
+
+
+@inner
+def _hold(rows: Entries, row: int, held: Ints) -> None:
+    """The set of a row's attributes."""
+    for word in range(MASK_WORDS):
+        held[word] = 0
+    for entry in range(rows.starts[row], rows.starts[row + 1]):
+        if np.isfinite(rows.values[entry]) and rows.slots[entry] & FORM < HABIT:
+            bit = rows.slots[entry] >> 40
+            held[(bit >> 6) & (MASK_WORDS - 1)] |= 1 << (bit & 63)
 
 
 @inner

@@ -24,6 +24,7 @@ from stream_elm.schema.batch import (
 from stream_elm.schema.encoder import LARGEST, Encoder, habit_place
 from stream_elm.schema.encoders.vectors import signs
 from stream_elm.schema.index import Tally
+from stream_elm.schema.names import Names
 
 MOST_COLUMNS = 1024
 MOST_LEVELS = 128  # of one attribute; one that has more is a key
@@ -47,7 +48,7 @@ class Attributes(NamedTuple):
     sparse: Mask  # absent means zero
 
 
-def survey(rows: Entries, retired: Ints) -> tuple[Encoder, Attributes]:
+def survey(rows: Entries, retired: Ints, names: Names) -> tuple[Encoder, Attributes]:
     tally, fold = Tally.of(rows), 0
     chosen = _deserving(tally, rows.size, retired)
     vectors = tally.slots[chosen][tally.slots[chosen] & FORM == VECTOR]
@@ -56,6 +57,7 @@ def survey(rows: Entries, retired: Ints) -> tuple[Encoder, Attributes]:
         fold = max(FEWEST_PLACES, room // len(np.unique(vectors & ATTRIBUTE)))
         tally = Tally.of(rows, fold)
         chosen = _deserving(tally, rows.size, retired)
+    chosen = chosen[names.order(tally.slots[chosen] & ATTRIBUTE, len(tally.slots))]
     chosen = chosen[np.sort(np.argsort(-tally.counts[chosen], kind="stable")[:MOST_COLUMNS])]
     slots, forms = tally.slots[chosen], tally.slots[chosen] & FORM
 
@@ -89,7 +91,7 @@ def _by_attribute(owners: Ints, present: Mask, sparse: Mask) -> Attributes:
 
 
 def _deserving(tally: Tally, n_rows: int, retired: Ints) -> Ints:
-    """The entries that recur often enough to deserve a column, in the order of the columns."""
+    """The entries that recur often enough to deserve a column, by slot and level."""
     slots, counts = tally.slots, tally.counts
     forms, owners = slots & FORM, slots & ATTRIBUTE
     least = 1 if n_rows < 8 else max(2, n_rows // 1024)

@@ -58,7 +58,7 @@ def _without_times(stream: Stream) -> np.ndarray:
 
 
 WITHOUT = {
-    "No profiles": _without_columns(batch.PROFILE, batch.COUNT, batch.HABIT),
+    "No profiles": _without_columns(batch.PROFILE, batch.HABIT),
     "No habits": _without_columns(batch.HABIT),
     "No wide model": _without_columns(batch.WIDE),
     "No times": _without_times,

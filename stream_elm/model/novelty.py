@@ -4,7 +4,7 @@ import numpy as np
 
 from stream_elm.model.fit import Fit
 from stream_elm.network.arrays import Ints
-from stream_elm.schema.batch import ATTRIBUTE, CLOCK, COUNT, FORM, LEVEL, PROFILE, Entries
+from stream_elm.schema.batch import ATTRIBUTE, CLOCK, FORM, LEVEL, PROFILE, Entries
 from stream_elm.schema.index import Tally, keys_of
 
 SUPPORT = 32  # rows of a mini-batch that must hold something new before it gets nodes
@@ -22,7 +22,7 @@ def has_news(rows: Entries, fit: Fit, retired: Ints) -> bool:
         slots, levels = tally.slots[common], tally.levels[common]
         forms, owners = slots & FORM, slots & ATTRIBUTE
         # A key's levels need no columns, since its profile stands for them.
-        has_profile = np.isin(owners | COUNT, encoder.slots)
+        has_profile = np.isin(owners | PROFILE, encoder.slots)
         wanted = (forms <= CLOCK) | (forms >= PROFILE) | ((forms == LEVEL) & ~has_profile)
         unknown = ~np.isin(keys_of(slots, levels), encoder.keys()) & ~np.isin(owners, retired)
         if (wanted & unknown).any():

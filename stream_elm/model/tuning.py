@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from stream_elm.model.experts import LONG, ODDS, ODDS_SCALE, SHORT, Experts
+from stream_elm.model.experts import LONG, ODDS, ODDS_SCALE, SHORT, TREES, Experts
 from stream_elm.network import sampling
 from stream_elm.network.arrays import Floats, Ints
 from stream_elm.network.blend import KEEP, Blend
@@ -75,6 +75,8 @@ class Tuning:
             if self.past:
                 codes = self.past[0].encoder.encode(block.entries.take(chosen))
                 scores = self.past[0].scores(codes, n_classes, np.zeros(len(chosen), np.int64))
+                # These two age slowly, and old ones would be judged on profiles that have moved on.
+                scores[:, ODDS : TREES + 1] = heads[chosen, ODDS : TREES + 1]
             else:
                 unseen = block.size + min(lag, LONG_DELAY) - chosen
                 scores = experts.scores(codes[chosen], n_classes, unseen)

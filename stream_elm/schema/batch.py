@@ -23,7 +23,7 @@ STREAM = 0  # stands as the attribute of entries that describe the stream as a w
 # The forms. Their numbers are stored.
 NUMBER, VECTOR, CLOCK = 0x00000, 0x10000, 0x20000  # the value is a quantity
 LEVEL, MEMBER, WORD, MOMENT = 0x40000, 0x50000, 0x60000, 0x70000  # the value is a hash
-HABIT, COUNT, PROFILE, WIDE = 0x80000, 0x90000, 0xA0000, 0xB0000  # derived from the tables
+HABIT, PROFILE, WIDE = 0x80000, 0xA0000, 0xB0000  # derived from the tables
 
 _FORMAT = 2
 _HEADER = struct.Struct("<HBBIII")  # format, keyed, derived, bytes of names, rows, entries

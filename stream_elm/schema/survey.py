@@ -7,7 +7,6 @@ import numpy as np
 from stream_elm.network.arrays import Floats, Ints, Mask
 from stream_elm.schema.batch import (
     ATTRIBUTE,
-    COUNT,
     FORM,
     HABIT,
     LEVEL,
@@ -29,7 +28,7 @@ from stream_elm.schema.names import Names
 MOST_COLUMNS = 1024
 MOST_LEVELS = 128  # of one attribute; one that has more is a key
 KEY_LEVELS = 4  # of a key that has a profile, which says more than a column for each level would
-FEW_LEVELS = 16  # up to here, nodes can learn each level's habits and rarity from its own column
+FEW_LEVELS = 16  # up to here, nodes can learn each level's habits from its own column
 FEWEST_PLACES = 16  # that a vector is projected onto, however many other columns there are
 LEVEL_SCALE = 0.5  # gives a level the code 1.4, about the distance between two typical numbers
 LOGIT_SCALE = 2.0  # logits of ±4 then span what a typical number's codes do
@@ -106,7 +105,7 @@ def _deserving(tally: Tally, n_rows: int, retired: Ints) -> Ints:
         most = KEY_LEVELS if profiled and len(levels) > MOST_LEVELS else MOST_LEVELS
         good[levels[np.lexsort((tally.levels[levels], -counts[levels]))[most:]]] = False
         if len(levels) <= FEW_LEVELS:
-            good[own & ((forms == HABIT) | (forms == COUNT))] = False
+            good[own & (forms == HABIT)] = False
     chosen = np.flatnonzero(good)
     return chosen[np.lexsort((tally.levels[chosen], slots[chosen]))]
 

@@ -8,7 +8,6 @@ from stream_elm.network.arrays import Floats, Ints
 from stream_elm.network.compiler import direct, inner, kernel
 from stream_elm.schema.batch import (
     ATTRIBUTE,
-    COUNT,
     FORM,
     HABIT,
     LEVEL,
@@ -160,7 +159,6 @@ def _derive(
                     end += 1
                 if row[COUNTS] and not channel:
                     rows = np.float64(row[COUNTS + 2])
-                    new_slots[end], new_values[end], end = own | COUNT, np.log1p(rows), end + 1
                     for at in range(N_HABITS):
                         if np.isfinite(numbers[at]):
                             new_slots[end] = own | HABIT | (state.habits[at] >> 20 & PLACE)

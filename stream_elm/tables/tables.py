@@ -94,8 +94,8 @@ def _run(
 ) -> tuple[int, Entries]:
     if queries is NO_ENTRIES:
         return passes.run(view, lessons, mode, queries, known, finish, queries), queries
-    # The most that an entry can bring: itself, a profile, a count, habits, and parts of logits.
-    room = int(queries.starts[-1] - queries.starts[0]) * (2 + N_HABITS + 6 * _channels(n_classes))
+    # The most that an entry can bring: itself, a profile, habits, and parts of logits.
+    room = int(queries.starts[-1] - queries.starts[0]) * (1 + N_HABITS + 6 * _channels(n_classes))
     starts, slots, values = np.empty_like(queries.starts), np.empty(room, np.int64), np.empty(room)
     taught = passes.run(
         view, lessons, mode, queries, known, finish, (out := Entries(starts, slots, values))

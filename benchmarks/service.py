@@ -14,9 +14,9 @@ from pathlib import Path
 
 import click
 import numpy as np
-from benchmarks.service_growth import growth
 
 from benchmarks.printing import table
+from benchmarks.service_growth import growth
 from benchmarks.service_rig import RATE, Example, Rig, read_streams
 from benchmarks.streams import data_option
 from connectors.kafka.settings import CLIENTS

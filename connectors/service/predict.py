@@ -41,7 +41,9 @@ class Predictor:
         # Confluent's frame begins with a zero byte, which JSON never does.
         decoder = self._binary if body.startswith(b"\0") else self._json
         events = self._decode(decoder, _split(body) if is_list else [body], is_list)
-        predictions = events and predict(
+        if not events:
+            return b"[]" if is_list else b""
+        predictions = predict(
             model.scorer, events, model.version, self._counts, self._settings, self._positive_class
         )
         answers = b",".join(prediction.encode() for prediction in predictions)

@@ -83,7 +83,7 @@ class LearningRole:
 
     def model(self) -> Versioned | None:
         scorer = self._pipeline.scorer()
-        return scorer and Versioned(scorer, self._pipeline.model_version)
+        return Versioned(scorer, self._pipeline.model_version) if scorer else None
 
     def answer(self, events: Sequence[Event]) -> list[Prediction]:
         predictions = self._pipeline.answer(events)

@@ -155,7 +155,8 @@ def _note(
     report.counts.events += len(events)
     report.counts.labels += len(labels)
     report.examples = events[-1:] or report.examples[0], labels[-1:] or report.examples[1]
-    report.times += [each.timestamp for each in (*events[-_WITNESSES:], *labels[-_WITNESSES:])]
+    report.times += [each.timestamp for each in events[-_WITNESSES:]]
+    report.times += [each.timestamp for each in labels[-_WITNESSES:]]
     by_partition: dict[tuple[str, int], list[Message]] = {}
     for message in messages:
         by_partition.setdefault((message.topic, message.partition), []).append(message)

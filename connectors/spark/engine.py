@@ -118,7 +118,7 @@ class _Engine:
             try:
                 self._query = query = writer.start()
                 self._wait(lambda query=query: not query.isActive)
-                failure = query.exception()
+                failure: Exception | None = query.exception()
             except (PySparkException, Py4JJavaError) as error:
                 failure = error
             finally:

@@ -140,7 +140,8 @@ class _Share:
         newest = {row[0]: row for row in stored}
         for key, kind, time, serial, _, _, label, served in newest.values():
             if kind != GONE:
-                value, weight = _unpack(label) if label else (None, 1.0)
+                value: Any
+            value, weight = _unpack(label) if label else (None, 1.0)
                 self._stored[key] = Entry(None, kind, time, value, weight, served, serial)
         self._entries = dict(self._stored)
 

@@ -45,7 +45,7 @@ def is_kind(*kinds: int) -> Column:
 
 
 def to_arrow(rows: Sequence[Row]) -> pa.RecordBatch:
-    return pa.record_batch(list(zip(*rows, strict=True)) or [[]] * len(ROWS), schema=ROWS)
+    return pa.record_batch(list(zip(*rows, strict=True)) or [()] * len(ROWS), schema=ROWS)
 
 
 def parcel(kind: int, value: object) -> Row:

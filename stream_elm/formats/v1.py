@@ -103,7 +103,7 @@ def _trainer(old: Document, vocabulary: _Vocabulary, n_classes: int) -> Document
 def _experts(old: Document, vocabulary: _Vocabulary) -> Document:
     encoder, memory = old["encoder"], dict(old["memory"])
     memory["rows"] = memory["count"]
-    return encoder | {f"memory_{name}": value for name, value in memory.items()} | {
+    return dict(encoder) | {f"memory_{name}": value for name, value in memory.items()} | {
         "column_slots": vocabulary.slots[encoder["tokens"]],
         "column_levels": vocabulary.levels[encoder["tokens"]],
         "fold": 0,
@@ -121,11 +121,12 @@ def _experts(old: Document, vocabulary: _Vocabulary) -> Document:
 
 def _tuning(old: Document, vocabulary: _Vocabulary) -> Document:
     decision, blend, weights = old["decision"], old["blend"], old["window"]["weights"]
-    return decision | {
+    hessian = np.insert(blend["hessian"], _NEW_EXPERTS, 0, axis=0)
+    return dict(decision) | {
         "support": decision["histograms"].sum(axis=2),
         "class_shares": decision["counts"],
         "blend_weights": np.insert(blend["weights"], _NEW_EXPERTS, 0),
-        "blend_hessian": np.insert(np.insert(blend["hessian"], _NEW_EXPERTS, 0, 0), _NEW_EXPERTS, 0, 1),
+        "blend_hessian": np.insert(hessian, _NEW_EXPERTS, 0, axis=1),
         "error_blocks": old["watch"]["blocks"],
         "class_counts": old["class_counts"],
         "past": [_experts(each, vocabulary) for each in old["past"]],

@@ -54,7 +54,7 @@ class Rows(NamedTuple):
     order: Ints
 
     def take(self, rows: Ints | Mask) -> "Rows":
-        rows = np.flatnonzero(rows) if rows.dtype == bool else rows
+        rows = np.arange(len(self.labels))[rows]
         return Rows(self.batch.take(rows), self.labels[rows], self.weights[rows], self.order[rows])
 
     def lessons(self) -> Lessons:
@@ -226,7 +226,7 @@ def _pass_over(trainer: Trainer, sample: Rows, counts: Ints) -> None:
 
 
 def _with_sample(window: Window, sample: Lessons, rows: int, learned: int, latest: int) -> Window:
-    """Rebuilds replay the window's end as an even run of rows, so the sample goes before it."""
+    """The sample goes before the end of the window, which rebuilds take for an even run."""
     old = window.log.all()
     at = max(0, old.size - latest)
     end = learned - (old.size - at)
@@ -265,6 +265,7 @@ def _count(
         (each.compact, place) for each, place in zip(digests, places, strict=True) if each.compact
     ]
     if keyed:
-        lessons = _merged(*zip(*keyed, strict=True), before).lessons()
+        parts, spots = zip(*keyed, strict=True)
+        lessons = _merged(parts, spots, before).lessons()
         for start in range(0, lessons.size, CHUNK_ROWS):
             model.keeper.teach(lessons.part(start, start + CHUNK_ROWS), len(model.classes), mode)

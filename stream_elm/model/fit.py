@@ -14,8 +14,8 @@ from stream_elm.network.arrays import Ints
 from stream_elm.network.heads import Heads
 from stream_elm.network.logistic import Logistic
 from stream_elm.network.memory import Memory
-from stream_elm.schema.batch import FORM, PROFILE
 from stream_elm.network.trees import Trees
+from stream_elm.schema.batch import FORM, PROFILE
 
 
 @dataclass
@@ -40,7 +40,11 @@ class Fit:
 
     def table_columns(self) -> int:
         """How many of the tables' logits the logistic head has to go by."""
-        return int(np.count_nonzero(self.basis.encoder.slots & FORM >= PROFILE)) if self.logistic else 0
+        return (
+            int(np.count_nonzero(self.basis.encoder.slots & FORM >= PROFILE))
+            if self.logistic
+            else 0
+        )
 
     def add_class(self) -> None:
         self.basis = replace(self.basis, n_classes=self.basis.n_classes + 1)

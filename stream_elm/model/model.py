@@ -125,7 +125,7 @@ class Model:
             self.trainer.tuning.aim()
 
     def rebuild_beside(self, executor: Executor, lag: int = 2048) -> None:
-        """From now on a rebuild runs there, and is installed `lag` observed or learned rows later."""
+        """Rebuilds now run there, and are installed up to `lag` observed or learned rows later."""
         self.trainer.beside = Beside(executor, whole("lag", lag, 1))
 
     def copy(self) -> "Model":

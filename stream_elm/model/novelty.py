@@ -6,6 +6,7 @@ from stream_elm.model.fit import Fit
 from stream_elm.network.arrays import Ints
 from stream_elm.schema.batch import ATTRIBUTE, CLOCK, FORM, LEVEL, PROFILE, Entries
 from stream_elm.schema.index import Tally, keys_of
+from stream_elm.schema.survey import keys_among
 
 SUPPORT = 32  # rows of a mini-batch that must hold something new before it gets nodes
 VARYING_SHARE = 0.25  # of a mini-batch, in which a constant column must vary to get nodes at once
@@ -22,8 +23,11 @@ def has_news(rows: Entries, fit: Fit, retired: Ints) -> bool:
         slots, levels = tally.slots[common], tally.levels[common]
         forms, owners = slots & FORM, slots & ATTRIBUTE
         # A key's levels need no columns, since its profile stands for them.
+        of_key = np.isin(owners, keys_among(tally))
         has_profile = np.isin(owners | PROFILE, encoder.slots)
-        wanted = (forms <= CLOCK) | (forms >= PROFILE) | ((forms == LEVEL) & ~has_profile)
+        wanted = (
+            (forms <= CLOCK) | ((forms >= PROFILE) & of_key) | ((forms == LEVEL) & ~has_profile)
+        )
         unknown = ~np.isin(keys_of(slots, levels), encoder.keys()) & ~np.isin(owners, retired)
         if (wanted & unknown).any():
             return True

@@ -11,7 +11,7 @@ from stream_elm.schema.batch import STREAM, Entries
 
 
 class Reasons:
-    """The heads speak for the model: a vote among rows has no part that is one attribute's."""
+    """The heads speak for the model: the votes and the trees have no part that is an attribute's."""
 
     def __init__(self, experts: Experts, blend: Floats) -> None:
         self._experts, encoder = experts, experts.encoder
@@ -41,11 +41,11 @@ class Reasons:
 
 @direct
 @kernel
-def _push(
+def _push(  # noqa: C901
     experts: Experts, weights: Floats, columns: tuple[Ints, Ints, Ints],
     codes: Floats, leaders: Ints, rivals: Ints, out: Floats,
 ) -> None:  # fmt: skip
-    encoder, layer, betas, odds, trees, memory = experts
+    encoder, layer, betas, odds, _, memory = experts
     order, places, total_of = columns
     n_nodes = len(layer.bias)
     inputs, moved = np.empty(n_nodes, np.float32), np.empty(n_nodes, np.float32)

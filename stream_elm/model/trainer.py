@@ -114,7 +114,7 @@ class Trainer:
             self._accumulate()
 
     def forget(self, rows: Mask) -> None:
-        """Drop these rows of the window, and rebuild, since the memory and the columns hold them."""
+        """Drop these rows, and rebuild, since the memory and the columns hold them too."""
         if self.pending:
             self._install()
         self.flush()
@@ -193,7 +193,7 @@ class Trainer:
             self.window.trim(
                 self.capacity(),
                 self.presence.expected(),
-                self.fit.logistic and self.fit.experts.surprises,
+                self.fit.experts.surprises if self.fit.logistic else None,
             )
 
     def capacity(self) -> int:

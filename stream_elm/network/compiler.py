@@ -8,7 +8,10 @@ from typing import Any, ParamSpec, TypeVar, cast
 
 import numba
 import xxhash
-from numba.core.caching import FunctionCache
+from numba.core import caching
+
+_numba: Any = numba  # its hints leave out the options used here
+_FunctionCache: Any = caching.FunctionCache
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Arguments = ParamSpec("_Arguments")
@@ -25,18 +28,15 @@ _OPTIONS: dict[str, Any] = {
 @functools.cache
 def _package_digest() -> str:
     files = sorted(Path(__file__).parents[1].rglob("*.py"))
-    sources = (file.read_bytes() for file in files)
-    return xxhash.xxh3_64_hexdigest(
-        b"".join(text for text in sources if b"compiler import" in text)
-    )
+    return xxhash.xxh3_64_hexdigest(b"".join(file.read_bytes() for file in files))
 
 
-class _Cache(FunctionCache):  # type: ignore[misc]  # numba is untyped
+class _Cache(_FunctionCache):  # type: ignore[misc]  # numba is untyped
     """Numba's own looks only at a kernel's file, though callees and constants live in others."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
-        stamp = self._cache_file._source_stamp, _package_digest(), numba.config.BOUNDSCHECK
+        stamp = self._cache_file._source_stamp, _package_digest(), _numba.config.BOUNDSCHECK
         self._cache_file._source_stamp = stamp
 
     def load_overload(self, *arguments: Any) -> Any:
@@ -62,7 +62,7 @@ def kernel(function: _Function) -> _Function:
 
 def inner(function: _Function) -> _Function:
     """A part of kernels that makes no array, and so need not count references to those given."""
-    return cast(_Function, numba.njit(_nrt=False, no_cpython_wrapper=True, **_OPTIONS)(function))
+    return cast(_Function, _numba.njit(_nrt=False, no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
 def direct(compiled: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:

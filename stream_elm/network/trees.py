@@ -1,8 +1,9 @@
 """Boosted trees, grown at a rebuild. They draw the sharp edges that smooth nodes round off."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stream_elm.network.arrays import Floats, Ints
 from stream_elm.network.compiler import direct, inner, kernel
@@ -12,6 +13,9 @@ PENALTY = 10.0  # on a leaf's value, as so much curvature
 LONGEST_STEP = 2.0  # of a leaf, before the rate; a rare class's first Newton step is huge
 BINS = 64
 MOST_COLUMNS, TREE_COLUMNS = 48, 16  # that the forest sees, and that one tree is offered
+
+
+Unsigned = NDArray[np.unsignedinteger[Any]]  # as an index, it needs no check for a negative one
 
 
 class Trees(NamedTuple):
@@ -64,8 +68,8 @@ def grow(
 
 @direct
 @kernel
-def _boost(
-    bins: Ints, labels: Ints, weights: Floats, logits: Floats, offered: Ints,
+def _boost(  # noqa: C901
+    bins: Unsigned, labels: Ints, weights: Floats, logits: Floats, offered: Ints,
     splits: Ints, leaves: Floats, rate: float, penalty: float,
 ) -> None:  # fmt: skip
     """`splits` holds each node's place among the columns, then its last bin to the first child."""
@@ -105,9 +109,9 @@ def _boost(
 
 
 @inner
-def _tally(bins: Ints, nodes: Ints, slopes: Floats, sums: Floats) -> None:
-    for cell in range(len(sums)):
-        sums[cell, 0] = sums[cell, 1] = 0
+def _tally(bins: Unsigned, nodes: Unsigned, slopes: Floats, sums: Floats) -> None:
+    for at in range(len(sums)):
+        sums[at, 0] = sums[at, 1] = 0
     for row in range(len(bins)):
         cell = np.uint32(nodes[row] * BINS + bins[row])
         sums[cell, 0] += slopes[row, 0]

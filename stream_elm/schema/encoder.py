@@ -98,7 +98,7 @@ def habit_place(attribute: Any) -> Any:
 
 
 @kernel
-def encode(encoder: Encoder, entries: Entries) -> Floats:
+def encode(encoder: Encoder, entries: Entries) -> Floats:  # noqa: C901
     starts, slots, values = entries
     columns, _, centre, scale, usual, linked, precision, fold, lookup, totals = encoder
     codes = np.empty((len(starts) - 1, len(centre)), np.float32)

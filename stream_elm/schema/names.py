@@ -42,7 +42,9 @@ class Names:
         """
         if n_distinct > MOST_NAMES // 4:
             return np.arange(len(attributes))
-        return np.argsort([spell(self.known.get(own, own)) for own in attributes.tolist()], kind="stable")
+        return np.argsort(
+            [spell(self.known.get(own, own)) for own in attributes.tolist()], kind="stable"
+        )
 
     def of(self, ids: Iterable[int]) -> list[Hashable]:
         return sorted((self.known[own] for own in ids if own in self.known), key=repr)

@@ -64,7 +64,7 @@ class Presence(NamedTuple):
 
     def expected(self) -> Ints:
         """The attributes whose absence from a row means something."""
-        return self.attributes[self.table[:, RETIRED] + self.table[:, SPARSE] == 0]
+        return np.compress(self.table[:, RETIRED] + self.table[:, SPARSE] == 0, self.attributes)
 
     def shares(self) -> Floats:
         """The share of recent rows that held each attribute."""

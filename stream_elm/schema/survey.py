@@ -29,6 +29,7 @@ MOST_COLUMNS = 1024
 MOST_LEVELS = 128  # of one attribute; one that has more is a key
 KEY_LEVELS = 4  # of a key that has a profile, which says more than a column for each level would
 FEW_LEVELS = 16  # up to here, nodes can learn each level's habits from its own column
+SMALL_ROWS = 4096  # with fewer, and only few levels, the tables add more noise than they tell
 FEWEST_PLACES = 16  # that a vector is projected onto, however many other columns there are
 LEVEL_SCALE = 0.5  # gives a level the code 1.4, about the distance between two typical numbers
 LOGIT_SCALE = 2.0  # logits of ±4 then span what a typical number's codes do
@@ -89,6 +90,12 @@ def _by_attribute(owners: Ints, present: Mask, sparse: Mask) -> Attributes:
     return Attributes(owners[firsts], present.sum(axis=1), spans, sparse[firsts])
 
 
+def keys_among(tally: Tally) -> Ints:
+    """The attributes that have more than a few levels."""
+    slots, levels = np.unique(tally.slots[tally.slots & FORM == LEVEL], return_counts=True)
+    return np.asarray(slots[levels > FEW_LEVELS] & ATTRIBUTE)
+
+
 def _deserving(tally: Tally, n_rows: int, retired: Ints) -> Ints:
     """The entries that recur often enough to deserve a column, by slot and level."""
     slots, counts = tally.slots, tally.counts
@@ -98,6 +105,8 @@ def _deserving(tally: Tally, n_rows: int, retired: Ints) -> Ints:
     numbers = habit_place(slots[good & (forms == NUMBER)])
     good &= (forms != HABIT) | np.isin(slots & PLACE, numbers)
     leveled = (forms == LEVEL) | (forms == MEMBER)
+    if n_rows < SMALL_ROWS and not (len(keys_among(tally)) or np.isin(forms, (WORD, MEMBER)).any()):
+        good &= forms < HABIT
     for owner in np.unique(owners[good & (forms >= LEVEL)]).tolist():
         own = owners == owner
         levels = np.flatnonzero(own & leveled)

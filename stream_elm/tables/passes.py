@@ -74,13 +74,18 @@ def run(
     """
     longest, n_queries = 1, len(queries.starts) - 1
     for starts in (lessons.entries.starts, queries.starts):
-        for row in range(len(starts) - 1):
-            longest = max(longest, starts[row + 1] - starts[row])
+        for at in range(len(starts) - 1):
+            longest = max(longest, starts[at + 1] - starts[at])
     scratch = Scratch(
-        np.empty(longest, np.int64), np.empty(longest), np.empty((longest, MOST_CHANNELS), np.int64),
-        np.empty(N_HABITS), np.empty(MOST_CHANNELS), np.empty(MOST_CHANNELS),
-        np.empty(longest), np.empty((wide.MOST_PAIRS, 3), np.int64),
-    )  # fmt: skip
+        keys=np.empty(longest, np.int64),
+        scales=np.empty(longest),
+        rows=np.empty((longest, MOST_CHANNELS), np.int64),
+        numbers=np.empty(N_HABITS),
+        logits=np.empty(MOST_CHANNELS),
+        errors=np.empty(MOST_CHANNELS),
+        parts=np.empty(longest),
+        pairs=np.empty((wide.MOST_PAIRS, 3), np.int64),
+    )
     starts, slots, values = out
     starts[0] = taught = 0
     for query in range(n_queries + 1):
@@ -122,7 +127,7 @@ def _note_numbers(habits: Ints, slots: Ints, values: Floats, numbers: Floats, fi
 
 
 @inner
-def _derive(
+def _derive(  # noqa: C901
     state: State, slots: Ints, values: Floats, new_slots: Ints, new_values: Floats, scratch: Scratch
 ) -> int:
     keys, scales, _, numbers, _, _, parts, pairs = scratch
@@ -174,7 +179,7 @@ def _derive(
 
 
 @inner
-def _teach(
+def _teach(  # noqa: C901
     state: State,
     slots: Ints,
     values: Floats,

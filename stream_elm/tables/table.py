@@ -50,6 +50,8 @@ class Rows(NamedTuple):
 
 
 class Table:
+    arrays: Arrays
+
     def __init__(self, n_slots: int, width: int, rows: Rows | None = None) -> None:
         self._start(n_slots, width, 0 if rows is None else len(rows.slots))
         if rows is not None:

@@ -10,7 +10,7 @@ from stream_elm.schema.index import keys_of
 from stream_elm.schema.lessons import Lessons
 from stream_elm.tables import passes, state
 from stream_elm.tables.state import CLOCK, MOST_CHANNELS, N_CLASSES, N_HABITS, State
-from stream_elm.tables.table import Table
+from stream_elm.tables.table import Rows, Table
 from stream_elm.tables.wide import MOST_PAIRS
 
 LEARNING = passes.COUNTING | passes.WEIGHING
@@ -73,9 +73,7 @@ class Tables:
             found += int(np.isin(keys, rows.keys).sum())
             gone = np.isin(rows.keys, keys[:, None] + np.arange(MOST_CHANNELS))
             blank = np.zeros(gone.sum(), np.int64)
-            table.put(
-                rows._make((rows.slots[gone], blank, blank + self.clock, 0 * rows.data[gone]))
-            )
+            table.put(Rows(rows.slots[gone], blank, blank + self.clock, 0 * rows.data[gone]))
         return found
 
 

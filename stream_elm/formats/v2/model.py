@@ -99,7 +99,7 @@ def read_scorer(fields: Fields, changes: Sequence[Changes], onto: Scorer | None)
         read_experts(fields.part("experts"), len(classes)),
         fields.floats("blend_weights", N_EXPERTS),
         fields.floats("shift", len(classes)),
-        tables and read_tables(tables, changes, onto.tables if onto else None),
+        read_tables(tables, changes, onto.tables if onto else None) if tables else None,
     )
 
 

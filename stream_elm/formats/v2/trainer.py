@@ -92,7 +92,7 @@ def read_trainer(fields: Fields, goal: Goal, n_classes: int) -> Trainer:
         schedule=clock,
         journal=_read_journal(fields.part("journal")),
         audit=Later(None, audit),
-        pending=pending and _read_pending(pending, clock, n_classes),
+        pending=_read_pending(pending, clock, n_classes) if pending else None,
     )
 
 

@@ -14,7 +14,7 @@ def encode(numbers: Floats) -> Encoded:
     if len(numbers) > MOST_PLACES:
         places = np.arange(len(numbers))
         signed = np.where(np.isfinite(numbers), numbers, 0) * signs(places)
-        numbers = np.bincount(places % MOST_PLACES, signed)
+        numbers = np.asarray(np.bincount(places % MOST_PLACES, signed), np.float64)
     return range(VECTOR, VECTOR + len(numbers)), numbers.tolist()
 
 

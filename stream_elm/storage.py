@@ -21,7 +21,7 @@ def save(model: StarELMClassifier, path: str | os.PathLike[str]) -> None:
     ...     load(f"{folder}/lights.elm").predict_one({"colour": "red"})
     'stop'
     """
-    if not isinstance(model, StarELMClassifier):
+    if not issubclass(type(model), StarELMClassifier):  # to River, a pipeline is its last step
         raise TypeError(
             f"only a StarELMClassifier can be saved, not a {type(model).__name__}; "
             "pass the classifier itself, such as a pipeline's last step"

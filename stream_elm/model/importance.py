@@ -46,7 +46,8 @@ def of_lost(experts: Experts, window: Window, lost: Ints) -> dict[int, float]:
     losses, joint = _losses(experts, window, lost)
     own = np.array([losses[each] for each in lost.tolist()])
     if joint > own.sum():
-        own = joint * (own / own.sum() if own.sum() else np.full(len(own), 1 / len(own)))
+        parts = np.sqrt(own) if own.any() else np.ones(len(own))  # a loss is about a part squared
+        own = joint * parts / parts.sum()
     losses |= dict(zip(lost.tolist(), own.tolist(), strict=True))
     scale = _scale(losses)
     return {each: losses[each] * scale if scale else 1.0 for each in lost.tolist()}

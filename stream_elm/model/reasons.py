@@ -11,7 +11,7 @@ from stream_elm.schema.batch import STREAM, Entries
 
 
 class Reasons:
-    """The heads speak for the model: the votes and the trees have no part that is an attribute's."""
+    """The heads speak for the model: votes and trees have no part that is one attribute's."""
 
     def __init__(self, experts: Experts, blend: Floats) -> None:
         self._experts, encoder = experts, experts.encoder

@@ -120,6 +120,12 @@ class Trainer:
         self.flush()
         self.window.drop(rows)
         self.tuning.note_merge()
+        if not self.window.log.size:  # nothing to rebuild from, so start again at the next row
+            self.fit, self.schedule.next_rebuild = Fit.blank(), self.schedule.learned + 1
+            self.schedule.rebuild_gap = 1
+            self._catch_up(0)
+            self.schedule.plan_block()
+            self.plan_audit()
         beside, self.beside, self.pending = self.beside, None, None
         self._rebuild()
         self.beside = beside

@@ -30,12 +30,12 @@ def star(task: Task) -> StarELMClassifier:
 
 class HeadsOnly(Blend):
     def step(self, experts: np.ndarray, *rest: Any) -> None:
-        super().step(experts * np.array([[1], [1], [1], [1], [0], [0]]), *rest)
+        super().step(experts * np.array([[1], [1], [1], [1], [1], [0], [0]]), *rest)
 
 
 def without_memory(task: Task) -> StarELMClassifier:
     model = star(task)
-    model_of(model).trainer.tuning.blend = HeadsOnly(np.array([2.0, 2.0, 0, 0, 0, 0]))
+    model_of(model).trainer.tuning.blend = HeadsOnly(np.array([2.0, 2.0, 0, 0, 0, 0, 0]))
     return model
 
 

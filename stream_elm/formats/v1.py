@@ -11,7 +11,7 @@ from stream_elm.schema.batch import ATTRIBUTE, LEVEL, attribute_id
 from stream_elm.schema.values import hashed
 
 Document = dict[str, Any]
-_NEW_EXPERTS = [2, 2]  # where those that format 1 lacks go
+_NEW_EXPERTS = [2, 2, 2]  # where those that format 1 lacks go
 _FIELDS = 8  # of a line of presence
 
 
@@ -113,6 +113,7 @@ def _experts(old: Document, vocabulary: _Vocabulary) -> Document:
         "tree_columns": np.zeros((0, 0), np.int64),
         "tree_cuts": np.zeros((0, 0), np.float32),
         "tree_leaves": np.zeros((0, 1)),
+        "tree_base": 0.0,
         "odds_columns": np.zeros(0, np.int64),
         "odds_direct": np.zeros((0, 0), np.float32),
         "odds_nodes": np.zeros((0, 0), np.float32),

@@ -15,8 +15,8 @@ from stream_elm.schema.batch import Entries
 from stream_elm.schema.encoder import Encoder, encode
 from stream_elm.schema.lessons import Lessons
 
-N_EXPERTS = 6
-LONG, SHORT, ODDS, TREES, RECENT, NEAREST = range(N_EXPERTS)  # their order is stored
+N_EXPERTS = 7
+LONG, SHORT, ODDS, TREES, SHARE, RECENT, NEAREST = range(N_EXPERTS)  # their order is stored
 SCORE_RANGE = (-1.0, 2.0)  # targets are 0 and 1; far beyond them a ridge head is extrapolating
 # A logit of this size counts as a score of 1, and one that far below the best as no lower. Odds of
 # 160,000 to 1 then lie at the end of the densities' grid.
@@ -101,7 +101,7 @@ def score(experts: Experts, codes: Floats, unseen: Ints, wanted: Floats, out: Fl
             logits[label] = max(below, -ODDS_REACH) / ODDS_SCALE
         if len(trees.leaves):
             logit = min(max(add_up(trees, codes[row]), -ODDS_REACH), ODDS_REACH)
-            out[row, TREES, 1] = logit / ODDS_SCALE
+            out[row, TREES, 1], out[row, SHARE, 1] = logit / ODDS_SCALE, trees.base / ODDS_SCALE
     vote(memory, codes, unseen, wanted, out)
 
 

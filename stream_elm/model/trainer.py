@@ -20,6 +20,7 @@ from stream_elm.model.rebuild import Order, Rebuilt, rebuild
 from stream_elm.model.schedule import BATCH, Schedule
 from stream_elm.model.tuning import Tuning
 from stream_elm.network.arrays import Mask, one_blas_thread
+from stream_elm.network.sampling import TAIL_SHARE
 from stream_elm.schema.batch import Entries
 from stream_elm.schema.lessons import Lessons
 from stream_elm.schema.names import Names
@@ -263,7 +264,9 @@ class Trainer:
         clock, (later, started_at, _, again), self.pending = self.schedule, self.pending, None
         fit, attributes, kept, lost, gained, arriving = later.result()
         self._score()
-        if fit.table_columns() > 2 * self.fit.table_columns():
+        counts = self.tuning.class_counts
+        rare = fit.logistic and not self.fit.logistic and counts.min() < TAIL_SHARE * counts.sum()
+        if len(counts) == 2 and (rare or fit.table_columns() > 2 * self.fit.table_columns()):
             self.tuning.note_logits()
         self.fit = copy.deepcopy(fit)
         self._catch_up(clock.learned - started_at)
@@ -271,6 +274,9 @@ class Trainer:
         self.presence = self.presence.following(attributes, self.window.log.all().entries)
         if lost:
             self.tuning.note_merge()
+            if self.fit.logistic:
+                experts = self.fit.experts
+                self.tuning.restart_densities(experts, self.window.sample(experts.surprises))
             self.journal.record("merge", clock.learned, self.names.of(lost), kept)
         if len(gained):
             self.journal.record("growth", clock.learned, self.names.of(gained.tolist()), kept)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from stream_elm.model.experts import LONG, ODDS, ODDS_SCALE, SHORT, TREES, Experts
+from stream_elm.model.experts import LONG, N_EXPERTS, ODDS, ODDS_SCALE, SHARE, SHORT, Experts
 from stream_elm.network import sampling
 from stream_elm.network.arrays import Floats, Ints
 from stream_elm.network.blend import KEEP, Blend
@@ -16,8 +16,11 @@ from stream_elm.schema.lessons import Lessons
 LONG_DELAY = 128  # rows; from here on, frozen experts of that age do the scoring
 WEIGHT_ROWS = 8192  # over which the usual weight is taken
 STEADY = 0.9998  # of the blend's Hessian, a row, once experts that give logits need little help
-LOGIT_START = (0.0, 0.0, 4.4, 3.6, 0.0, 0.0)  # the blend, once they have the tables to go by
-LOGIT_FAITH = 100.0  # their curvature, or a few rare rows would throw them about
+# The blend, once they have the tables or a rare class to go by, and its curvature: a few rare rows
+# would otherwise throw the weights about. It is free to move towards the classes' shares.
+LOGIT_START, LOGIT_FAITH = np.array([0, 0, 4.4, 3.6, 0, 0, 0]), 100.0
+_SHRINKING = np.eye(N_EXPERTS)[SHARE] - LOGIT_START / ODDS_SCALE
+RESTART_ROWS = 2048  # from which the densities start again
 FEW_ROWS = 32  # of a class: until it has these, each of them moves the threshold
 
 
@@ -39,6 +42,8 @@ class Tuning:
     def add_class(self, rows: int) -> None:
         self.class_counts = np.append(self.class_counts, rows)
         self.decision.add_class()
+        if len(self.class_counts) == 3 and self.blend.weights[ODDS : SHARE + 1].any():
+            self.blend = Blend()  # the experts that it leaned on know only two
         self.aim()
 
     def aim(self) -> None:
@@ -75,8 +80,8 @@ class Tuning:
             if self.past:
                 codes = self.past[0].encoder.encode(block.entries.take(chosen))
                 scores = self.past[0].scores(codes, n_classes, np.zeros(len(chosen), np.int64))
-                # These two age slowly, and old ones would be judged on profiles that have moved on.
-                scores[:, ODDS : TREES + 1] = heads[chosen, ODDS : TREES + 1]
+                # These age slowly, and old ones would be judged on profiles that have moved on.
+                scores[:, ODDS : SHARE + 1] = heads[chosen, ODDS : SHARE + 1]
             else:
                 unseen = block.size + min(lag, LONG_DELAY) - chosen
                 scores = experts.scores(codes[chosen], n_classes, unseen)
@@ -107,7 +112,15 @@ class Tuning:
             self.next_freeze = learned + lag * 2 // 3
 
     def note_logits(self) -> None:
-        self.blend = Blend(np.array(LOGIT_START), LOGIT_FAITH * np.eye(len(LOGIT_START)))
+        free = np.outer(_SHRINKING, _SHRINKING) / (_SHRINKING @ _SHRINKING)
+        self.blend = Blend(LOGIT_START.copy(), LOGIT_FAITH * (np.eye(N_EXPERTS) - free))
+
+    def restart_densities(self, experts: Experts, sample: Lessons) -> None:
+        """Logits shrink when an attribute goes, and the old cut may then lie beyond them all."""
+        sample = sample.take(np.arange(0, sample.size, 1 + sample.size // RESTART_ROWS))
+        scores = experts.scores(experts.encoder.encode(sample.entries), 2)
+        margins = (self.blend.weights / self.blend.scale()) @ scores
+        self.decision.restart(margins, sample.labels, sample.weights / self.usual_weight)
 
     def restart_watch(self) -> None:
         self.watch = ErrorWatch()

@@ -7,7 +7,7 @@ import numpy as np
 from stream_elm.network.arrays import Floats, Ints
 from stream_elm.network.compiler import inner, kernel
 
-START = (2.0, 2.0, 0.0, 0.0, 0.0, 1.0)  # in the order of the experts
+START = (2.0, 2.0, 0.0, 0.0, 0.0, 0.0, 1.0)  # in the order of the experts
 PRIOR = 3.0  # the curvature that the Hessian forgets towards; more makes the weights steadier
 KEEP = 0.999  # of the Hessian, a row
 LONGEST_STEP = 1.0

@@ -60,6 +60,11 @@ class Decision:
             _try_strengths(scores, labels, self._equal_priors() / scale, shares, self.trials)
         self.counts = keep * self.counts + np.bincount(labels, shares, len(self.counts))
 
+    def restart(self, scores: Floats, labels: Ints, shares: Floats) -> None:
+        """Put the densities of these scores in place of the old ones."""
+        self.histograms, self.support = np.zeros_like(self.histograms), np.zeros_like(self.support)
+        _add_margins(scores, labels, shares, self.histograms, self.support, 0.0)
+
     def aim(self, scale: float) -> None:
         """Choose the offsets that the evidence supports now."""
         self.offsets = self._offsets(self.goal, scale)

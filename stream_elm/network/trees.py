@@ -24,17 +24,18 @@ class Trees(NamedTuple):
     columns: Ints  # trees × inner nodes
     cuts: Floats  # a greater code goes to the second child; in float32
     leaves: Floats
+    base: float  # the logit of the class's share, from which they start
 
     @classmethod
     def none(cls) -> "Trees":
-        return cls(np.zeros((0, 0), np.int64), np.zeros((0, 0), np.float32), np.zeros((0, 1)))
+        return cls(np.zeros((0, 0), np.int64), np.zeros((0, 0), np.float32), np.zeros((0, 1)), 0.0)
 
 
 @inner
 def add_up(trees: Trees, codes: Floats) -> float:
     """One row's logit."""
-    columns, cuts, leaves = trees
-    total, inner_nodes = 0.0, columns.shape[1]
+    columns, cuts, leaves, total = trees
+    inner_nodes = columns.shape[1]
     for tree in range(len(columns)):
         node = 0
         while node < inner_nodes:
@@ -57,13 +58,12 @@ def grow(
     splits = np.zeros((2, N_TREES, 2**DEPTH - 1), np.int64)
     leaves = np.zeros((N_TREES, 2**DEPTH))
     totals = np.bincount(labels, weights, 2) + weights.min() / 2
-    base = np.log(totals[1] / totals[0])
+    base = float(np.log(totals[1] / totals[0]))
     _boost(
         bins, labels, weights, np.full(len(labels), base), offered, splits, leaves, RATE, PENALTY
     )
-    leaves[0] += base
     cuts = np.where(splits[1] < BINS - 1, edges[splits[0], splits[1]], np.float32(1e9))
-    return Trees(columns[splits[0]], cuts, leaves)
+    return Trees(columns[splits[0]], cuts, leaves, base)
 
 
 @direct

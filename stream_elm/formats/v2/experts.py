@@ -44,6 +44,7 @@ def write_experts(experts: Experts) -> Document:
         "tree_columns": trees.columns,
         "tree_cuts": trees.cuts,
         "tree_leaves": trees.leaves,
+        "tree_base": trees.base,
         "memory_codes": memory.codes,
         "memory_norms": memory.norms,
         "memory_labels": memory.labels,
@@ -69,7 +70,8 @@ def read_experts(fields: Fields, n_classes: int) -> Experts:
     odds = Odds(columns, direct, nodes)
     splits = fields.ints("tree_columns", None, None, below=width)
     cuts = fields.floats("tree_cuts", *splits.shape, single=True)
-    trees = Trees(splits, cuts, fields.floats("tree_leaves", len(splits), splits.shape[1] + 1))
+    leaves = fields.floats("tree_leaves", len(splits), splits.shape[1] + 1)
+    trees = Trees(splits, cuts, leaves, fields.number("tree_base", least=-1e3))
     fields.require("tree_columns", not len(splits) or n_classes >= 2)
     return Experts(encoder, layer, betas, odds, trees, _read_memory(fields, width, n_classes))
 

@@ -244,7 +244,8 @@ def test_a_row_that_breaks_a_river_classifier_costs_only_itself(caplog):
 @pytest.mark.parametrize("classes", [("ok", "fraud"), ("fraud", "ok")])
 def test_a_river_classifier_takes_the_operating_point(classes):
     logistic = {"classifier": "river.linear_model.LogisticRegression", "positive_class": "fraud"}
-    capped = feed(pipeline(max_alert_rate=0.05, **logistic), labelled(1500, 0, ("ok", "fraud")))[700:]
+    events = labelled(1500, 0, ("ok", "fraud"))
+    capped = feed(pipeline(max_alert_rate=0.05, **logistic), events)[700:]
     alerts = [p.event.label for p in capped if p.prediction == "fraud"]
     assert 0.02 < len(alerts) / len(capped) < 0.09
     assert alerts.count("fraud") > 0.9 * len(alerts)

@@ -20,10 +20,8 @@ from stream_elm.model.schedule import BLOCK
 from stream_elm.model.scorer import Scorer
 from stream_elm.model.statistics import Statistics
 from stream_elm.model.trainer import Trainer
-from stream_elm.model.tuning import STEADY
 from stream_elm.network import heads, logistic
 from stream_elm.network.arrays import Floats, Ints, Mask, one_blas_thread
-from stream_elm.network.blend import KEEP
 from stream_elm.network.ridge import Sums
 from stream_elm.schema.batch import FORM, LEVEL, MOMENT, NUMBER, Batch, Entries, starts_of
 from stream_elm.schema.lessons import Lessons, Log
@@ -252,10 +250,10 @@ def _tune(trainer: Trainer, sample: Rows) -> None:
     codes = experts.encoder.encode(sample.batch.entries)
     scores = experts.scores(codes, n_classes, np.zeros(len(codes), np.int64))
     shares = sample.weights / tuning.usual_weight
-    pace, keep = float(shares.mean()), STEADY if experts.odds.is_logistic() else KEEP
+    pace, steady = float(shares.mean()), experts.odds.is_logistic()
     for start in range(0, len(codes), BLOCK.most):
         block = slice(start, start + BLOCK.most)
-        tuning.fit(scores[block], sample.labels[block], shares[block], pace, keep)
+        tuning.fit(scores[block], sample.labels[block], shares[block], pace, steady)
 
 
 def _count(

@@ -8,14 +8,13 @@ import numpy as np
 from stream_elm.model.experts import LONG, N_EXPERTS, ODDS, ODDS_SCALE, SHARE, SHORT, Experts
 from stream_elm.network import sampling
 from stream_elm.network.arrays import Floats, Ints
-from stream_elm.network.blend import KEEP, Blend
+from stream_elm.network.blend import Blend
 from stream_elm.network.decision import Decision
 from stream_elm.network.drift import ErrorWatch
 from stream_elm.schema.lessons import Lessons
 
 LONG_DELAY = 128  # rows; from here on, frozen experts of that age do the scoring
 WEIGHT_ROWS = 8192  # over which the usual weight is taken
-STEADY = 0.9998  # of the blend's Hessian, a row, once experts that give logits need little help
 # The blend, once they have the tables or a rare class to go by, and its curvature: a few rare rows
 # would otherwise throw the weights about. It is free to move towards the classes' shares.
 LOGIT_START, LOGIT_FAITH = np.array([0, 0, 4.4, 3.6, 0, 0, 0]), 100.0
@@ -75,7 +74,7 @@ class Tuning:
             chances, pace = sampling.surprises(logits, labels), 1
             chances[labels == self.class_counts.argmin()] = 1
             shares = (sampling.lots(block.numbers) < chances) / chances
-        keep = STEADY if experts.odds.is_logistic() else KEEP
+        steady = experts.odds.is_logistic()
         if len(chosen := shares.nonzero()[0]):
             if self.past:
                 codes = self.past[0].encoder.encode(block.entries.take(chosen))
@@ -90,17 +89,15 @@ class Tuning:
                 labels[chosen],
                 weights[chosen] / self.usual_weight * shares[chosen],
                 pace,
-                keep,
+                steady,
             )
         return self.watch.update(block.size, int(errors))
 
-    def fit(
-        self, scores: Floats, labels: Ints, shares: Floats, pace: float, keep: float = KEEP
-    ) -> None:
+    def fit(self, scores: Floats, labels: Ints, shares: Floats, pace: float, steady: bool) -> None:
         """Each row stands for its share of usual rows, and `pace` of those for one to the blend."""
         scale = self.blend.scale()
         self.decision.update((self.blend.weights / scale) @ scores, scale, labels, shares)
-        self.blend.step(scores, labels, shares / pace, keep)
+        self.blend.step(scores, labels, shares / pace, steady)
         self.decision.rescale(self.blend.scale())
 
     def remember(self, experts: Experts, learned: int, lag: int) -> None:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy.optimize import nnls
 
 from stream_elm.network.arrays import Floats, Ints
 from stream_elm.network.compiler import inner, kernel
@@ -10,6 +11,7 @@ from stream_elm.network.compiler import inner, kernel
 START = (2.0, 2.0, 0.0, 0.0, 0.0, 0.0, 1.0)  # in the order of the experts
 PRIOR = 3.0  # the curvature that the Hessian forgets towards; more makes the weights steadier
 KEEP = 0.999  # of the Hessian, a row
+STEADY_PRIOR, STEADY_KEEP = 0.1, 0.9998  # the same, once experts give logits that need little help
 LONGEST_STEP = 1.0
 SWEEPS = 50  # of coordinate descent; the experts agree so much that it converges slowly
 
@@ -23,11 +25,20 @@ class Blend:
         """Logits over this are scores whose range holds still while the weights move."""
         return max(float(self.weights.sum()), 1e-6)
 
-    def step(self, experts: Floats, labels: Ints, weights: Floats, keep: float = KEEP) -> None:
+    def step(self, experts: Floats, labels: Ints, weights: Floats, steady: bool = False) -> None:
         """One Newton step on scores (rows × experts × classes) taken before their rows' labels."""
-        self.hessian *= keep ** len(labels)
+        self.hessian *= (STEADY_KEEP if steady else KEEP) ** len(labels)
         gradient = _descend(experts, labels, weights, self.weights, self.hessian)
-        self.weights = _newton(self.weights, gradient, self.hessian)
+        self.weights = (_exact_newton if steady else _newton)(self.weights, gradient, self.hessian)
+
+
+def _exact_newton(weights: Floats, gradient: Floats, hessian: Floats) -> Floats:
+    """Coordinate descent would hardly move along the one direction that has little curvature."""
+    damping = STEADY_PRIOR + 1e-9 * hessian.trace()
+    root = np.linalg.cholesky(hessian + damping * np.eye(len(weights)))
+    target = root.T @ weights - np.linalg.solve(root, gradient)
+    step = nnls(root.T, target, maxiter=200)[0] - weights
+    return np.maximum(weights + step * LONGEST_STEP / max(LONGEST_STEP, np.abs(step).max()), 0)
 
 
 @kernel

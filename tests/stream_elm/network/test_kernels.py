@@ -29,8 +29,8 @@ def experts_for(codes, **parts):
 
 
 def walk(forest, row):
-    total = 0.0
-    for columns, cuts, leaves in zip(*forest, strict=True):
+    total = forest.base
+    for columns, cuts, leaves in zip(*forest[:3], strict=True):
         node = 0
         while node < len(columns):
             node = 2 * node + (2 if row[columns[node]] > cuts[node] else 1)
@@ -119,17 +119,18 @@ def test_sums_decay_and_solve(rng):
     np.testing.assert_allclose(sums.solve(3), expected, atol=1e-5)
 
 
-def test_the_blend_reaches_the_best_weights_that_are_not_negative(rng):
+@pytest.mark.parametrize("steady", [False, True])
+def test_the_blend_reaches_the_best_weights_that_are_not_negative(rng, steady):
     labels = rng.integers(3, size=20_000)
-    signal = one_hot(labels, 3)[:, None] * np.array([1, 0.5, -0.3, 0, 0.2, 0])[:, None]
-    experts, fitted = signal + rng.standard_normal((20_000, 6, 3)), blend.Blend()
+    signal = one_hot(labels, 3)[:, None] * np.array([1, 0.5, -0.3, 0, 0.2, 0, 0])[:, None]
+    experts, fitted = signal + rng.standard_normal((20_000, 7, 3)), blend.Blend()
     for start in range(0, 20_000, 100):
-        fitted.step(experts[start : start + 100], labels[start : start + 100], np.ones(100))
+        fitted.step(experts[start : start + 100], labels[start : start + 100], np.ones(100), steady)
 
     def loss(weights):
         return -special.log_softmax(weights @ experts, axis=1)[np.arange(20_000), labels].mean()
 
-    best = optimize.minimize(loss, np.ones(6), bounds=[(0, None)] * 6)
+    best = optimize.minimize(loss, np.ones(7), bounds=[(0, None)] * 7)
     np.testing.assert_allclose(fitted.weights, best.x, atol=0.1)
     assert fitted.weights.min() >= 0
 

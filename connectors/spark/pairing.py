@@ -141,7 +141,7 @@ class _Share:
         for key, kind, time, serial, _, _, label, served in newest.values():
             if kind != GONE:
                 value: Any
-            value, weight = _unpack(label) if label else (None, 1.0)
+                value, weight = _unpack(label) if label else (None, 1.0)
                 self._stored[key] = Entry(None, kind, time, value, weight, served, serial)
         self._entries = dict(self._stored)
 

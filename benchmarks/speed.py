@@ -1,4 +1,4 @@
-"""The learner's speed as ratios from one run on one core, and how its costs grow.
+"""The learner's speed, as ratios from one run on one core.
 
     python -m benchmarks.speed [--data FOLDER]
 
@@ -6,9 +6,12 @@ docs/benchmarks.md gives the method. It needs the extra `bench`.
 """
 
 import cProfile
+import pickle
 import pstats
+import subprocess
+import sys
+import tempfile
 import time
-import tracemalloc
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -20,13 +23,15 @@ from scipy.linalg import blas
 from scipy.stats import gmean
 from threadpoolctl import threadpool_limits
 
+from benchmarks.events_streams import read_streams
 from benchmarks.learners import FOREST, LEARNERS, TREE, WABBIT, Task
 from benchmarks.printing import markdown
 from benchmarks.scenarios import trial
-from benchmarks.streams import data_option, tables
+from benchmarks.streams import data_option, dicts, tables
 from stream_elm import StarELMClassifier
 from stream_elm.network import merge, ridge
 from stream_elm.network.layer import Layer
+from tests.support.released import CHECKOUT, COMMIT, unpack_release
 
 STREAMS = ("elec2", "weather", "magic04", "letter", "covtype")
 BATCH = 1024
@@ -34,6 +39,20 @@ ROUNDS = 3  # the learners take turns, and each keeps its best time
 ONE, MANY = "Star-ELM, by row", "Star-ELM, by 1,024"
 # These spend nearly all of their own time in matrix products and factorisations.
 BLAS_CALLERS = (ridge.gram, ridge.solve, ridge.Sums.of, Layer.outputs, merge.carry_over)
+EVENTS = 100_000  # rows of each stream of raw events
+# Run in a checkout of either release. Its first pass loads the kernels.
+TIMER = """
+import pickle, sys, time, threadpoolctl
+from stream_elm import StarELMClassifier
+rows, labels, ids = pickle.load(sys.stdin.buffer)
+threadpoolctl.threadpool_limits(1)
+for size in (10_000, len(rows)):
+    model, start = StarELMClassifier(nominal_attributes=ids, seed=1), time.process_time()
+    for x, y in zip(rows[:size], labels):
+        model.predict_one(x)
+        model.learn_one(x, y)
+print((time.process_time() - start) / len(rows) * 1e6)
+"""
 
 
 def by_row(model, rows: list[dict], labels: list[int]) -> None:
@@ -109,53 +128,58 @@ def compare(streams: dict[str, pd.DataFrame]) -> None:
     markdown("Percent of the time, by batches", parts.T)
 
 
-def synthetic(rows: int, attributes: int, present: int, classes: int) -> tuple[list, list]:
-    """Each row has `present` of the attributes. With fewer than all, they are word counts."""
-    rng = np.random.default_rng(0)
-    slopes = rng.standard_normal((attributes, classes))
-    odds = 1 / np.arange(10, attributes + 10)
-    names = rng.choice(attributes, (rows, present), p=odds / odds.sum())
-    values = np.ones((rows, present))
-    if present == attributes:
-        names, values = np.tile(np.arange(present), (rows, 1)), rng.standard_normal(values.shape)
-    labels = np.einsum("rp,rpc->rc", values, slopes[names]).argmax(axis=1)
-    pairs = zip(names.tolist(), values.tolist(), strict=True)
-    return [dict(zip(*pair, strict=True)) for pair in pairs], labels.tolist()
+def raw_events(folder: Path) -> dict[str, tuple[list[dict], list[int], list[str]]]:
+    """Each stream's rows, its labels, and the names of its ids."""
+    streams = read_streams(folder, (), EVENTS) if folder.is_dir() else []
+    return {each.name: (dicts(each.rows), each.labels.tolist(), each.ids) for each in streams}
 
 
-def scaling() -> None:
-    base, lines = {"rows": 20_000, "attributes": 20, "present": 20, "classes": 2}, {}
-    for title, change, nodes in [
-        ("20,000 rows, 20 attributes, 2 classes, 256 nodes", {}, 256),
-        ("200,000 rows", {"rows": 200_000}, 256),
-        ("200 attributes", {"attributes": 200, "present": 200}, 256),
-        ("500 sparse attributes, 20 a row", {"attributes": 500}, 256),
-        ("5,000 sparse attributes, 20 a row", {"attributes": 5000}, 256),
-        ("20 classes", {"classes": 20}, 256),
-        ("2,560 nodes", {}, 2560),
-    ]:
-        data = synthetic(**base | change)
-        spent = seconds(partial(by_row, StarELMClassifier(n_hidden=nodes, seed=1), *data))
-        tracemalloc.start()
-        by_row(model := StarELMClassifier(n_hidden=nodes, seed=1), *data)
-        kept, peak = tracemalloc.get_traced_memory()
-        tracemalloc.stop()
-        del model
-        lines[title] = {
-            "µs a row": spent / len(data[1]) * 1e6,
-            "MB kept": kept / 1e6,
-            "MB at the peak": peak / 1e6,
+def compare_on_events(streams: dict[str, tuple]) -> None:
+    """The others get ids and text as levels, and no time, whose every value would be a new one."""
+    times = {}
+    for name, (rows, labels, ids) in streams.items():
+        plain = [{k: str(v) if k in ids else v for k, v in x.items() if k != "time"} for x in rows]
+        task = Task(2, [k for k, v in plain[0].items() if isinstance(v, str)])
+        ours = StarELMClassifier(nominal_attributes=ids, seed=1)
+        by_row(ours.clone(), rows[:5_000], labels[:5_000])
+        contenders = {who: (LEARNERS[who](task), plain) for who in (TREE, WABBIT)}
+        times[name] = {
+            who: seconds(partial(by_row, model, given, labels)) / len(rows) * 1e6
+            for who, (model, given) in ({ONE: (ours, rows)} | contenders).items()
         }
-    markdown("Growth, row by row", pd.DataFrame(lines).T)
+    markdown("Microseconds to predict and learn a raw event", pd.DataFrame(times))
+
+
+def beside_release(streams: dict[str, tuple], only_now: dict[str, tuple]) -> None:
+    def cost(source: Path, stream: tuple) -> float:
+        command = [sys.executable, "-c", TIMER]
+        return float(subprocess.check_output(command, input=pickle.dumps(stream), cwd=source))
+
+    with tempfile.TemporaryDirectory() as folder:
+        if not (v1 := unpack_release(Path(folder))):
+            raise click.UsageError(f"git has no commit {COMMIT} here, so 1.0 cannot be timed")
+        costs = [
+            (release, name, cost(source, stream))
+            for _ in range(ROUNDS)
+            for name, stream in (streams | only_now).items()
+            for release, source in (("1.0", v1), ("Now", CHECKOUT))
+            if release == "Now" or name in streams
+        ]
+    best = pd.DataFrame(costs).groupby([0, 1], sort=False)[2].min().unstack(sort=False)
+    markdown("Microseconds by row, beside release 1.0", best)
 
 
 @click.command(help=__doc__)
 @data_option
 def main(data: Path | None) -> None:
-    streams = tables(data)
+    found, events = tables(data), raw_events(data / "events") if data else {}
+    streams = {name: found[name] for name in STREAMS if name in found} or found
     with threadpool_limits(1):
-        compare({name: streams[name] for name in STREAMS if name in streams} or streams)
-        scaling()
+        compare(streams)
+        if events:
+            compare_on_events(events)
+    numeric = {name: (*trial("immediate", table)[:2], None) for name, table in streams.items()}
+    beside_release(numeric, dict(list(events.items())[:1]))
 
 
 if __name__ == "__main__":

@@ -26,6 +26,7 @@ _CHUNK_ROWS = 10_000
 
 _pack = msgspec.msgpack.Encoder().encode
 _unpack = msgspec.msgpack.Decoder().decode
+_NO_LABEL: tuple[Any, float] = None, 1.0
 
 
 class Scored(NamedTuple):
@@ -140,15 +141,14 @@ class _Share:
         newest = {row[0]: row for row in stored}
         for key, kind, time, serial, _, _, label, served in newest.values():
             if kind != GONE:
-                value: Any
-                value, weight = _unpack(label) if label else (None, 1.0)
+                value, weight = _unpack(label) if label else _NO_LABEL
                 self._stored[key] = Entry(None, kind, time, value, weight, served, serial)
         self._entries = dict(self._stored)
 
     def take(self, arrivals: Iterable[Row]) -> None:
         entries, rules, outcome = self._entries, self._rules, self.outcome
         for key, kind, time, serial, _, _, label, served in arrivals:
-            value, weight = _unpack(label) if label else (None, 1.0)
+            value, weight = _unpack(label) if label else _NO_LABEL
             new, old = None, entries.get(key)
             if key.startswith(UNNAMED):  # it has its label, and waits for nothing
                 self._counts["joined"] += 1

@@ -22,7 +22,7 @@ from stream_elm.model.labels import (
     checked_weights,
     whole,
 )
-from stream_elm.model.scorer import Answers, Scorer, derived
+from stream_elm.model.scorer import Answers, Scorer
 from stream_elm.model.trainer import Beside, Trainer
 from stream_elm.model.tuning import Tuning
 from stream_elm.network.arrays import Floats, Ints
@@ -145,7 +145,8 @@ class Model:
         """The last row's decision as a place in `classes`, or -1; and every row's logits."""
         trainer = self.trainer
         shift = trainer.tuning.decision.shift if trainer.schedule.learned else np.zeros(0)
-        rows = (derived(batch, self.keeper.tables) if batch.keyed else batch).entries
+        plain = batch.keyed and not batch.derived
+        rows = self.keeper.derive(batch.entries) if plain else batch.entries
         logits = np.empty((len(rows.starts) - 1, len(shift)))
         blend = trainer.tuning.blend.weights
         return predict(

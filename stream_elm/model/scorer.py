@@ -52,7 +52,11 @@ class Scorer:
         return Basis(self.experts.encoder, self.experts.layer, len(self.classes))
 
     def derive(self, batch: Batch) -> Batch:
-        return derived(batch, self.tables)
+        """The rows with the columns that the tables give them, unless they have theirs already."""
+        if batch.derived or not batch.keyed:
+            return batch
+        rows = self.tables.derive(batch.entries) if self.tables else batch.entries
+        return Batch(rows, batch.names, True, True)
 
     def logits(self, batch: Batch) -> Floats:
         """Of rows that have their columns, before the threshold's shift."""
@@ -92,10 +96,3 @@ class Scorer:
     @functools.cached_property
     def _reasons(self) -> Reasons:
         return Reasons(self.experts, self.blend)
-
-
-def derived(batch: Batch, tables: Tables | None) -> Batch:
-    """The rows with the columns that these tables give them, unless they have theirs already."""
-    if batch.derived or not batch.keyed:
-        return batch
-    return Batch(tables.derive(batch.entries) if tables else batch.entries, batch.names, True, True)

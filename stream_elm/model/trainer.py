@@ -265,9 +265,12 @@ class Trainer:
         fit, attributes, kept, lost, gained, arriving = later.result()
         self._score()
         counts = self.tuning.class_counts
-        rare = fit.logistic and not self.fit.logistic and counts.min() < TAIL_SHARE * counts.sum()
+        new_head = fit.logistic and not self.fit.logistic
+        rare = new_head and counts.min() < TAIL_SHARE * counts.sum()
         if len(counts) == 2 and (rare or fit.table_columns() > 2 * self.fit.table_columns()):
             self.tuning.note_logits()
+        elif len(counts) == 2 and new_head:
+            self.tuning.admit_logits()
         self.fit = copy.deepcopy(fit)
         self._catch_up(clock.learned - started_at)
         self.presence.note_importance(lost)

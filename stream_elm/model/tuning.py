@@ -18,6 +18,7 @@ WEIGHT_ROWS = 8192  # over which the usual weight is taken
 # The blend, once they have the tables or a rare class to go by, and its curvature: a few rare rows
 # would otherwise throw the weights about. It is free to move towards the classes' shares.
 LOGIT_START, LOGIT_FAITH = np.array([0, 0, 4.4, 3.6, 0, 0, 0]), 100.0
+HALF_FAITH = 3.0  # the curvature when they only join the other experts
 _SHRINKING = np.eye(N_EXPERTS)[SHARE] - LOGIT_START / ODDS_SCALE
 RESTART_ROWS = 2048  # from which the densities start again
 FEW_ROWS = 32  # of a class: until it has these, each of them moves the threshold
@@ -111,6 +112,10 @@ class Tuning:
     def note_logits(self) -> None:
         free = np.outer(_SHRINKING, _SHRINKING) / (_SHRINKING @ _SHRINKING)
         self.blend = Blend(LOGIT_START.copy(), LOGIT_FAITH * (np.eye(N_EXPERTS) - free))
+
+    def admit_logits(self) -> None:
+        """Give them half of the say. The old curvature knows nothing of them, and would mislead."""
+        self.blend = Blend((self.blend.weights + LOGIT_START) / 2, HALF_FAITH * np.eye(N_EXPERTS))
 
     def restart_densities(self, experts: Experts, sample: Lessons) -> None:
         """Logits shrink when an attribute goes, and the old cut may then lie beyond them all."""

@@ -38,7 +38,8 @@ def _exact_newton(weights: Floats, gradient: Floats, hessian: Floats) -> Floats:
     root = np.linalg.cholesky(hessian + damping * np.eye(len(weights)))
     target = root.T @ weights - np.linalg.solve(root, gradient)
     step = nnls(root.T, target, maxiter=200)[0] - weights
-    return np.maximum(weights + step * LONGEST_STEP / max(LONGEST_STEP, np.abs(step).max()), 0)
+    step *= LONGEST_STEP / max(LONGEST_STEP, np.abs(step).max())
+    return np.asarray(np.maximum(weights + step, 0))
 
 
 @kernel

@@ -19,6 +19,7 @@ Row = Mapping[Any, Any]
 MOST_DEPTH = 32  # of nested dicts, as on Kafka
 # NumPy reads these just as `values.read` does, or raises.
 _PLAIN = frozenset({float, int, bool, str, type(None), np.float64, np.float32, np.int64, np.bool_})
+_EQUAL_IS_SAME = frozenset({float, int, bool, str, type(None)})  # unlike times in two zones
 _NOT_NUMBERS = (ValueError, OverflowError, TypeError)
 _FLOAT, _INT = np.dtype(np.float64), np.dtype(np.int64)
 _new: Any = tuple.__new__  # skips the Python function in which a named tuple binds its arguments
@@ -59,6 +60,7 @@ class Reader:
         self.nominal, self.times, self.settled = nominal, times, settled
         self._named = nominal | times
         self._last = _layout_of(())
+        self._last_row: tuple[Row, Batch] | None = None
 
     def __reduce__(self) -> tuple[type["Reader"], tuple[frozenset[Hashable], ...]]:
         return Reader, (self.nominal, self.times, self.settled)
@@ -78,11 +80,11 @@ class Reader:
             try:
                 numbers = np.fromiter(cells, _FLOAT, len(x))
             except _NOT_NUMBERS:
-                return self._mixed((x,))
+                return self._mixed_row(x)
             layout = self._layout(tuple(x))
             entries = _new(Entries, (layout.starts, layout.slots, numbers))
             return _new(Batch, (entries, layout.names, False, False))  # type: ignore[no-any-return]
-        return self._mixed((x,))
+        return self._mixed_row(x)
 
     def rows(self, rows: Sequence[Row]) -> Batch:
         if len(rows) == 1:
@@ -132,6 +134,14 @@ class Reader:
         entries = Entries(np.arange(size + 1) * len(keys), np.tile(layout.slots, size), numbers)
         return Batch(entries, layout.names)
 
+    def _mixed_row(self, x: Row) -> Batch:
+        """A row is often observed, answered and learned in turn, and then it is read only once."""
+        if not _EQUAL_IS_SAME.issuperset(map(type, x.values())):
+            return self._mixed((x,))
+        if (last := self._last_row) is None or last[0] != x:
+            self._last_row = last = dict(x), self._mixed((x,))
+        return last[1]
+
     def _mixed(self, rows: Sequence[Row]) -> Batch:
         """Each row's entries come in the order of their slots."""
         starts, named = [0], self._named
@@ -144,14 +154,18 @@ class Reader:
             layouts[id(layout.names)] = layout.names
             for own, name in layout.ordered:
                 value = x[name]
-                if type(value) is float and name not in named:
+                if (kind := type(value)) is float and name not in named:
                     slots.append(own)
                     cells.append(value)
-                    continue
-                forms, found = self._encode(name, value)
-                keyed = keyed or (len(forms) > 0 and forms[-1] >= LEVEL)
-                slots += [own | form for form in forms]
-                cells += found
+                elif kind is int and name in self.nominal and value.bit_length() < 64:
+                    slots.append(own | LEVEL)
+                    cells.append(values.hashed(str(value)))
+                    keyed = True
+                else:
+                    forms, found = self._encode(name, value)
+                    keyed = keyed or (len(forms) > 0 and forms[-1] >= LEVEL)
+                    slots += map(own.__or__, forms)
+                    cells += found
             starts.append(len(slots))
         names = layout.names if len(layouts) == 1 else _joined(layouts)
         entries = _new(Entries, (np.array(starts), np.array(slots, _INT), np.array(cells, _FLOAT)))
@@ -159,8 +173,6 @@ class Reader:
 
     def _encode(self, name: Hashable, value: Any) -> Encoded:
         kind, nominal = type(value), name in self.nominal
-        if kind is int and nominal and value.bit_length() < 64:
-            return (LEVEL,), (values.hashed(str(value)),)
         if kind is str and len(value) <= values.LONGEST_LEVEL:
             return _short_text(value, nominal, name in self.times, name in self.settled)
         if isinstance(value, list | tuple | set | frozenset) or (kind is np.ndarray and value.ndim):

@@ -69,14 +69,14 @@ class Table:
     def writable(self, rows: int) -> Arrays:
         """With room to write so many rows. Call `written` afterwards."""
         newest, tags, links, data, limit, shared = self.arrays
-        if tags[0, KEY] != limit or limit + rows > len(tags):  # a copy has gone on, or it is full
+        if tags.item(KEY) != limit or limit + rows > len(tags):  # a copy has gone on, or it is full
             self._compact(rows)
             return self.writable(rows)
         return tuple.__new__(Arrays, (newest, tags, links, data, UNLIMITED, shared))
 
     def written(self) -> None:
         newest, tags, links, data, limit, shared = self.arrays
-        if (size := int(tags[0, KEY])) != limit:
+        if (size := tags.item(KEY)) != limit:
             self.arrays = tuple.__new__(Arrays, (newest, tags, links, data, size, shared))
 
     def changes(self, since: int = -1) -> Rows:

@@ -1,5 +1,6 @@
 """The profiles and the wide model behind one face."""
 
+import functools
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,11 +11,16 @@ from stream_elm.schema.index import keys_of
 from stream_elm.schema.lessons import Lessons
 from stream_elm.tables import passes, state
 from stream_elm.tables.state import CLOCK, MOST_CHANNELS, N_CLASSES, N_HABITS, State
-from stream_elm.tables.table import Rows, Table
+from stream_elm.tables.table import Arrays, Rows, Table
 from stream_elm.tables.wide import MOST_PAIRS
 
 LEARNING = passes.COUNTING | passes.WEIGHING
 _NO_LESSONS = Lessons.none()
+
+
+@functools.cache
+def _channels(n_classes: int) -> int:
+    return min(max(n_classes - 1, 1), MOST_CHANNELS)
 
 
 @dataclass
@@ -29,12 +35,12 @@ class Tables:
 
     @property
     def clock(self) -> int:
-        return int(self.counters[CLOCK])
+        return int(self.counters.item(CLOCK))
 
     def derive(self, rows: Entries) -> Entries:
         """The rows, with the columns that the tables give them now."""
-        view = State(self.keys.arrays, self.tokens.arrays, self.stream, self.habits, self.counters)
-        return _run(view, _NO_LESSONS, 0, rows, 0, False, int(self.counters[N_CLASSES]))[1]
+        view = self._view(self.keys.arrays, self.tokens.arrays)
+        return _run(view, _NO_LESSONS, 0, rows, 0, False, self.counters.item(N_CLASSES))[1]
 
     def teach(
         self,
@@ -49,16 +55,12 @@ class Tables:
 
         With `finish`, the rest follow. Return how many were taught, and the answered queries.
         """
-        n_classes = max(n_classes, int(self.counters[N_CLASSES]))
-        starts = lessons.entries.starts
-        entries, pairs = int(starts[-1] - starts[0]), len(lessons.labels) * MOST_PAIRS
+        n_classes = max(n_classes, self.counters.item(N_CLASSES))
+        entries, pairs = _length(lessons.entries), len(lessons.labels) * MOST_PAIRS
         room = entries * _channels(n_classes)
-        keys, tokens = (
-            self.keys.writable(room),
-            self.tokens.writable(room + min(pairs, 5 * entries)),
-        )
-        view = State(keys, tokens, self.stream, self.habits, self.counters)
-        found = _run(view, lessons, mode, queries, known, finish, n_classes)
+        keys = self.keys.writable(room)
+        tokens = self.tokens.writable(room + min(pairs, 5 * entries))
+        found = _run(self._view(keys, tokens), lessons, mode, queries, known, finish, n_classes)
         self.keys.written()
         self.tokens.written()
         return found
@@ -76,9 +78,12 @@ class Tables:
             table.put(Rows(rows.slots[gone], blank, blank + self.clock, 0 * rows.data[gone]))
         return found
 
+    def _view(self, keys: Arrays, tokens: Arrays) -> State:
+        return tuple.__new__(State, (keys, tokens, self.stream, self.habits, self.counters))
 
-def _channels(n_classes: int) -> int:
-    return min(max(n_classes - 1, 1), MOST_CHANNELS)
+
+def _length(rows: Entries) -> int:
+    return int(rows.starts.item(-1) - rows.starts.item(0))
 
 
 def _run(
@@ -93,11 +98,10 @@ def _run(
     if queries is NO_ENTRIES:
         return passes.run(view, lessons, mode, queries, known, finish, queries), queries
     # The most that an entry can bring: itself, a profile, habits, and parts of logits.
-    room = int(queries.starts[-1] - queries.starts[0]) * (1 + N_HABITS + 6 * _channels(n_classes))
+    room = _length(queries) * (1 + N_HABITS + 6 * _channels(n_classes))
     starts, slots, values = np.empty_like(queries.starts), np.empty(room, np.int64), np.empty(room)
-    taught = passes.run(
-        view, lessons, mode, queries, known, finish, (out := Entries(starts, slots, values))
-    )
+    out = tuple.__new__(Entries, (starts, slots, values))
+    taught = passes.run(view, lessons, mode, queries, known, finish, out)
     if len(starts) > 2:
         out = Entries(starts, slots[: starts[-1]].copy(), values[: starts[-1]].copy())
     return taught, out

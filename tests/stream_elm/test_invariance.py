@@ -56,6 +56,17 @@ def test_predictions_in_between(case):
     assert answers(model, rows[-100:]) == expected
 
 
+def test_an_answer_lends_its_columns_only_while_the_tables_stand_still():
+    rows, model = events(2500), StarELMClassifier(n_hidden=48, seed=3)
+    rows = [({k: v for k, v in x.items() if isinstance(v, str | float)}, y) for x, y in rows]
+    for x, y in rows:
+        model.predict_one(x)
+        model.learn_one(x, y)
+        model.learn_one(x, y)
+    twice = trained([row for row in rows for _ in range(2)], n_hidden=48, seed=3)
+    assert answers(model, rows[-100:]) == answers(twice, rows[-100:])
+
+
 @pytest.mark.parametrize(
     "copy_of",
     [

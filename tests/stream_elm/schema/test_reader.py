@@ -77,6 +77,16 @@ def test_the_fast_paths_equal_the_slow_one(rows):
     assert held(Batch.from_bytes(reader.rows(rows).to_bytes())) == expected
 
 
+def test_a_row_that_is_changed_in_place_is_read_anew():
+    noon = datetime.datetime(2024, 1, 1, 12, tzinfo=datetime.UTC)
+    reader, x, tags = Reader(), {"shop": "a"}, ["p"]
+    elsewhere = noon.astimezone(datetime.timezone(datetime.timedelta(hours=5)))
+    for change in ({}, {"shop": "b"}, {"at": noon}, {"at": elsewhere}, {"at": tags}, {}):
+        x |= change
+        tags.append(f"tag {len(tags)}")
+        assert held(reader.row(x)) == slowly([x])
+
+
 COLUMNS = {
     "float": [1.5, None, -2.0],
     "whole": [1, 2, 3],

@@ -10,6 +10,8 @@ import numba
 import xxhash
 from numba.core import caching
 
+from stream_elm.network.borrowing import Borrowing
+
 _numba: Any = numba  # its hints leave out the options used here
 _FunctionCache: Any = caching.FunctionCache
 
@@ -54,7 +56,7 @@ class _Cache(_FunctionCache):  # type: ignore[misc]  # numba is untyped
 
 def kernel(function: _Function) -> _Function:
     """Compile on first use. A kernel indexes arrays with no bounds check."""
-    compiled: Any = numba.njit(**_OPTIONS)(function)
+    compiled: Any = numba.njit(pipeline_class=Borrowing, **_OPTIONS)(function)
     with contextlib.suppress(RuntimeError):  # no writable folder: compile in each process
         compiled._cache = _Cache(function)
     return cast(_Function, compiled)

@@ -1,0 +1,40 @@
+"""A numba pipeline whose kernels borrow their arguments' arrays.
+
+Numba gives each array that comes from Python a reference count of its own, on the heap. With the
+thirty arrays of a model, that costs as much as predicting a row. The caller holds them for the
+whole call, so a kernel that returns no array can do without.
+"""
+
+from typing import Any
+
+from numba.core import compiler, compiler_machinery, lowering, typed_passes, types
+
+_register: Any = compiler_machinery.register_pass
+
+
+class _Lower(lowering.Lower):
+    context: Any
+
+    def create_cpython_wrapper(self, release_gil: bool = False) -> None:
+        context, result = self.context, self.fndesc.restype
+        parts = result if isinstance(result, types.BaseTuple) else [result]
+        if all(isinstance(part, types.Number | types.Boolean | types.NoneType) for part in parts):
+            self.context = context.subtarget(enable_nrt=False)
+        super().create_cpython_wrapper(release_gil)
+        self.context = context
+
+
+@_register(mutates_CFG=True, analysis_only=False)
+class _Lowering(typed_passes.NativeLowering):
+    _name = "borrowing_lowering"
+    lowering_class = _Lower
+
+
+class Borrowing(compiler.Compiler):
+    def define_pipelines(self) -> Any:
+        (manager,) = super().define_pipelines()
+        manager.passes = [
+            (_Lowering if step is typed_passes.NativeLowering else step, title)
+            for step, title in manager.passes
+        ]
+        return [manager]

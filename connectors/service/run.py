@@ -7,7 +7,6 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from functools import partial
 
 from connectors.errors import UserError
 from connectors.kafka.clients.choice import open_client
@@ -26,9 +25,7 @@ from connectors.pipeline.pipeline import Pipeline
 from connectors.pipeline.settings import DecodingSettings, ModelSettings, PipelineSettings
 from connectors.pipeline.state.store import StateStore
 from connectors.service.checkpoint import Checkpointer
-from connectors.service.http import HttpServer
 from connectors.service.loop import Loop
-from connectors.service.predict import Predictor
 from connectors.service.reporter import Reporter
 from connectors.service.roles import LearningRole, Role, ScoringRole
 from stream_elm.serving import rehearse
@@ -65,9 +62,7 @@ def serve(
         decoder = Decoder(decoding, role.counts)
         # A learner may share its scorers' config file, and answers nobody.
         if settings.http.port is not None and settings.role != "learner":
-            predictor = Predictor(decoding, pipeline, model.positive_class)
-            server = stack.enter_context(closing(HttpServer(settings.http, predictor.answer)))
-            publish = partial(_publish_with_http, publish, role, predictor, server)
+            publish = _with_http(stack, settings, model, pipeline, decoding, role, publish)
         watcher.start()  # last, so that a start that is refused creates no topic
         if not model.classifier:
             log.info(
@@ -116,17 +111,28 @@ def _learning_role(
     return LearningRole(settings.role, source, restored, checkpointer, lease)
 
 
-def _publish_with_http(
-    publish: Callable[[Status], object],
+def _with_http(
+    stack: ExitStack,
+    settings: ServiceSettings,
+    model: ModelSettings,
+    pipeline: PipelineSettings,
+    decoding: DecodingSettings,
     role: Role,
-    predictor: Predictor,
-    server: HttpServer,
-    status: Status,
-) -> None:
+    publish: Callable[[Status], object],
+) -> Callable[[Status], None]:
     """/predict changes its model with the status, so both name the same version."""
-    predictor.model = role.model()
-    requests, latency = server.totals()
-    publish(replace(status, http_requests=requests, http_latency=latency))
+    from connectors.service.http import HttpServer  # its library takes 15 MB
+    from connectors.service.predict import Predictor
+
+    predictor = Predictor(decoding, pipeline, model.positive_class)
+    server = stack.enter_context(closing(HttpServer(settings.http, predictor.answer)))
+
+    def publish_both(status: Status) -> None:
+        predictor.model = role.model()
+        requests, latency = server.totals()
+        publish(replace(status, http_requests=requests, http_latency=latency))
+
+    return publish_both
 
 
 def _tune_the_interpreter() -> None:

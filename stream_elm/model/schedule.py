@@ -26,7 +26,7 @@ LONGEST_GAP = 32_768
 GROWTH_GAP, DRIFT_GAP = 256, 512  # rows, the least between the rebuilds that each causes
 DRAWING_ROWS = 256  # of something new, enough to draw nodes from
 OBSERVED_GRACE = 256  # labelled rows that one observed row makes old news
-AUDIT_GAP = 8192  # rows, at most, between two measurements of the importances
+AUDIT_GAP = 16_384  # rows, at most, between two measurements of the importances
 
 
 @dataclass
@@ -100,7 +100,7 @@ class Schedule:
         return False
 
     def plan_audit(self) -> None:
-        self.next_audit = self.learned + min(self.learned // 4, AUDIT_GAP)
+        self.next_audit = self.learned + min(self.learned // 2, AUDIT_GAP)
 
     def take_block(self) -> int:
         """The number of rows that wait to be scored, which now count as scored."""

@@ -17,10 +17,10 @@ class _Lower(lowering.Lower):
 
     def create_cpython_wrapper(self, release_gil: bool = False) -> None:
         context, result = self.context, self.fndesc.restype
-        parts = result if isinstance(result, types.BaseTuple) else [result]
+        parts: Any = result if isinstance(result, types.BaseTuple) else [result]
         if all(isinstance(part, types.Number | types.Boolean | types.NoneType) for part in parts):
             self.context = context.subtarget(enable_nrt=False)
-        super().create_cpython_wrapper(release_gil)
+        super().create_cpython_wrapper(release_gil)  # type: ignore[no-untyped-call]
         self.context = context
 
 
@@ -32,7 +32,7 @@ class _Lowering(typed_passes.NativeLowering):
 
 class Borrowing(compiler.Compiler):
     def define_pipelines(self) -> Any:
-        (manager,) = super().define_pipelines()
+        (manager,) = super().define_pipelines()  # type: ignore[no-untyped-call]
         manager.passes = [
             (_Lowering if step is typed_passes.NativeLowering else step, title)
             for step, title in manager.passes

@@ -54,12 +54,17 @@ class _Cache(_FunctionCache):  # type: ignore[misc]  # numba is untyped
             super().save_overload(*arguments)
 
 
-def kernel(function: _Function) -> _Function:
+def kernel(function: _Function, nogil: bool = False) -> _Function:
     """Compile on first use. A kernel indexes arrays with no bounds check."""
-    compiled: Any = numba.njit(pipeline_class=Borrowing, **_OPTIONS)(function)
+    compiled: Any = numba.njit(pipeline_class=Borrowing, nogil=nogil, **_OPTIONS)(function)
     with contextlib.suppress(RuntimeError):  # no writable folder: compile in each process
         compiled._cache = _Cache(function)
     return cast(_Function, compiled)
+
+
+def long_kernel(function: _Function) -> _Function:
+    """One that runs for long enough to hold up answers, and so lets other threads run."""
+    return kernel(function, nogil=True)
 
 
 def inner(function: _Function) -> _Function:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_elm.network.arrays import Floats, Ints
-from stream_elm.network.compiler import direct, inner, kernel
+from stream_elm.network.compiler import direct, inner, long_kernel
 
 N_TREES, DEPTH, RATE = 64, 4, 0.15
 PENALTY = 10.0  # on a leaf's value, as so much curvature
@@ -67,7 +67,7 @@ def grow(
 
 
 @direct
-@kernel
+@long_kernel
 def _boost(  # noqa: C901
     bins: Unsigned, labels: Ints, weights: Floats, logits: Floats, offered: Ints,
     splits: Ints, leaves: Floats, rate: float, penalty: float,

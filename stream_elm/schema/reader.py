@@ -5,13 +5,22 @@ import functools
 import math
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from itertools import chain
+from operator import is_
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from stream_elm.network.arrays import Ints
 from stream_elm.schema import frames, values
-from stream_elm.schema.batch import LEVEL, NUMBER, Batch, Entries, attribute_id, starts_of
+from stream_elm.schema.batch import (
+    LEVEL,
+    NO_ENTRIES,
+    NUMBER,
+    Batch,
+    Entries,
+    attribute_id,
+    starts_of,
+)
 from stream_elm.schema.encoders import Encoded, sets, text, times, vectors
 
 Row = Mapping[Any, Any]
@@ -19,7 +28,6 @@ Row = Mapping[Any, Any]
 MOST_DEPTH = 32  # of nested dicts, as on Kafka
 # NumPy reads these just as `values.read` does, or raises.
 _PLAIN = frozenset({float, int, bool, str, type(None), np.float64, np.float32, np.int64, np.bool_})
-_EQUAL_IS_SAME = frozenset({float, int, bool, str, type(None)})  # unlike times in two zones
 _NOT_NUMBERS = (ValueError, OverflowError, TypeError)
 _FLOAT, _INT = np.dtype(np.float64), np.dtype(np.int64)
 _new: Any = tuple.__new__  # skips the Python function in which a named tuple binds its arguments
@@ -60,7 +68,7 @@ class Reader:
         self.nominal, self.times, self.settled = nominal, times, settled
         self._named = nominal | times
         self._last = _layout_of(())
-        self._last_row: tuple[Row, Batch] | None = None
+        self._last_row: tuple[object, tuple[Any, ...], Batch] = None, (), Batch(NO_ENTRIES, {})
 
     def __reduce__(self) -> tuple[type["Reader"], tuple[frozenset[Hashable], ...]]:
         return Reader, (self.nominal, self.times, self.settled)
@@ -69,22 +77,31 @@ class Reader:
         return self
 
     def row(self, x: Row) -> Batch:
+        """A row is often observed, answered and learned in turn, and then it is read only once."""
         try:
-            cells = x.values()
+            keys, cells = tuple(x.keys()), tuple(x.values())
         except (AttributeError, TypeError):
             raise TypeError(
                 f"a row is a dict from names to values, not a {type(x).__name__}; "
                 "for a pandas Series, pass its .to_dict()"
             ) from None
-        if not self._named and _PLAIN.issuperset(map(type, cells)):
-            try:
-                numbers = np.fromiter(cells, _FLOAT, len(x))
-            except _NOT_NUMBERS:
-                return self._mixed_row(x)
-            layout = self._layout(tuple(x))
+        last_keys, last_cells, batch = self._last_row
+        if all(map(is_, cells, last_cells)) and keys == last_keys:
+            return batch
+        if not _PLAIN.issuperset(map(type, cells)):
+            return self._mixed((x,))  # it may hold a list, which can change in place
+        try:
+            numbers = None if self._named else np.fromiter(cells, _FLOAT, len(cells))
+        except _NOT_NUMBERS:
+            numbers = None
+        if numbers is None:
+            batch = self._mixed((x,))
+        else:
+            layout = self._layout(keys)
             entries = _new(Entries, (layout.starts, layout.slots, numbers))
-            return _new(Batch, (entries, layout.names, False, False))  # type: ignore[no-any-return]
-        return self._mixed_row(x)
+            batch = _new(Batch, (entries, layout.names, False, False))
+        self._last_row = keys, cells, batch
+        return batch
 
     def rows(self, rows: Sequence[Row]) -> Batch:
         if len(rows) == 1:
@@ -133,14 +150,6 @@ class Reader:
         layout = self._layout(keys)
         entries = Entries(np.arange(size + 1) * len(keys), np.tile(layout.slots, size), numbers)
         return Batch(entries, layout.names)
-
-    def _mixed_row(self, x: Row) -> Batch:
-        """A row is often observed, answered and learned in turn, and then it is read only once."""
-        if not _EQUAL_IS_SAME.issuperset(map(type, x.values())):
-            return self._mixed((x,))
-        if (last := self._last_row) is None or last[0] != x:
-            self._last_row = last = dict(x), self._mixed((x,))
-        return last[1]
 
     def _mixed(self, rows: Sequence[Row]) -> Batch:
         """Each row's entries come in the order of their slots."""

@@ -16,7 +16,9 @@ CLIENT = "librdkafka"
 KEYED = ("card", "terminal", "device", "account")
 LEARNED = 5_000
 REGULARS = 500  # of each kind of key, which make every other payment
-TRICKLE_SECONDS = 6  # longer than the checkpoint interval
+TRICKLE_SECONDS = 12  # two checkpoint intervals and more
+# Events a second. At 1,000, two services and the broker fill two cores, and queues hide the pauses.
+TRICKLE_RATE = 250
 Figures = dict[str, float]
 
 
@@ -83,7 +85,7 @@ def at_keys(rig: Rig, keys: int, events: int) -> Figures:
     found["New scorer, seconds to ready"] = time.monotonic() - started
     wait_until(lambda: scorer.metric("model_version") == learner.metric("model_version"), 0.2)
     before, starts = checkpoints(learner), rig.cluster.offsets(rig.cluster.topics.model)
-    found["Scorer, longest latency in ms"] = rig.trickle(TRICKLE_SECONDS).max()
+    found["Scorer, longest latency in ms"] = rig.trickle(TRICKLE_SECONDS, TRICKLE_RATE).max()
     wait_until(lambda: checkpoints(learner)[0] > before[0], 0.2)
     count, seconds = checkpoints(learner) - before
     found["Checkpoint, ms"] = 1000 * seconds / count
@@ -100,7 +102,7 @@ def at_keys(rig: Rig, keys: int, events: int) -> Figures:
     stop(learner)
 
     both = rig.serve(CLIENT)
-    found["`all`, longest latency in ms"] = rig.trickle(TRICKLE_SECONDS).max()
+    found["`all`, longest latency in ms"] = rig.trickle(TRICKLE_SECONDS, TRICKLE_RATE).max()
     stop(both)
     return found
 

@@ -208,10 +208,10 @@ class Rig(ExitStack):
         wait_until(lambda: self.answered() >= before + events, 0.05)
         return Rate(events / (time.monotonic() - started), events / (service.cpu_seconds() - spent))
 
-    def trickle(self, seconds: float) -> np.ndarray:
-        """Send events at `RATE`. Returns the milliseconds from each one's turn to its answer."""
-        first, started, events = self.sent, time.monotonic() + 1, round(seconds * RATE)
-        due = {key(first + n): started + n // _BURST * _BURST / RATE for n in range(events)}
+    def trickle(self, seconds: float, rate: int = RATE) -> np.ndarray:
+        """Send events steadily. Returns the milliseconds from each one's turn to its answer."""
+        first, started, events = self.sent, time.monotonic() + 1, round(seconds * rate)
+        due = {key(first + n): started + n // _BURST * _BURST / rate for n in range(events)}
 
         def listen() -> np.ndarray:
             waits: dict[str, float] = {}

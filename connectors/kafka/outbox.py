@@ -55,6 +55,11 @@ class Outbox:
     def full(self) -> bool:
         return self.unconfirmed >= MAX_UNCONFIRMED or self._bytes >= MAX_UNCONFIRMED_BYTES
 
+    def connect(self) -> None:
+        """Call ahead of the first record: a new librdkafka producer holds it for half a second."""
+        if not self._writer and not self.problem:
+            self._hand_over()
+
     def send(self, records: Sequence[Record]) -> None:
         self._waiting += records
         self.unconfirmed += len(records)

@@ -65,6 +65,7 @@ class Loop:
             if not view.writable or self._role.waiting_for():
                 time.sleep(POLL_SECONDS)
             elif self._may_read(view):
+                self._outbox.connect()
                 self._turn(view)
         self._stop()
 

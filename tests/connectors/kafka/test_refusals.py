@@ -2,6 +2,7 @@
 
 import json
 from contextlib import closing
+from unittest import mock
 
 import pytest
 
@@ -134,3 +135,19 @@ def test_the_model_topic_is_compacted_where_small_segments_are_refused(real_clus
         assert OutputTopic(topic, "--model-topic", compacted=True).create(admin)
         wait_until(lambda: real_cluster.offsets(topic))
         assert admin.config(topic)["cleanup.policy"] == "compact"
+
+
+def test_a_producer_opened_ahead_carries_the_first_record(embedded_cluster, client_name):
+    cluster, topic = embedded_cluster.create(), embedded_cluster.topics.predictions
+    client = open_client(cluster.connection(client_name))
+    with (
+        mock.patch.object(client, "writer", wraps=client.writer) as opened,
+        closing(Outbox(client)) as outbox,
+    ):
+        outbox.connect()
+        outbox.connect()
+        assert opened.call_count == 1
+        outbox.send([Record(topic, b"1", b"{}")])
+        wait_until(outbox.deliver)
+        assert opened.call_count == 1
+    assert [message.key for message in cluster.read(topic, 1)] == [b"1"]

@@ -50,7 +50,7 @@ class Tuning:
         self.decision.aim(self.blend.scale())
 
     def is_unsteady(self) -> bool:
-        return len(self.class_counts) == 2 and self.class_counts.min() < FEW_ROWS
+        return len(self.class_counts) == 2 and int(self.class_counts.min()) < FEW_ROWS
 
     def score(self, experts: Experts, block: Lessons, lag: int) -> int:
         """Take the latest rows, which only the memory has seen, as if their labels came `lag` late.

@@ -52,7 +52,7 @@ def carry_over(
     history's own β leaves of their targets. A and RᵀR are costly, and need only the `sample`.
     """
     seen = Sums.of(old[sample], new[sample], weights[sample])
-    mapping = seen.solve(CARRY_PENALTY * weights.mean())
+    mapping = seen.solve(float(CARRY_PENALTY * weights.mean()))
     residual = new[sample] - old[sample] @ mapping
     unexplained = Sums.of(residual, errors[sample], weights[sample])
     weighted = errors * (weights / weights.sum()).astype(np.float32)[:, None]

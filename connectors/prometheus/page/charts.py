@@ -63,6 +63,7 @@ def throughput(moments: Sequence[Moment]) -> str:
 
 def _outline(heights: ArrayLike) -> str:
     """Of the area under a curve, drawn to its own height."""
-    tops = 100 - 96 * np.divide(heights, np.max(heights) or 1)
+    values = np.asarray(heights, float)
+    tops = 100 - 96 * values / (values.max() or 1)
     line = (f"{x:.1f},{y:.1f}" for x, y in zip(np.linspace(0, 100, len(tops)), tops, strict=True))
     return f"-5,105 -5,{tops[0]:.1f} {' '.join(line)} 105,{tops[-1]:.1f} 105,105"

@@ -31,8 +31,7 @@ from connectors.spark.arrivals import WATCHED_EVENTS
 from connectors.spark.folder import Folder
 from connectors.spark.session import session
 from connectors.spark.steps import Steps
-from stream_elm.model.digest import Plan, absorb, digest
-from stream_elm.serving import Batch, Model
+from stream_elm.serving import Batch, Model, Plan, absorb, digest
 from tests.spark.messages import Quiet, table_of
 
 SHARES = 4  # tasks among which `precision` deals out each micro-batch

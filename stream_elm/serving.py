@@ -10,6 +10,7 @@ from stream_elm.formats.files import (
     merge_changes,
 )
 from stream_elm.model.description import Densities, Description
+from stream_elm.model.digest import Digest, Plan, absorb, digest, for_tables
 from stream_elm.model.journal import Change
 from stream_elm.model.labels import MAX_CLASSES, MAX_WEIGHT, OperatingPoint
 from stream_elm.model.model import Forgotten, Model
@@ -34,19 +35,24 @@ __all__ = [
     "Column",
     "Densities",
     "Description",
+    "Digest",
     "Entries",
     "Forgotten",
     "Model",
     "OperatingPoint",
+    "Plan",
     "Reader",
     "Scorer",
     "Statistics",
     "Timestamp",
+    "absorb",
     "attribute_id",
     "classifier_of",
+    "digest",
     "dump_changes",
     "dump_snapshot",
     "dumps",
+    "for_tables",
     "kernel",
     "kinds_of",
     "load_snapshot",

@@ -21,8 +21,7 @@ from connectors.pipeline.records import Event, Label, Message, Rejected
 from connectors.pipeline.settings import DecodingSettings
 from connectors.spark import rows
 from connectors.spark.rows import EVENT, LABEL, REJECTED, REPORT, UNNAMED, Row
-from stream_elm.model.digest import for_tables
-from stream_elm.serving import Batch, Scorer
+from stream_elm.serving import Batch, Scorer, for_tables
 
 COLUMNS = ("topic", "partition", "offset", "timestamp", "key", "value", "headers")
 WATCHED_EVENTS = 4096  # the latest of a micro-batch, which the model and the monitors observe

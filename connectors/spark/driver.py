@@ -24,8 +24,7 @@ from connectors.pipeline.settings import Class, ModelSettings, PipelineSettings
 from connectors.spark.arrivals import WATCHED_EVENTS, Arrived, Ordered
 from connectors.spark.checkpoint import Checkpoint
 from connectors.spark.pairing import WATCHED_LABELS, Paired, Pairing, Scored
-from stream_elm.model.digest import absorb
-from stream_elm.serving import Change, Scorer
+from stream_elm.serving import Change, Scorer, absorb
 
 log = logging.getLogger(__name__)
 

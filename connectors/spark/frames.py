@@ -17,8 +17,7 @@ from pyspark.sql.pandas.types import from_arrow_type
 from connectors.pipeline.classes import class_name
 from connectors.spark.sharing import broadcast, persisted
 from stream_elm import StarELMClassifier
-from stream_elm.model.digest import Plan, absorb, digest
-from stream_elm.serving import Batch, Model, Scorer, model_of
+from stream_elm.serving import Batch, Model, Plan, Scorer, absorb, digest, model_of
 
 # Slices start small and grow by a quarter, since a young model changes most.
 _FIRST_ROWS, _GROWTH = 256, 4

@@ -18,8 +18,7 @@ from connectors.pipeline.records import Joined
 from connectors.pipeline.settings import Class, PipelineSettings
 from connectors.spark import rows
 from connectors.spark.rows import EVENT, GONE, REPORT, UNNAMED, Row
-from stream_elm.model.digest import Digest, Plan, digest, for_tables
-from stream_elm.serving import MAX_CLASSES, Batch
+from stream_elm.serving import MAX_CLASSES, Batch, Digest, Plan, digest, for_tables
 
 WATCHED_LABELS = 4 * RECENT_LABELS  # the latest of a micro-batch, behind the rolling metrics
 _CHUNK_ROWS = 10_000

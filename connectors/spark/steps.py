@@ -26,7 +26,7 @@ from connectors.spark.pairing import Pairing
 from connectors.spark.rows import EVENT, GONE, LABEL, REJECTED, SCHEMA, is_kind
 from connectors.spark.sharing import broadcast, persisted
 from connectors.spark.waiting import Due, Waiting
-from stream_elm.model.digest import Plan
+from stream_elm.serving import Plan
 
 # For one task. It writes a file however few it has, and holds them in memory at about 1 KB each.
 _FEWEST_ROWS, _MOST_ROWS = 1000, 100_000

@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from stream_elm.model.digest import Plan, absorb, digest
-from stream_elm.serving import Model, dump_changes, dumps, loads
+from stream_elm.serving import Model, Plan, absorb, digest, dump_changes, dumps, loads
 
 YOUNG, MORE = 5000, 30_000
 

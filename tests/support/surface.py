@@ -11,10 +11,10 @@ from prometheus_client.parser import text_string_to_metric_families
 from connectors.cli.main import main
 
 
-def python_names():
+def python_names(modules=("stream_elm", "stream_elm.batch")):
     """Each exported function, class, method and property, with its arguments."""
     found = {}
-    for module in map(importlib.import_module, ("stream_elm", "stream_elm.batch")):
+    for module in map(importlib.import_module, modules):
         for name in module.__all__:
             exported, path = getattr(module, name), f"{module.__name__}.{name}"
             found[path] = _arguments(exported)
@@ -52,7 +52,12 @@ def report_fields(*arguments):
     """The paths of the fields that a command prints with `--json`."""
     result = CliRunner().invoke(main, [*map(str, arguments), "--json"])
     assert result.exit_code == 0, result.output
-    return sorted(set(_paths(json.loads(result.stdout))))
+    return fields(json.loads(result.stdout))
+
+
+def fields(value):
+    """The dotted path of each field of a JSON value. A list's items share their list's path."""
+    return sorted(set(_paths(value)))
 
 
 def _paths(value, prefix=""):

@@ -1,0 +1,56 @@
+"""The learner gives the probabilities that release 2.0 gave, on the streams of `support.pinned`.
+
+These tests guard changes that should leave the learner's answers alone. A change that means to
+alter them should compare log losses instead, as `test_fixtures.py` does for release 1.0.
+"""
+
+import functools
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.support.pinned import RUNS, arithmetic
+
+RELEASED = Path(__file__).parents[1] / "fixtures" / "release-2.0" / "probabilities"
+
+# Another processor rounds sums differently, and that can tip a close choice of a node or of a
+# tree's split. Release 2.0 with SSE or AVX2 in place of AVX-512 differs from its own recording by
+# up to 0.068 on a row, and by up to 0.005 on average over a stream. These allow three times that.
+LARGEST_GAP = 0.2
+MEAN_GAP = 0.015
+
+
+@functools.cache
+def probabilities(name):
+    return RUNS[name]()
+
+
+def gaps(name, processor):
+    """For each recorded row of a stream, the largest change in any class's probability."""
+    recorded = np.load(RELEASED / f"{processor}.npz")[name]
+    return np.abs(probabilities(name) - recorded).max(axis=1)
+
+
+def processor_that_rounds_the_same():
+    """The name of the recording that was made with this process's arithmetic, or None."""
+    for path in RELEASED.glob("*.json"):
+        if json.loads(path.read_text()) == arithmetic():
+            return path.stem
+    return None
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_they_are_the_same_where_sums_round_the_same(name):
+    processor = processor_that_rounds_the_same()
+    if processor is None:
+        pytest.skip("they were recorded with other processors or other libraries")
+    assert gaps(name, processor).max() < 1e-6
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_they_are_close_on_any_processor(name):
+    found = gaps(name, "icelake-server")
+    assert found.max() < LARGEST_GAP
+    assert found.mean() < MEAN_GAP

@@ -22,6 +22,8 @@ from tests.support.rows import (
 )
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
+# Other seeds cost up to 0.002 on these streams. Learning only every other row costs 0.007 or more.
+LOG_LOSS_MARGIN = 0.005
 
 
 def recorded(version):
@@ -79,4 +81,4 @@ def test_the_log_loss_is_no_worse_than_that_of_release_1_0(name):
     rows, delay = pinned_streams()[name]
     labels = [y for n, (_, y) in enumerate(rows) if n % 20 == 0 and n > delay + 100]
     before = np.load(FIXTURES / "release-1.0" / "probabilities.npz")[name]
-    assert log_loss(labels, chances(rows, delay)) < log_loss(labels, before) + 0.03
+    assert log_loss(labels, chances(rows, delay)) < log_loss(labels, before) + LOG_LOSS_MARGIN

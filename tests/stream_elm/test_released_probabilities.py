@@ -5,15 +5,11 @@ alter them should compare log losses instead, as `test_fixtures.py` does for rel
 """
 
 import functools
-import json
-from pathlib import Path
 
 import numpy as np
 import pytest
 
-from tests.support.pinned import RUNS, arithmetic
-
-RELEASED = Path(__file__).parents[1] / "fixtures" / "release-2.0" / "probabilities"
+from tests.support.pinned import RECORDINGS, RUNS, processor_that_rounds_the_same
 
 # Another processor rounds sums differently, and that can tip a close choice of a node or of a
 # tree's split. Release 2.0 with SSE or AVX2 in place of AVX-512 differs from its own recording by
@@ -29,16 +25,8 @@ def probabilities(name):
 
 def gaps(name, processor):
     """For each recorded row of a stream, the largest change in any class's probability."""
-    recorded = np.load(RELEASED / f"{processor}.npz")[name]
+    recorded = np.load(RECORDINGS / f"{processor}.npz")[name]
     return np.abs(probabilities(name) - recorded).max(axis=1)
-
-
-def processor_that_rounds_the_same():
-    """The name of the recording that was made with this process's arithmetic, or None."""
-    for path in RELEASED.glob("*.json"):
-        if json.loads(path.read_text()) == arithmetic():
-            return path.stem
-    return None
 
 
 @pytest.mark.parametrize("name", RUNS)

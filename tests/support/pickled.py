@@ -3,17 +3,24 @@
 `fixtures/v1/pickles` and `v2/pickles` hold what `trained` returned in releases 1.0 and 2.0, and in
 `answers.json` what `report` said of each. Those pickles name `Risk` and `Field` by this module's
 path, so neither may move. Changing a case's rows invalidates its recording.
+
+`documents.json` has the digest of the document that the release's own writer stored for a pickle's
+model. Release 2.0 also left `rebuilding`, a model with a rebuild that is not yet installed.
 """
 
 import enum
+import gzip
+import json
 import random
 from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
 from river import compose, linear_model, naive_bayes, preprocessing
 
 from stream_elm import KDEThreshold, StarELMClassifier
 
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 ASKED_ROWS = 12
 LATER_ROWS = 300
 
@@ -132,3 +139,14 @@ def report(model, case):
             for x in asked
         ],
     }
+
+
+def pickled(release, name):
+    """The bytes of a pickle. `release` is 1 or 2."""
+    path = FIXTURES / f"v{release}" / "pickles" / f"{name}.pickle.gz"
+    return gzip.decompress(path.read_bytes())
+
+
+def recorded(release, kind):
+    """The release's "answers" or "documents", by the pickle's name."""
+    return json.loads((FIXTURES / f"v{release}" / "pickles" / f"{kind}.json").read_text())

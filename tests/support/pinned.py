@@ -6,7 +6,9 @@ interface alone. Changing a stream here invalidates its recordings.
 """
 
 import datetime
+import json
 import random
+from pathlib import Path
 
 import llvmlite.binding
 import numba
@@ -17,6 +19,7 @@ import threadpoolctl
 
 from stream_elm import StarELMClassifier
 
+RECORDINGS = Path(__file__).parents[1] / "fixtures" / "release-2.0" / "probabilities"
 WORDS = ("lunch", "rent", "gift", "taxi", "books", "fees", "tea", "bus", "hotel", "shoes")
 START = datetime.datetime(2024, 1, 1)
 # One row in so many has its probabilities recorded.
@@ -185,3 +188,11 @@ def arithmetic():
         "numpy_simd": np.show_config("dicts")["SIMD Extensions"].get("found", []),
         "blas_cpu": sorted({each["architecture"] for each in libraries if "architecture" in each}),
     }
+
+
+def processor_that_rounds_the_same():
+    """The name of the recording that was made with this process's arithmetic, or None."""
+    for path in RECORDINGS.glob("*.json"):
+        if json.loads(path.read_text()) == arithmetic():
+            return path.stem
+    return None

@@ -77,7 +77,8 @@ class Follower:
         look_back = _FIRST_LOOK_BACK
         while not self._closing.is_set():
             end = offsets_at(admin, topics, LATEST)[partition]
-            first = self._place = max(start, end - look_back)
+            first = max(start, end - look_back)
+            self._place = first
             self._loader.clear()
             with closing(self._client.reader({partition: first})) as reader:
                 while self._place < end and not self._closing.is_set():
@@ -91,7 +92,8 @@ class Follower:
 
     def _read(self, reader: Reader, admin: Admin, topics: Mapping[str, Topic]) -> None:
         """Wait until the reader moves on. Raises if it should have, and has not."""
-        place = end = self._place
+        place = self._place
+        end = place
         while not self._closing.is_set():
             check_due = time.monotonic() + QUIET_SECONDS
             while time.monotonic() < check_due and not self._closing.is_set():
@@ -119,4 +121,5 @@ class Follower:
             )
         if not self._connected:
             log.info("following the snapshots on %s again", topic)
-        self.caught_up = self._connected = True
+        self.caught_up = True
+        self._connected = True

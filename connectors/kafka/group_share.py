@@ -47,12 +47,15 @@ class GroupShare(Source):
             log.info("offsets not committed yet: %s", fault)
 
     def _open(self, admin: Admin, topics: Mapping[str, Topic]) -> Reader | None:
-        group, events = self._settings.group_id, self._settings.topics.events
-        self.positions.offsets, self._gaps = {}, []
+        group = self._settings.group_id
+        events = self._settings.topics.events
+        self.positions.offsets = {}
+        self._gaps = []
         if not topics:
             self._first_sight = False
             return None
-        self._topic_id, self._starts = topics[events].id or "", offsets_at(admin, topics, EARLIEST)
+        self._topic_id = topics[events].id or ""
+        self._starts = offsets_at(admin, topics, EARLIEST)
         start_from = self._settings.start_from if self._first_sight else EARLIEST
         if not admin.committed(group, self._starts) and start_from != EARLIEST:
             # Committed before joining, so that a rebalance cannot move the start again.
@@ -73,7 +76,8 @@ class GroupShare(Source):
 
     def _adopt(self, reader: Reader, partitions: Collection[Partition]) -> list[Partition]:
         """Find where new partitions stand. Return those that had to go back to their start."""
-        commits, rewound = reader.committed(partitions), []
+        commits = reader.committed(partitions)
+        rewound = []
         for partition in partitions:
             start = self._starts.get(partition, 0)
             offset, topic_id = commits.get(partition, (start, ""))

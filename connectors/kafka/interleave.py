@@ -32,7 +32,8 @@ class _Queue:
         self.bytes -= self.bytes * count // len(self.messages)  # near enough, and exact at the end
         taken = self.messages[:count]
         del self.messages[:count]
-        self.passed, self.due = int(self.due[0]), self.due[count:]
+        self.passed = int(self.due[0])
+        self.due = self.due[count:]
         return taken
 
 

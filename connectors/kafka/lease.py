@@ -49,9 +49,13 @@ class Lease:
         self._me = _Holder(host, place[:16], uuid.uuid4().hex)
         self._offsets: Mapping[Partition, int] = {}
         self._predecessor: _Holder | None = None
-        self._claimed = self._warned = self._closing = False
+        self._claimed = False
+        self._warned = False
+        self._closing = False
         self._problem: str | None = f"looking for another learner in {self._group}"
-        self._seen_at = self._looked_at = self._worked_at = 0.0
+        self._seen_at = 0.0
+        self._looked_at = 0.0
+        self._worked_at = 0.0
         self._admin: Admin | None = None
         self._failure: Exception | None = None
         self._wake = threading.Event()
@@ -100,7 +104,8 @@ class Lease:
         try:
             self._admin = self._admin or self._client.admin()
             self._beat(self._admin)
-            self._worked_at, self._warned = started, False
+            self._worked_at = started
+            self._warned = False
         except (KafkaFault, Denied) as fault:
             self._disconnect()  # kafka-python would go on asking a coordinator that has moved
             # A new cluster needs some seconds to set up its coordinator. Past that, serve without.
@@ -117,13 +122,15 @@ class Lease:
 
     def _beat(self, admin: Admin) -> None:
         existing = partitions_of(admin.topics(self._settings.inputs))
-        first, holder = Partition(self._settings.topics.events, 0), None
+        first = Partition(self._settings.topics.events, 0)
+        holder = None
         if first in existing:
             with suppress(ValueError, msgspec.DecodeError):  # no note, or another program's
                 holder = msgspec.json.decode(admin.note(self._group, first), type=_Holder)
         if holder and holder.run != self._me.run and not self._may_replace(holder):
             return
-        self._claimed, self._problem = True, None
+        self._claimed = True
+        self._problem = None
         self._me = msgspec.structs.replace(self._me, beat=self._me.beat + 1)
         if offsets := {p: offset for p, offset in self._offsets.items() if p in existing}:
             note = "" if self._closing else msgspec.json.encode(self._me).decode()
@@ -136,7 +143,8 @@ class Lease:
                 return True
             raise UserError(f"{rival} has taken over the group {self._group}: {self._remedy()}")
         if self._predecessor is None or holder.place == self._me.place:
-            self._predecessor, self._seen_at = holder, time.monotonic()
+            self._predecessor = holder
+            self._seen_at = time.monotonic()
         elif holder != self._predecessor:
             raise UserError(f"{rival} is running in the group {self._group}: {self._remedy()}")
         if holder.place == self._me.place or time.monotonic() - self._seen_at > EXPIRY_SECONDS:

@@ -69,7 +69,8 @@ class Loader:
             )
 
     def _load(self, head: Head) -> bool:
-        onto, layers = None, head.layers
+        onto = None
+        layers = head.layers
         if (last := self.loaded) and head.run and head.run == last.head.run:
             if head.made_at <= last.head.made_at and head.version <= last.head.version:
                 return True  # read again, after a new connection

@@ -24,7 +24,8 @@ log = logging.getLogger(__name__)
 # One attempt at delivery waits this long, so that its caller stays responsive.
 ATTEMPT_SECONDS = 1.0
 # Past either, the caller should deliver before it reads more. They bound memory in an outage.
-MAX_UNCONFIRMED, MAX_UNCONFIRMED_BYTES = 10_000, 32 * 1024 * 1024
+MAX_UNCONFIRMED = 10_000
+MAX_UNCONFIRMED_BYTES = 32 * 1024 * 1024
 # A batch damaged on the way is refused too, so a refusal is final only when it recurs this often.
 _FINAL_REFUSAL = 3
 # Attempts in a row that may end with records still on their way, before that is a problem.
@@ -46,7 +47,8 @@ class Outbox:
         self._bytes = 0
         self._batch_bytes: int | None = None
         self._need_keys: set[str] = set()
-        self._refusals = self._late = 0
+        self._refusals = 0
+        self._late = 0
         self._notices = Notices(log)
         self.unconfirmed = 0
         self.problem: str | None = None
@@ -78,11 +80,15 @@ class Outbox:
         left = writer.flush(ATTEMPT_SECONDS) if writer else 0
         # kafka-python's producer spins while it holds records for a broker that is down.
         if writer and left and (not reachable or writer.failed()):
-            self._writer, left = None, 0
+            self._writer = None
+            left = 0
             self._take_back(writer.close())
         self.unconfirmed = left + len(self._waiting)
         if not self.unconfirmed:
-            self.problem, self._bytes, self._refusals, self._late = None, 0, 0, 0
+            self.problem = None
+            self._bytes = 0
+            self._refusals = 0
+            self._late = 0
         elif left:
             self._note_delay()
         return not self.unconfirmed
@@ -98,7 +104,8 @@ class Outbox:
         except KafkaFault as fault:
             self.problem = f"cannot write to Kafka: {fault}"
             return
-        records, self._waiting = self._waiting, []
+        records = self._waiting
+        self._waiting = []
         if self._need_keys:
             records = [with_key(r) if r.topic in self._need_keys else r for r in records]
         self._writer.send(records)

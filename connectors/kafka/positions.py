@@ -32,7 +32,8 @@ class Positions:
         self.topic_ids[name] = topic.id or self.topic_ids.get(name)
         resumed = {}
         for partition in (Partition(name, number) for number in range(topic.partitions)):
-            start, end = starts[partition], ends[partition]
+            start = starts[partition]
+            end = ends[partition]
             offset = stored.get(partition, start)
             if offset < start:
                 self.lose(partition, offset, start - offset, start)

@@ -55,7 +55,8 @@ class Publisher:
         """When the last snapshot was made, in epoch seconds."""
         self._topic = topic
         saved = msgspec.json.decode(memory, type=_Memory) if memory else _Memory()
-        self._in_use, self._filled = set(saved.in_use), set(saved.filled)
+        self._in_use = set(saved.in_use)
+        self._filled = set(saved.filled)
         self._run = uuid.uuid4().hex
         self._layers: list[_Layer] = []
         self._version: int | None = None
@@ -74,7 +75,9 @@ class Publisher:
     def records(self, scorer: serving.Scorer, version: int) -> list[Record]:
         """The snapshot, if one is due, and tombstones for the cells that nothing needs."""
         if time.monotonic() >= self._whole_due:
-            self._layers, self._version, self._mark = [], None, 0
+            self._layers = []
+            self._version = None
+            self._mark = 0
             self._whole_due = time.monotonic() + _REPUBLISH_SECONDS
         earlier = self._in_use
         cells: dict[int, bytes | None] = {}
@@ -82,7 +85,9 @@ class Publisher:
             free = (cell for cell in itertools.count() if cell not in earlier)
             if scorer.mark != self._mark:
                 cells |= self._add_layer(scorer, free)
-            self._version, self._mark, self.made_at = version, scorer.mark, time.time()
+            self._version = version
+            self._mark = scorer.mark
+            self.made_at = time.time()
             head = _placed(head_chunks(self._head(scorer, version, self.made_at)), free)
             cells |= head
             self._in_use = set(head).union(*(layer.cells for layer in self._layers))
@@ -100,11 +105,13 @@ class Publisher:
         return Head(version, round(made_at * 1000), model, layers, self._run)
 
     def _add_layer(self, scorer: serving.Scorer, free: Iterator[int]) -> dict[int, bytes]:
-        since, changes = self._mark, serving.dump_changes(scorer, self._mark)
+        since = self._mark
+        changes = serving.dump_changes(scorer, self._mark)
         size = len(changes)
         while self._layers and self._layers[-1].size < _LAYER_RATIO * max(size, CHUNK_BYTES):
             taken_in = self._layers.pop()
-            since, size = taken_in.since, size + taken_in.size
+            since = taken_in.since
+            size += taken_in.size
         if since != self._mark:
             changes = serving.dump_changes(scorer, since)
         chunks = layer_chunks(changes)

@@ -45,14 +45,16 @@ class Rereading:
     def restart(self, processed: Mapping[Partition, int]) -> None:
         """These partitions, which had been processed so far, are now read from their start."""
         for partition in processed:
-            self._suspects[partition], self._repeated[partition] = {}, range(0)
+            self._suspects[partition] = {}
+            self._repeated[partition] = range(0)
         for run in self._recent:
             if run.first < (offset := processed.get(run.partition, 0)):
                 self._suspects[run.partition][run.first] = run._replace(end=min(run.end, offset))
 
     def unread(self, partition: Partition, polled: list[Message]) -> list[Message]:
         """A poll's messages, without those that were processed before a `restart`."""
-        first, end = polled[0], polled[-1].offset + 1
+        first = polled[0]
+        end = polled[-1].offset + 1
         run = _Run(time.monotonic(), partition, first.offset, end, _fingerprint(first))
         self._recent.append(run)
         if not (suspects := self._suspects.get(partition)):

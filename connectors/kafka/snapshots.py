@@ -16,7 +16,8 @@ _CHUNK = struct.Struct(">8sHHH32s")  # magic, format, place, count, SHA-256 of t
 _FORMAT_1_HEAD = struct.Struct(">QQ")  # model version, epoch milliseconds; then the model
 _FORMAT = 2
 # The first byte of a chunk's part, in format 2.
-_HEAD, _LAYER = b"H", b"L"
+_HEAD = b"H"
+_LAYER = b"L"
 
 # Half of a broker's default limit on a message.
 CHUNK_BYTES = 512 * 1024
@@ -49,7 +50,8 @@ def layer_chunks(changes: bytes) -> Chunks:
 
 
 def _cut(kind: bytes, body: bytes) -> Chunks:
-    digest, view = hashlib.sha256(body).digest(), memoryview(body)
+    digest = hashlib.sha256(body).digest()
+    view = memoryview(body)
     parts = [view[start : start + CHUNK_BYTES] for start in range(0, len(body), CHUNK_BYTES)]
     headers = [_CHUNK.pack(_MAGIC, _FORMAT, n, len(parts), digest) for n in range(len(parts))]
     return Chunks(digest, [header + kind + p for header, p in zip(headers, parts, strict=True)])
@@ -83,9 +85,11 @@ class Assembler:
             raise NewerFormat(f"its format ({format_}) needs a newer stream-elm")
         if not place < total <= MAX_CHUNKS:
             raise ValueError("its header is corrupt")
-        kind, part = _HEAD, memoryview(value)[_CHUNK.size :]
+        kind = _HEAD
+        part = memoryview(value)[_CHUNK.size :]
         if format_ == _FORMAT:
-            kind, part = bytes(part[:1]), part[1:]
+            kind = bytes(part[:1])
+            part = part[1:]
         self._chunks[key] = _Chunk(offset, format_, kind, digest, place, total, part)
         if len(self._chunks) > 2 * MAX_CHUNKS:  # more keys than a learner uses
             del self._chunks[next(iter(self._chunks))]

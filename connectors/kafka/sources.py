@@ -47,7 +47,8 @@ class Source(ABC):
         self._reader: Reader | None = None
         self._topics: Mapping[str, Topic] | None = None
         self._stalls = Stalls()
-        self._reviewed_at = self._retry_at = 0.0
+        self._reviewed_at = 0.0
+        self._retry_at = 0.0
 
     @property
     def problem(self) -> str | None:
@@ -81,7 +82,8 @@ class Source(ABC):
     def close(self) -> None:
         if self._reader:
             self._reader.close()
-        self._reader = self._topics = None
+        self._reader = None
+        self._topics = None
 
     def _review(self, view: View) -> None:
         """Once for each look that the watcher takes at the cluster."""
@@ -96,7 +98,8 @@ class Source(ABC):
         with closing(self._client.admin()) as admin:
             topics = admin.topics(self._settings.inputs)
             self._reader = self._open(admin, topics)
-        self._topics, self._reviewed_at = topics, time.monotonic()
+        self._topics = topics
+        self._reviewed_at = time.monotonic()
         self._problem = (
             None if self._reader else f"the topic {events} does not exist: waiting for it"
         )
@@ -150,7 +153,8 @@ class WholeTopics(Source):
         return times
 
     def _open(self, admin: Admin, topics: Mapping[str, Topic]) -> Reader | None:
-        positions, names = self.positions, self._settings.topics
+        positions = self.positions
+        names = self._settings.topics
         starts, _, ends = extent(admin, topics)
         # --start-from is for first sight. All that appears later is read from its start.
         new = {name: topic for name, topic in topics.items() if name not in positions.topic_ids}
@@ -178,7 +182,8 @@ class WholeTopics(Source):
     def _read(self, reader: Reader, view: View) -> Polled:
         more = True
         while True:
-            awaited, full = self._awaited(view), self._interleaver.full()
+            awaited = self._awaited(view)
+            full = self._interleaver.full()
             # A small batch costs nearly as much as a whole one, so in a backlog, fetch first.
             at_least = BATCH_MESSAGES if more and awaited and not full else 1
             if (polled := self._interleaver.take(BATCH_MESSAGES, awaited, at_least)) or not more:
@@ -206,7 +211,8 @@ class WholeTopics(Source):
         return bool(polled)
 
     def _awaited(self, view: View) -> list[Partition]:
-        now, since = time.monotonic(), self._awaited_since
+        now = time.monotonic()
+        since = self._awaited_since
         unfinished = [p for p, offset in self._fetched.items() if offset < view.ends.get(p, 0)]
         return [p for p in unfinished if now - since.get(p, now) < PATIENCE_SECONDS]
 

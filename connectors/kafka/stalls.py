@@ -23,9 +23,12 @@ class Stalls:
     def note(self, awaited: Mapping[Partition, int], view: View) -> bool:
         """Take the next offset that each partition owes. True when one is first found stuck."""
         # The time for which nobody was reading does not count.
-        passed, self._seen_at = min(view.seen_at - self._seen_at, 2 * LOOK_SECONDS), view.seen_at
-        before, self._waited = self._waited, {}
-        self.problem, is_new = None, False
+        passed = min(view.seen_at - self._seen_at, 2 * LOOK_SECONDS)
+        self._seen_at = view.seen_at
+        before = self._waited
+        self._waited = {}
+        self.problem = None
+        is_new = False
         for partition, offset in awaited.items():
             if offset >= view.written.get(partition, 0):
                 continue

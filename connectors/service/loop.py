@@ -94,7 +94,8 @@ class Loop:
     def _start_checkpoint(self) -> bool:
         steps = self._role.checkpoint()
         if slow_step := next(steps, None):
-            self._checkpoint, self._written_since = (steps, slow_step), time.monotonic()
+            self._checkpoint = (steps, slow_step)
+            self._written_since = time.monotonic()
         elif time.monotonic() > self._checkpoint_due + OVERDUE_SECONDS:
             self._notices.warn(
                 "unsaved",
@@ -106,14 +107,18 @@ class Loop:
 
     def _finish_checkpoint(self) -> None:
         if self._checkpoint:
-            (steps, slow_step), self._checkpoint = self._checkpoint, None
+            steps, slow_step = self._checkpoint
+            self._checkpoint = None
             slow_step.result()
             next(steps, None)
             self._checkpoint_due = time.monotonic() + self._settings.checkpoint_interval
 
     def _turn(self, view: View) -> None:
-        source, topics = self._role.source, self._settings.topics
-        polled = self._polled = self._polled or source.take(view)
+        source = self._role.source
+        topics = self._settings.topics
+        if not self._polled:  # otherwise the last messages are still waiting for the registry
+            self._polled = source.take(view)
+        polled = self._polled
         started = time.perf_counter()
         try:
             events, labels, rejected = self._decoder.decode(
@@ -124,7 +129,8 @@ class Loop:
             self._learn(view)
             time.sleep(_REGISTRY_RETRY_SECONDS)
             return
-        self._polled, self._registry_problem = {}, None
+        self._polled = {}
+        self._registry_problem = None
         if events:
             self._answer(events)
         source.finish(polled)
@@ -147,7 +153,9 @@ class Loop:
 
     def _learn(self, view: View) -> None:
         self._finish_checkpoint()
-        labels, self._held_labels, self._held = self._held_labels, [], 0
+        labels = self._held_labels
+        self._held_labels = []
+        self._held = 0
         # Messages that wait for the registry may be labels, so no wait can be said to be over.
         rejected = self._role.learn(labels, View() if self._polled else view)
         self._outbox.send(self._rejections.dead_letters(rejected, decoded=True))

@@ -13,7 +13,8 @@ from connectors.kafka.clients.kafka_python_records import FetchedMessages
 from connectors.pipeline.records import Message
 
 # Each empty fetch costs this library half a millisecond, so an idle reader asks less often.
-_IDLE_AFTER_SECONDS, _IDLE_FETCH_WAIT_MS = 1.0, 200
+_IDLE_AFTER_SECONDS = 1.0
+_IDLE_FETCH_WAIT_MS = 200
 # confluent-kafka ends a commit's note with this, and reads on in memory until it finds one.
 _END = "\0"
 

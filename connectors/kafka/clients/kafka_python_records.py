@@ -51,7 +51,8 @@ class FetchedMessages(Fetcher.PartitionRecords):  # type: ignore[misc]  # the li
                 if batch.last_offset_delta < 0:
                     raise ValueError("it ends before it begins")
                 self.leader_epoch = batch.leader_epoch
-                found, end = [] if self._is_hidden(batch) else parse(tp, batch), batch.next_offset
+                found = [] if self._is_hidden(batch) else parse(tp, batch)
+                end = batch.next_offset
         except Exception as error:  # each codec raises its own kinds
             return self._unparsed(tp, batch, error)
         if found and found[0].offset < first:
@@ -83,9 +84,14 @@ class FetchedMessages(Fetcher.PartitionRecords):  # type: ignore[misc]  # the li
 def parse(tp: TopicPartition, batch: Any) -> list[Message]:
     """The records of a batch of format 2: kafka.apache.org/documentation/#record."""
     batch._maybe_uncompress()
-    data, at = bytes(batch._buffer), batch._pos
-    (topic, number), base, messages = tp, batch.base_offset, []
-    first_time, previous, last = batch.first_timestamp, -1, batch.last_offset_delta
+    data = bytes(batch._buffer)
+    at = batch._pos
+    topic, number = tp
+    base = batch.base_offset
+    messages = []
+    first_time = batch.first_timestamp
+    previous = -1
+    last = batch.last_offset_delta
     broker_time = batch.max_timestamp if batch.timestamp_type == batch.LOG_APPEND_TIME else None
     for _ in range(batch.records_count):
         size, at = decode_varint(data, at)

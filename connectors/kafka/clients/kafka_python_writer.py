@@ -70,10 +70,12 @@ class KafkaPythonWriter:
         if not partitions:
             raise errors.UnknownTopicOrPartitionError(topic)
         led = self._producer._metadata.available_partitions_for_topic(topic)
-        keyless, count = random.choice([*(led or partitions)]), len(partitions)
+        keyless = random.choice([*(led or partitions)])
+        count = len(partitions)
         routes = defaultdict(list)
         for record in records:
-            number, key = record.partition, record.key
+            number = record.partition
+            key = record.key
             if number is None:
                 number = keyless if key is None else (_murmur2(key) & 0x7FFFFFFF) % count
             routes[number].append(record)
@@ -82,10 +84,12 @@ class KafkaPythonWriter:
         return routes
 
     def _append(self, partition: TopicPartition, records: list[Record]) -> None:
-        accumulator, now = self._producer._accumulator, wall_time()
+        accumulator = self._producer._accumulator
+        now = wall_time()
         with accumulator._tp_lock(partition):
             queue = accumulator._batches[partition]
-            last = before = queue[-1] if queue else None
+            before = queue[-1] if queue else None
+            last = before
             for record in records:
                 _, key, value, headers, _, timestamp = record
                 timestamp = timestamp or now

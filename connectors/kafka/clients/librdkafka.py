@@ -159,7 +159,8 @@ class _Admin:
         for consumer in self._outsiders.values():
             with suppress(KafkaException):
                 consumer.close()
-        self._admin, self._outsiders = None, {}
+        self._admin = None
+        self._outsiders = {}
 
     def _commits(self, group: str, partitions: Collection[Partition]) -> list[TopicPartition]:
         asked = [TopicPartition(*partition) for partition in partitions]

@@ -34,14 +34,16 @@ class LibrdkafkaReader:
                 fetched = [first, *self._consumer.consume(POLL_MESSAGES - 1, 0)]
         found: dict[Partition, list[Message]] = {}
         damaged: set[Partition] = set()
-        topic, number = "", -1
+        topic = ""
+        number = -1
         for m in fetched:
             if error := m.error():
                 self._note_error(m, error, found, damaged)
                 number = -1
                 continue
             if m.partition() != number or m.topic() != topic:  # they come in long runs
-                topic, number = partition = Partition(m.topic(), m.partition())
+                partition = Partition(m.topic(), m.partition())
+                topic, number = partition
                 add = ([] if partition in damaged else found.setdefault(partition, [])).append
             try:
                 headers = _headers_of(m) or ()

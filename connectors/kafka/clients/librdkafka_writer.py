@@ -23,7 +23,8 @@ class LibrdkafkaWriter:
         self._closing = False
 
     def send(self, records: Sequence[Record]) -> None:
-        produce, failed = self._producer.produce, self._failed
+        produce = self._producer.produce
+        failed = self._failed
         for place, record in enumerate(records, len(self._sent)):
             topic, key, value, headers, partition, timestamp = record
             partition = _ANY_PARTITION if partition is None else partition

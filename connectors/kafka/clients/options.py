@@ -35,7 +35,8 @@ def plain_options(given: Mapping[str, str]) -> dict[str, str]:
     for written, value in given.items():
         key = written.replace(".", "_").replace("-", "_")
         if key.endswith(_FROM_FILE) and key not in _PATHS:
-            key, value = key.removesuffix(_FROM_FILE), read_secret(value)
+            key = key.removesuffix(_FROM_FILE)
+            value = read_secret(value)
         if reason := _RESERVED.get(key.removeprefix("topic_")):
             raise UserError(f"--kafka {key} cannot be set: {reason}")
         options[key] = value

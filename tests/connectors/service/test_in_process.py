@@ -4,6 +4,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 
+from connectors.kafka.clients.kafka_python import KafkaPython
 from connectors.kafka.settings import ServiceSettings
 from connectors.pipeline.settings import DecodingSettings, ModelSettings, PipelineSettings
 from connectors.pipeline.state.store import StateStore
@@ -38,6 +39,24 @@ def test_two_services_in_one_process_keep_apart(cluster, tmp_path):
         other.create().send(traffic(other.topics, range(50)))
         with serving(cluster, tmp_path / "a") as first, serving(other, tmp_path / "b") as second:
             wait_until(lambda: [s().get("learned_total") for s in (first, second)] == [30, 50])
+
+
+def test_the_producer_is_opened_before_the_first_event_comes(cluster, tmp_path, monkeypatch):
+    """Only the loop's call of `Outbox.connect` opens it so early, which spares a wait."""
+    open_writer = KafkaPython.writer
+    writers = []
+
+    def noting_writer(client, *arguments):
+        writers.append(open_writer(client, *arguments))
+        return writers[-1]
+
+    monkeypatch.setattr(KafkaPython, "writer", noting_writer)
+    with serving(cluster.create(), tmp_path) as metrics:
+        wait_until(lambda: metrics().get("ready"), "readiness")
+        assert len(writers) == 1
+        cluster.send(traffic(cluster.topics, range(10)))
+        assert len(cluster.predictions(10)) == 10
+    assert len(writers) == 1
 
 
 def test_answers_go_on_while_a_checkpoint_is_written_and_stay_out_of_it(

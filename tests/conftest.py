@@ -10,9 +10,9 @@ from contextlib import closing
 
 import pytest
 
-from connectors.kafka.embedded import EmbeddedBroker
 from connectors.kafka.settings import CLIENTS
 from tests.support.broker import ApacheKafka, classpath
+from tests.support.faulty_broker import FaultyBroker
 from tests.support.kafka import Cluster
 from tests.support.serve import Services
 
@@ -64,7 +64,7 @@ def real_cluster(request):
 @pytest.fixture
 def embedded_cluster():
     """Topics on a broker of the test's own, which it may take down."""
-    with EmbeddedBroker() as broker, closing(Cluster(broker.address, broker)) as cluster:
+    with FaultyBroker() as broker, closing(Cluster(broker.address, broker)) as cluster:
         yield cluster
 
 

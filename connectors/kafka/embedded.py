@@ -1,21 +1,18 @@
-"""A Kafka broker inside this process, for the demo and the tests.
+"""A Kafka broker inside this process, for the demo and `stream-elm broker`.
 
 It is librdkafka's mock cluster, which speaks the Kafka protocol on a loopback socket. It keeps
 the latest 5 MiB of each partition, in memory, so spread a large run over many partitions.
 """
 
 import ctypes
-from collections.abc import Sequence
-from ctypes import c_char_p, c_int, c_int16, c_int32, c_int64, c_size_t, c_void_p
-from typing import Any, Self
+from ctypes import c_char_p, c_int, c_size_t, c_void_p
+from typing import Any, ClassVar, Self
 
 from confluent_kafka import cimpl
 
 from connectors.kafka.settings import Connection
 
-_BROKER_ID = 1
 _PRODUCER_HANDLE = 0
-_PRODUCE_REQUEST = 0
 
 _SIGNATURES: dict[str, tuple[Any, ...]] = {  # the result's type, then the arguments'
     "conf_new": (c_void_p,),
@@ -27,18 +24,13 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {  # the result's type, then the argum
     "mock_cluster_destroy": (None, c_void_p),
     "mock_cluster_bootstraps": (c_char_p, c_void_p),
     "mock_topic_create": (c_int, c_void_p, c_char_p, c_int, c_int),
-    "mock_topic_delete": (c_int, c_void_p, c_char_p),
-    "mock_topic_set_error": (None, c_void_p, c_char_p, c_int),
-    "mock_partition_delete_records": (c_int, c_void_p, c_char_p, c_int32, c_int64),
-    "mock_broker_set_host_port": (None, c_void_p, c_int32, c_char_p, c_int),
-    "mock_broker_set_down": (c_int, c_void_p, c_int32),
-    "mock_broker_set_up": (c_int, c_void_p, c_int32),
-    "mock_push_request_errors_array": (None, c_void_p, c_int16, c_size_t, c_void_p),
 }
 
 
 class EmbeddedBroker:
     """One broker on a free loopback port, until `close` or the end of a `with` block."""
+
+    _signatures: ClassVar[dict[str, tuple[Any, ...]]] = _SIGNATURES
 
     def __init__(self) -> None:
         # The extension links to the wheel's librdkafka, so its handle finds that library's symbols.
@@ -57,35 +49,6 @@ class EmbeddedBroker:
 
     def create_topic(self, name: str, partitions: int = 1) -> None:
         self._command("topic_create", name.encode(), partitions, 1)
-
-    def delete_topic(self, name: str) -> None:
-        self._command("topic_delete", name.encode())
-
-    def fail_topic(self, name: str, error_code: int) -> None:
-        """Describe a topic with this Kafka error code, until it is set to 0."""
-        self._command("topic_set_error", name.encode(), error_code)
-
-    def delete_records(self, topic: str, partition: int, before: int) -> None:
-        self._command("partition_delete_records", topic.encode(), partition, before)
-
-    def advertise(self, port: int) -> None:
-        """Send clients to another loopback port, where a proxy listens."""
-        self._command("broker_set_host_port", _BROKER_ID, b"127.0.0.1", port)
-
-    def go_down(self) -> None:
-        """Drop every connection and refuse new ones. The topics are kept."""
-        self._command("broker_set_down", _BROKER_ID)
-
-    def come_up(self) -> None:
-        self._command("broker_set_up", _BROKER_ID)
-
-    def fail_writes(self, error_codes: Sequence[int]) -> None:
-        """Answer the next produce requests with these Kafka error codes, one each."""
-        self.fail_requests(_PRODUCE_REQUEST, error_codes)
-
-    def fail_requests(self, api_key: int, error_codes: Sequence[int]) -> None:
-        codes = (c_int * len(error_codes))(*error_codes)
-        self._command("push_request_errors_array", api_key, len(codes), codes)
 
     def close(self) -> None:
         if self._cluster is not None:
@@ -107,5 +70,5 @@ class EmbeddedBroker:
 
     def _call(self, name: str, *arguments: Any) -> Any:
         function = getattr(self._library, f"rd_kafka_{name}")
-        function.restype, *function.argtypes = _SIGNATURES[name]
+        function.restype, *function.argtypes = self._signatures[name]
         return function(*arguments)

@@ -28,7 +28,7 @@ def wait_until(condition, what="the condition", seconds=DEADLINE_SECONDS):
 class Cluster:
     """Five uniquely named topics, which exist only once `create` has been called for them.
 
-    `broker` is the EmbeddedBroker, or None on a real cluster.
+    `broker` is the FaultyBroker, or None on a real cluster.
     """
 
     def __init__(self, address, broker=None):

@@ -147,7 +147,14 @@ class Lease:
             self._seen_at = time.monotonic()
         elif holder != self._predecessor:
             raise UserError(f"{rival} is running in the group {self._group}: {self._remedy()}")
-        if holder.place == self._me.place or time.monotonic() - self._seen_at > EXPIRY_SECONDS:
+        if holder.place == self._me.place:
+            return True
+        if time.monotonic() - self._seen_at > EXPIRY_SECONDS:
+            # The loop logs the wait, but a slow start can outlast it. This line is always there.
+            log.warning(
+                "%s has been silent for %.0f s: taking over the group %s",
+                *(rival, EXPIRY_SECONDS, self._group),
+            )
             return True
         self._problem = f"waiting {EXPIRY_SECONDS:.0f} s to see whether {rival} is still running"
         return False

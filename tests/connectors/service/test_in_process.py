@@ -1,9 +1,12 @@
 """Services on threads of the test's own process, where a checkpoint can be held up at will."""
 
+import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 
+from connectors.kafka import lease
+from connectors.kafka.clients.interface import Partition
 from connectors.kafka.clients.kafka_python import KafkaPython
 from connectors.kafka.settings import ServiceSettings
 from connectors.pipeline.settings import DecodingSettings, ModelSettings, PipelineSettings
@@ -57,6 +60,25 @@ def test_the_producer_is_opened_before_the_first_event_comes(cluster, tmp_path, 
         cluster.send(traffic(cluster.topics, range(10)))
         assert len(cluster.predictions(10)) == 10
     assert len(writers) == 1
+
+
+def test_it_is_not_ready_and_reads_nothing_while_it_waits_for_a_silent_learner(
+    embedded_cluster, tmp_path, monkeypatch, caplog
+):
+    monkeypatch.setattr(lease, "EXPIRY_SECONDS", 3600)
+    cluster = embedded_cluster.create()
+    cluster.send(traffic(cluster.topics, range(10)))
+    heartbeat = json.dumps({"host": "far", "place": "another folder", "run": "another run"})
+    with closing(cluster.client.admin()) as admin:
+        admin.commit(cluster.group, {Partition(cluster.topics.events, 0): 0}, heartbeat)
+
+    with serving(cluster, tmp_path) as metrics:
+        wait_until(lambda: "to see whether the learner on far is still running" in caplog.text)
+        assert not metrics().get("ready")
+        assert cluster.count(cluster.topics.predictions) == 0
+        monkeypatch.setattr(lease, "EXPIRY_SECONDS", 1)
+        assert len(cluster.predictions(10)) == 10
+    assert "the learner on far has been silent for 1 s: taking over" in caplog.text
 
 
 def test_answers_go_on_while_a_checkpoint_is_written_and_stay_out_of_it(

@@ -6,6 +6,18 @@ from tests.support.traffic import traffic
 
 pytestmark = pytest.mark.kafka
 FAST = "--checkpoint-interval=0.2s"
+# Logged after the wait for a silent learner. The wait itself may be over before it can be seen.
+TAKING_OVER = "has been silent for 10 s: taking over"
+
+
+def wait_for_commit(cluster, service, group, offset):
+    """Until the group has this offset in the events topic. A broker may fail to say at times."""
+
+    def is_committed():
+        partitions = list(cluster.offsets(cluster.topics.events))
+        return partitions and offset in (cluster.committed(group, partitions) or {}).values()
+
+    service.wait_until(is_committed, f"the commit of offset {offset}")
 
 
 def first_learner(cluster, serve, *flags, client="librdkafka"):
@@ -13,8 +25,7 @@ def first_learner(cluster, serve, *flags, client="librdkafka"):
     first = serve(cluster, FAST, *flags, client=client)
     first.wait_for_metric("learned_total", 100)
     group = f"{cluster.group}-learner" if flags else cluster.group
-    partitions = list(cluster.offsets(cluster.topics.events))
-    first.wait_until(lambda: 100 in (cluster.committed(group, partitions) or {}).values())
+    wait_for_commit(cluster, first, group, 100)
     return first
 
 
@@ -29,22 +40,21 @@ def test_a_second_is_refused_until_the_first_has_stopped(cluster, serve, tmp_pat
     assert "is running in the group" in second.log.splitlines()[-1]
     assert cluster.count(cluster.topics.predictions) == (0 if flags else 100)
     first.stop()
-    assert "to see whether" not in serve(cluster, *elsewhere).wait_until_ready().log
+    assert TAKING_OVER not in serve(cluster, *elsewhere).wait_until_ready().log
 
 
 def test_a_restart_after_a_kill_does_not_wait(cluster, serve):
     first_learner(cluster, serve).kill()
-    assert "to see whether" not in serve(cluster).wait_until_ready().log
+    assert TAKING_OVER not in serve(cluster).wait_until_ready().log
 
 
 def test_a_silent_learner_is_replaced_and_stops_if_it_wakes(cluster, serve, tmp_path):
     first = first_learner(cluster, serve, "--role=learner")
     with first.suspended():
         second = serve(cluster, FAST, "--role=learner", f"--state-dir={tmp_path / 'other'}")
-        second.wait_until(lambda: "to see whether" in second.get("/readyz")[1])
+        second.wait_for_log(TAKING_OVER)
         cluster.send(traffic(cluster.topics, range(100, 200)))
-        partitions, group = list(cluster.offsets(cluster.topics.events)), f"{cluster.group}-learner"
-        second.wait_until(lambda: 200 in cluster.committed(group, partitions).values())
+        wait_for_commit(cluster, second, f"{cluster.group}-learner", 200)
     assert first.exit_code() == 1
     assert "has taken over the group" in first.log.splitlines()[-1]
     second.stop()

@@ -8,7 +8,7 @@ import msgspec
 
 from connectors.errors import UserError
 from connectors.files.examples import Example
-from connectors.files.schedule import Outcome, Step
+from connectors.files.schedule import LabelNews, Step
 from connectors.files.settings import FileSettings
 from connectors.kafka.clients.choice import open_client
 from connectors.kafka.clients.interface import Client, KafkaFault, Record
@@ -33,7 +33,7 @@ class Undeliverable(UserError):
 def as_sent(step: Step, file: FileSettings) -> Step:
     """Keep the outcomes that are messages: each label as it arrives, and the default for none."""
 
-    def is_sent(outcome: Outcome) -> bool:
+    def is_sent(outcome: LabelNews) -> bool:
         example, label, arrives, _ = outcome
         if file.labels_constant is not None:  # The service would read any message as that class.
             return arrives and class_key(str(label)) == class_key(file.labels_constant)

@@ -5,15 +5,14 @@ from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from connectors.files.examples import Example
-from connectors.files.schedule import Outcome
+from connectors.files.schedule import LabelNews
 from connectors.files.settings import FileSettings
-from connectors.pipeline.classes import Spellings
+from connectors.pipeline.coordinator import Coordinator
 from connectors.pipeline.counts import Counts
-from connectors.pipeline.join.delay import DelayMeter
-from connectors.pipeline.learners.interface import Rows
 from connectors.pipeline.learners.star import new_learner
+from connectors.pipeline.packing import MemoryStore
 from connectors.pipeline.settings import ModelSettings
-from stream_elm.serving import MAX_CLASSES, Change
+from stream_elm.serving import Change
 
 
 class Answer(NamedTuple):
@@ -27,75 +26,78 @@ class Milestone(NamedTuple):
 
 
 class Entrant:
-    """The service's learner, called as the service calls it, one row at a time."""
+    """Takes a file's rows, one at a time, through the same coordinator that the service has.
+
+    The file's schedule stands in for the service's join, and the rows wait in memory.
+    """
 
     def __init__(
         self, name: str, model: ModelSettings, file: FileSettings, freeze: bool = False
     ) -> None:
+        counts = Counts()
         self.name = name
-        self.learner = new_learner(model, Counts())
+        self.learner = new_learner(model, counts)
         self.milestones: list[Milestone] = []
-        self.label_delay = file.delay
-        self.learner.set_label_delay(file.delay)
-        self.spellings = Spellings(self.learner.classes(), MAX_CLASSES)
-        default = file.default_label
-        self.default = None if default is None else self.spellings.admit(default)
+        self._coordinator = Coordinator(
+            self.learner,
+            counts,
+            positive_class=model.positive_class,
+            default_label=file.default_label,
+            freeze=freeze,
+            label_delay=None if file.label_time else file.delay,
+            # With these two, the scores are exactly those of a loop over `StarELMClassifier`.
+            observes=bool(file.delay or file.label_time),
+            model_recalls_columns=bool(file.delay) and file.default_label is None,
+            on_change=self._add_milestone,
+        )
+        self._store = MemoryStore()
         self._freeze = freeze
-        # A label that is known at once travels in its event, as it may on a topic.
-        self._observes = bool(file.delay or file.label_time) and not freeze
-        # At a steady delay the model itself recalls a row's columns, as it does in Python.
-        self._steady = not file.label_time and default is None
-        self._delays = DelayMeter() if file.label_time else None
-        self._waiting: dict[int, tuple[Rows, int]] = {}  # With the rows learned before each.
-        self._rows = self._learned = 0
+        self._has_default = file.default_label is not None
+        self._rows_answered = 0
+
+    @property
+    def label_delay(self) -> int:
+        """--delay, or else the latest median in rows."""
+        return self._coordinator.label_delay
 
     def answer(self, example: Example) -> Answer:
-        self._rows += 1
-        rows = self.learner.read([example.attributes])
-        if self._observes:
-            self.learner.observe(rows)
-            self._note_changes()
-        answers = self.learner.answer(rows)
-        if not self._freeze and (example.label is not None or self.default is not None):
-            answered = rows if self._steady or answers.batch is None else answers.batch
-            self._waiting[example.row] = answered, self._learned
-            if self.default is not None:
-                self.learner.presume(answered, self.default)
-        shares = dict(zip(answers.classes, answers.probabilities[0].tolist(), strict=True))
-        return Answer(answers.decisions[0], shares)
+        """Answer a row, and hold it if there will be anything to learn from it."""
+        self._rows_answered += 1
+        answered = self._coordinator.answer([example.attributes])
+        if not self._freeze and (example.label is not None or self._has_default):
+            (served,) = self._coordinator.hold(answered)
+            self._store.add(example.row, served)
+        answers = answered.answers
+        probabilities = dict(zip(answers.classes, answers.probabilities[0].tolist(), strict=True))
+        return Answer(answers.decisions[0], probabilities)
 
-    def learn(self, outcomes: Sequence[Outcome]) -> None:
-        for example, label, _, settles in () if self._freeze else outcomes:
-            waiting = self._waiting
-            rows, learned_before = waiting.pop(example.row) if settles else waiting[example.row]
-            if label is None:
-                continue
-            if settles:
-                self._measure(self._learned - learned_before)
-                self._learned += self.learner.learn(rows, [label], [1.0], self.default is not None)
-                self._note_changes()
-            elif self.default is not None:
-                self.learner.correct(rows, [label], self.default)
+    def learn(self, news: Sequence[LabelNews]) -> None:
+        """Take the labels that have come for earlier rows, and the waits that have ended."""
+        if self._freeze:
+            return
+        for each in news:
+            row = each.example.row
+            if each.label is None:
+                self._store.drop(row)
+            elif each.settles:
+                self._coordinator.learn([self._store.settle(row, each.label)])
+            else:
+                self._coordinator.correct([self._store.pair(row, each.label)])
 
-    def _measure(self, delay: int) -> None:
-        if self._delays and (median := self._delays.add([delay])) is not None:
-            self.label_delay = median
-            self.learner.set_label_delay(median)
-
-    def _note_changes(self) -> None:
-        self.milestones += [Milestone(self._rows, change) for change in self.learner.new_changes()]
+    def _add_milestone(self, change: Change) -> None:
+        self.milestones.append(Milestone(self._rows_answered, change))
 
 
 class Baselines:
-    """They too know only the labels that have been learned."""
+    """Two answers that need no attributes: the last label learned, and the commonest so far."""
 
     def __init__(self) -> None:
         self.previous: Hashable = None
         self.commonest: Hashable = None
         self._known: Counter[Hashable] = Counter()
 
-    def learn(self, outcomes: Sequence[Outcome]) -> None:
-        for _, label, _, settles in outcomes:
+    def learn(self, news: Sequence[LabelNews]) -> None:
+        for _, label, _, settles in news:
             if settles and label is not None:
                 self.previous = label
                 self._known[label] += 1

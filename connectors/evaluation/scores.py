@@ -2,14 +2,14 @@
 
 import math
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from connectors.evaluation.ranking import Ranking, surprise
-from connectors.pipeline.classes import class_key
+from connectors.pipeline.classes import find_class
 from connectors.pipeline.monitors.quality import Quality, summarize
 from connectors.pipeline.settings import Class
 
@@ -47,7 +47,7 @@ class Odds:
     """Ranks rows by the class that the user named, or else by each of two classes."""
 
     def __init__(self, named: Class | None) -> None:
-        self._named = None if named is None else class_key(named)
+        self._named = named
         self._class: Hashable = None  # As the labels spell it. If none is named, the first met.
         self._own, self._rest = Ranking(), Ranking()
         self._loss = 0.0
@@ -75,10 +75,9 @@ class Odds:
         """Over all the classes."""
         return self._loss / self.rows if self.rows else None
 
-    def _meet(self, labels: Iterable[Class]) -> None:
-        for label in labels:
-            if self._class is None and self._named in (None, class_key(label)):
-                self._class = label
+    def _meet(self, labels: Sequence[Class]) -> None:
+        """Take the class to rank by from these labels, if it is among them."""
+        self._class = labels[0] if self._named is None else find_class(self._named, labels)
 
     def _rank(self, label: Class, own: float, rest: float) -> None:
         self._own.add(own, label == self._class)

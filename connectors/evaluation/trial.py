@@ -10,13 +10,17 @@ from connectors.evaluation.sample import Sample
 from connectors.evaluation.scores import Comparison, Scores
 from connectors.files.examples import Example, Examples
 from connectors.files.schedule import schedule
+from connectors.pipeline.classes import Spellings, find_class
 from connectors.pipeline.decoding.attributes import AttributeRules
 from connectors.pipeline.settings import AttributeSettings, Class, ModelSettings
 from stream_elm.serving import MAX_CLASSES
 
 
 class Evaluation:
-    """`compare` runs some of River's learners beside the model."""
+    """One run of the model over a file, and its scores.
+
+    `compare` runs some of River's learners on the same rows. `freeze` keeps the model as it is.
+    """
 
     def __init__(
         self,
@@ -27,7 +31,8 @@ class Evaluation:
         freeze: bool = False,
     ) -> None:
         self.examples = examples
-        self.file = file = examples.settings
+        file = examples.settings
+        self.file = file
         self.rows = 0
         self.sample = Sample()
         self._rules = AttributeRules(attributes)
@@ -37,20 +42,18 @@ class Evaluation:
             model = replace(model, nominal_attributes=(*model.nominal_attributes, *declared))
         self.settings = model
         self.model = Entrant(model.classifier or "Star-ELM", model, file, freeze)
-        self._default = self.model.default
+        # A row is scored before its label is learned, so its class is spelt as soon as it is read.
+        self._spellings = Spellings(self.model.learner.classes(), MAX_CLASSES)
+        default = file.default_label
+        self._default = None if default is None else self._spellings.admit(default)
         self._peers = self._make_peers() if compare else []
         self._baselines = Baselines()
 
         split = file.after if file.drop and file.after else None
-        self.scores, self.previous, self.majority, *self.compared = (
-            Scores(name, split, model.positive_class)
-            for name in (
-                self.model.name,
-                "Previous label",
-                "Majority class",
-                *(peer.name for peer in self._peers),
-            )
-        )
+        self.scores = Scores(self.model.name, split, model.positive_class)
+        self.previous = Scores("Previous label", split, model.positive_class)
+        self.majority = Scores("Majority class", split, model.positive_class)
+        self.compared = [Scores(peer.name, split, model.positive_class) for peer in self._peers]
         self.against = Comparison(model.positive_class) if file.against else None
 
     def run(self) -> Iterator[tuple[Example, Class | None, Answer]]:
@@ -59,9 +62,9 @@ class Evaluation:
         stream = examples.as_stream(map(self._prepared, examples.as_written()))
         learners: list[Entrant | Baselines] = [self.model, *self._peers, self._baselines]
         steps = schedule(stream, file.delay, examples.warnings, file.label_wait, self._default)
-        for outcomes, event in steps:
-            for learner in learners if outcomes else ():
-                learner.learn(outcomes)
+        for news, event in steps:
+            for learner in learners if news else ():
+                learner.learn(news)
             if event:
                 yield self._answer(event)
         if not self.sample.counts:
@@ -73,10 +76,9 @@ class Evaluation:
 
     def positive_class(self) -> Hashable:
         """The class that the user named, or else the rarer of two."""
-        counts, named = self.sample.counts, self.settings.positive_class
-        if named is not None:
-            found = self.model.spellings.find(named)
-            return found if found in counts else None
+        counts = self.sample.counts
+        if self.settings.positive_class is not None:
+            return find_class(self.settings.positive_class, counts)
         return counts.most_common()[-1][0] if len(counts) == 2 else None
 
     def _answer(self, event: Example) -> tuple[Example, Class | None, Answer]:
@@ -106,14 +108,15 @@ class Evaluation:
         return [Entrant(name, peer, self.file) for name, peer in peers.items()]
 
     def _prepared(self, example: Example) -> Example:
+        """Apply --include, --ignore and --rename to a row, spell its label, and sample it."""
         example.attributes = self._rules.apply(example.attributes)
         example.label = label = self._admitted(example.label)
         self.sample.add(example.attributes, self._default if label is None else label)
         return example
 
     def _admitted(self, label: Class | None) -> Class | None:
-        """An initial model may spell the class in another way."""
-        if label is not None and (label := self.model.spellings.admit(label)) is None:
+        """The label as its class is spelt, which an initial model may do in another way."""
+        if label is not None and (label := self._spellings.admit(label)) is None:
             raise UserError(
                 f"the file and the model have over {MAX_CLASSES} classes together; "
                 "leave out --initial-model"
@@ -121,7 +124,10 @@ class Evaluation:
         return label
 
     def _check_names(self, model: ModelSettings, attributes: AttributeSettings) -> None:
-        """A misspelt --ignore leaves in a column that may give the label away."""
+        """Warn of settings that name no column.
+
+        A misspelt --ignore leaves in a column that may give the label away.
+        """
         examples = self.examples
         if not self._rules.apply(dict.fromkeys(examples.columns)):
             raise UserError("--include and --ignore leave no column to learn from")

@@ -12,7 +12,7 @@ from connectors.files.examples import Example
 from connectors.pipeline.settings import Class
 
 
-class Outcome(NamedTuple):
+class LabelNews(NamedTuple):
     """News of an earlier event. With a default label, a real one arrives before it is learned."""
 
     example: Example
@@ -24,7 +24,7 @@ class Outcome(NamedTuple):
 class Step(NamedTuple):
     """Some outcomes, and then an event. The last step has only the outcomes still owed."""
 
-    labels: list[Outcome]
+    labels: list[LabelNews]
     event: Example | None
 
 
@@ -36,7 +36,7 @@ def schedule(
     default_label: Class | None = None,
 ) -> Iterator[Step]:
     """A label arrives once `delay` more events have been answered, or else at its own time."""
-    waiting: list[tuple[float, int, bool, Outcome]] = []
+    waiting: list[tuple[float, int, bool, LabelNews]] = []
     clock, in_order, late = -math.inf, True, 0
     for example in examples:
         now, due = example.times or (example.row, example.row + delay + 1)
@@ -65,14 +65,14 @@ def schedule(
 
 def _outcomes(
     example: Example, due: float, deadline: float, default: Class | None
-) -> list[tuple[float, Outcome]]:
+) -> list[tuple[float, LabelNews]]:
     label = example.label if due <= deadline else None
     if default is not None:
         # Both classes wait to the end, or the quicker one would seem the commoner.
-        settled = (deadline, Outcome(example, default if label is None else label, False, True))
+        settled = (deadline, LabelNews(example, default if label is None else label, False, True))
         return (
-            [settled] if label is None else [(due, Outcome(example, label, True, False)), settled]
+            [settled] if label is None else [(due, LabelNews(example, label, True, False)), settled]
         )
     if label is not None:
-        return [(due, Outcome(example, label, True, True))]
-    return [] if example.label is None else [(deadline, Outcome(example, None, False, True))]
+        return [(due, LabelNews(example, label, True, True))]
+    return [] if example.label is None else [(deadline, LabelNews(example, None, False, True))]

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from connectors.pipeline.classes import class_key, class_name
+from connectors.pipeline.classes import class_name, find_class
 from connectors.pipeline.counts import Counts
 from connectors.pipeline.join.clock import wall_time
 from connectors.pipeline.records import Event, Prediction, Reason
@@ -13,8 +13,9 @@ from stream_elm.serving import Answers, Batch, Scorer, Timestamp
 
 Explain = Callable[[Batch], list[dict[Any, float]]]
 
-# Of a reason's value. With these, a prediction stays small whatever its event holds.
-_SHOWN_CHARACTERS, _SHOWN_ITEMS = 256, 16
+# A reason shows no more of a text or a list, so a prediction is small whatever its event holds.
+_SHOWN_CHARACTERS = 256
+_SHOWN_ITEMS = 16
 
 
 def predict(
@@ -25,6 +26,7 @@ def predict(
     settings: PipelineSettings,
     positive_class: Class | None = None,
 ) -> list[Prediction]:
+    """Answer events with a scorer, which learns nothing from them."""
     answers = scorer.answer(scorer.reader.rows([event.attributes for event in events]))
     return predictions_for(
         events, answers, model_version, counts, settings, scorer.explain, positive_class
@@ -40,7 +42,11 @@ def predictions_for(
     explain: Explain | None,
     positive_class: Class | None = None,
 ) -> list[Prediction]:
-    """One prediction for each event that is not too old to answer."""
+    """Make a prediction for each event that is not too old to answer, and count the events.
+
+    With --reasons, `explain` gives them for the answers of the positive class, or for all answers
+    if no class is named.
+    """
     decisions: list[Any] = answers.decisions
     versions = itertools.repeat(model_version)
     predictions = list(map(Prediction, events, decisions, _by_name(answers), versions))
@@ -51,7 +57,8 @@ def predictions_for(
     if settings.reasons and explain and answers.batch is not None:
         classes: list[Any] = answers.classes
         if positive_class is not None:
-            classes = [each for each in classes if class_key(each) == class_key(positive_class)]
+            positive = find_class(positive_class, classes)
+            classes = [] if positive is None else [positive]
         if chosen := [at for at in kept if decisions[at] in classes]:
             for at, effects in zip(chosen, explain(answers.batch.take(chosen)), strict=True):
                 predictions[at].reasons = _reasons(events[at], effects, settings.reasons)
@@ -62,7 +69,9 @@ def predictions_for(
 
 
 def _by_name(answers: Answers) -> list[dict[str, float]]:
-    names, rows = list(map(class_name, answers.classes)), answers.probabilities.tolist()
+    """Each row's probabilities, by the names of the classes."""
+    names = list(map(class_name, answers.classes))
+    rows = answers.probabilities.tolist()
     if len(names) == 2:  # the usual case, and four times as quick
         first, second = names
         return [{first: one, second: other} for one, other in rows]

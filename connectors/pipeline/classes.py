@@ -16,7 +16,8 @@ from connectors.errors import printable
 from connectors.pipeline.records import Unreadable
 from connectors.pipeline.settings import Class
 
-MAX_LABEL_LENGTH = 256  # every prediction repeats each class's name
+# A longer label is refused, since every prediction repeats each class's name.
+MAX_LABEL_LENGTH = 256
 
 # JSON's own grammar, so that codes such as "007" stay text.
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
@@ -24,7 +25,11 @@ _BOOLEANS = {"true": True, "false": False}
 
 
 def class_key(label: Class) -> Class:
-    """Equal for labels of one class. Python's own equality does the rest: 1 == 1.0 == True."""
+    """Return a value that is equal for all labels of one class, and for no others.
+
+    Text is read as the number or boolean that it spells. Python's own equality does the rest,
+    since 1 == 1.0 == True.
+    """
     if not isinstance(label, str):
         return label
     text = label.strip()
@@ -33,9 +38,18 @@ def class_key(label: Class) -> Class:
     return _BOOLEANS.get(text.lower(), text)
 
 
+def find_class(named: Class, classes: Iterable[Any]) -> Class | None:
+    """Return the one of `classes` that a setting names, as the stream spells it; or None.
+
+    A setting is text, and cannot know whether the stream's class is `1`, `"1"` or `true`.
+    """
+    wanted = class_key(named)
+    return next((label for label in classes if class_key(label) == wanted), None)
+
+
 @functools.lru_cache(1024)
 def class_hash(label: Class) -> int:
-    """Stands for the class in four bytes. It is stored, and never 0."""
+    """Return four bytes that stand for the label's class. They are stored, and are never 0."""
     key = class_key(label)
     whole = not isinstance(key, str) and key == int(key)
     return zlib.crc32(repr(int(key) if whole else key).encode()) or 1
@@ -47,7 +61,10 @@ def class_name(label: Hashable) -> str:
 
 
 def read_label(value: Any) -> Class | None:
-    """The value as a label, or None if it says nothing: null, NaN or blank text."""
+    """Return a value as a label, or None if it says nothing: null, NaN or blank text.
+
+    Raises Unreadable for a value that cannot be a class.
+    """
     if value is None or (isinstance(value, float) and not math.isfinite(value)):
         return None
     if isinstance(value, str):
@@ -62,20 +79,27 @@ def read_label(value: Any) -> Class | None:
 
 
 class Spellings:
-    """The classes met so far, each as it was first spelt."""
+    """The classes met so far, each as it was first spelt. There is room for `limit` of them."""
 
     def __init__(self, known: Iterable[Any], limit: int) -> None:
         self.limit = limit
-        self._spellings: dict[Class, Class] = {class_key(label): label for label in known}
+        self._by_key: dict[Class, Class] = {class_key(label): label for label in known}
+        # Nearly every label is spelt as its class is, and then its text need not be parsed.
+        self._by_spelling = {label: label for label in self._by_key.values()}
 
     def __len__(self) -> int:
-        return len(self._spellings)
+        return len(self._by_key)
 
     def find(self, label: Class) -> Class | None:
-        return self._spellings.get(class_key(label))
+        """Return the label's class, or None if it has not been met."""
+        spelt = self._by_spelling.get(label)
+        return self._by_key.get(class_key(label)) if spelt is None else spelt
 
     def admit(self, label: Class) -> Class | None:
-        """The label's class, added if it is new. None if there is no room for it."""
-        if len(self._spellings) < self.limit:
-            return self._spellings.setdefault(class_key(label), label)
-        return self.find(label)
+        """Return the label's class, which is added if it is new. None if there is no room."""
+        spelt = self.find(label)
+        if spelt is not None or len(self._by_key) >= self.limit:
+            return spelt
+        self._by_key[class_key(label)] = label
+        self._by_spelling[label] = label
+        return label

@@ -1,8 +1,12 @@
-"""Which labels become classes. A model keeps a class for good, so one must earn its place."""
+"""Decides which labels become classes.
+
+A model keeps a class for good, and every prediction lists it. So ids that are sent as labels by
+mistake must not become classes. They differ from real classes in that each comes only once.
+"""
 
 import logging
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -16,76 +20,112 @@ from stream_elm.serving import MAX_CLASSES
 
 log = logging.getLogger(__name__)
 
-KEY = "newcomers"  # in the state store
-FREE_CLASSES = 8  # learned at first sight; so few, as each is in every prediction for good
-MOST_HELD = MAX_CLASSES  # so that every class that has room can wait for its second label
-_SUSPECT = 32  # labels in a row that each name another class, as no real set of classes does long
+KEY = "newcomers"  # under which the state store keeps the held pairs
+# This many classes are admitted at their first label. Any further one needs a second label.
+FREE_CLASSES = 8
+# The most first labels that are held at a time: enough for every class that there is room for.
+MOST_HELD = MAX_CLASSES
+# Warn after this many new classes with no second label among them. Real classes repeat sooner.
+_SUSPECT_STREAK = 32
 
-_Stored = list[tuple[bytes, Class, float]]
+
+class Admission(NamedTuple):
+    """What became of some pairs. One that is held for a second label is in neither list."""
+
+    joined: list[Joined]  # to be learned now, each with its label spelt as its class is
+    rejected: list[Rejected]  # never to be learned
+
+
+class _StoredPair(NamedTuple):
+    served: bytes
+    label: Class
+    weight: float
 
 
 class Newcomers:
-    """Once there are many classes, a new one's first label is held until it has a second."""
+    """Admits classes. Once there are many, a new one's first label is held until it has a second.
+
+    `classes` are those that the model has. `expected` are those that the settings name, which are
+    admitted at their first label however many classes there are.
+    """
 
     def __init__(self, classes: Iterable[Any], expected: Iterable[Class | None] = ()) -> None:
         self.spellings = Spellings(classes, MAX_CLASSES)
         self.held: dict[Class, Joined] = {}
+        """The only pair so far of each class that is not admitted, by `class_key`, oldest first."""
         self._expected = {class_key(label) for label in expected if label is not None}
-        self._streak = 0
+        self._streak = 0  # first labels held since a class was last admitted
         self._notices = Notices(log)
 
-    def admit(self, arrived: list[Joined]) -> tuple[list[Joined], list[Rejected]]:
-        """The pairs to learn now, each with its class's spelling, and those never to be learned."""
-        spelt = {label: self.spellings.find(label) for label in {pair.label for pair in arrived}}
-        ready: list[Joined] = []
-        rejected: list[Rejected] = []
-        for pair in arrived:
-            if (label := spelt[pair.label]) is None:
-                self._meet(pair, ready, rejected)
+    def admit(self, pairs: Sequence[Joined]) -> Admission:
+        """Sort pairs into those to learn now and those to reject, and hold the others.
+
+        A pair that was held is given back just before the second pair of its class.
+        """
+        admission = Admission([], [])
+        find = self.spellings.find
+        for pair in pairs:
+            label = find(pair.label)
+            if label is None:
+                self._meet_new_class(pair, admission)
             else:
                 pair.label = label
-                ready.append(pair)
-        return ready, rejected
+                admission.joined.append(pair)
+        return admission
 
     def spelling(self, label: Class) -> Class | None:
-        """The label's class, if it is one or may become one at first sight."""
+        """Return the label's class, which is admitted now if it needs no second label; or None."""
         if len(self.spellings) < FREE_CLASSES or class_key(label) in self._expected:
             return self.spellings.admit(label)
         return self.spellings.find(label)
 
     def dumps(self) -> bytes:
-        held = self.held.values()
-        return msgspec.msgpack.encode([(dump_served(p.served), p.label, p.weight) for p in held])
+        """The held pairs, for `restore`."""
+        pairs = self.held.values()
+        stored = [_StoredPair(dump_served(pair.served), pair.label, pair.weight) for pair in pairs]
+        return msgspec.msgpack.encode(stored)
 
     def restore(self, data: bytes | None) -> None:
-        """Raises ValueError if it is damaged."""
-        for served, label, weight in msgspec.msgpack.decode(data, type=_Stored) if data else ():
-            self.held[class_key(label)] = Joined(None, load_served(served), label, weight)
+        """Hold the pairs that `dumps` gave, if any. Raises ValueError if they are damaged."""
+        if not data:
+            return
+        for stored in msgspec.msgpack.decode(data, type=list[_StoredPair]):
+            pair = Joined(None, load_served(stored.served), stored.label, stored.weight)
+            self.held[class_key(pair.label)] = pair
 
-    def _meet(self, pair: Joined, ready: list[Joined], rejected: list[Rejected]) -> None:
+    def _meet_new_class(self, pair: Joined, admission: Admission) -> None:
+        """Admit, reject or hold a pair whose label is of no class so far."""
         key = class_key(pair.label)
         if key in self.held:
             self.spellings.admit(self.held[key].label)
-        if (label := self.spelling(pair.label)) is not None:
-            for each in filter(None, (self.held.pop(key, None), pair)):
+        label = self.spelling(pair.label)
+        if label is not None:
+            first = self.held.pop(key, None)
+            for each in (pair,) if first is None else (first, pair):
                 each.label = label
-                ready.append(each)
+                admission.joined.append(each)
             self._streak = 0
         elif len(self.spellings) >= MAX_CLASSES:
-            rejected.append(_rejection(pair, f"is past the limit of {MAX_CLASSES} classes"))
+            why = f"is past the limit of {MAX_CLASSES} classes"
+            admission.rejected.append(_rejection(pair, why))
         else:
-            self.held[key] = pair
-            if len(self.held) > MOST_HELD:
-                oldest = self.held.pop(next(iter(self.held)))
-                rejected.append(_rejection(oldest, "came once, and gave way to newer classes"))
-            self._streak += 1
-            if self._streak >= _SUSPECT:
-                self._notices.warn(
-                    "classes",
-                    f"{self._streak:,} new classes have each come once, so the labels may be ids. "
-                    "None is learned until it comes again. Check --labels-label-field",
-                    f"such as '{printable(pair.label, 40)}'",
-                )
+            self._hold(pair, admission)
+
+    def _hold(self, pair: Joined, admission: Admission) -> None:
+        """Keep a class's first pair. If too many are kept, reject the oldest."""
+        self.held[class_key(pair.label)] = pair
+        if len(self.held) > MOST_HELD:
+            oldest = self.held.pop(next(iter(self.held)))
+            why = "came once, and gave way to newer classes"
+            admission.rejected.append(_rejection(oldest, why))
+        self._streak += 1
+        if self._streak >= _SUSPECT_STREAK:
+            self._notices.warn(
+                "classes",
+                f"{self._streak:,} new classes have each come once, so the labels may be ids. "
+                "None is learned until it comes again. Check --labels-label-field",
+                f"such as '{printable(pair.label, 40)}'",
+            )
 
 
 def _rejection(pair: Joined, why: str) -> Rejected:

@@ -1,104 +1,218 @@
-"""A batch cut into rows that can each wait for a label, and such rows made a batch again.
+"""Keeps a row, between its answer and its label, with the columns that it was answered with.
 
-A row keeps its columns as they were answered, so it is never read a second time.
+A key's profile moves on while the row waits. If the row were read again when its label comes, it
+would be learned with columns that it could not have had when it was answered, and the model would
+trust them too much.
+
+`pack` cuts an answered batch into rows that can each wait alone, and `unpack` makes any of them a
+batch again. Meanwhile each lies, as a `Served`, in one of three stores:
+
+    `MemoryStore`, below       for `evaluate`
+    `join.table.WaitingTable`  for the service: in SQLite, as `dump_served` writes it
+    `spark.waiting.Waiting`    for Spark: in Parquet, as `dump_served` writes it
 """
 
 import functools
 import itertools
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
+from connectors.pipeline.records import Joined
 from connectors.pipeline.settings import Class
 from stream_elm.serving import ATTRIBUTE, Batch, Entries, Reader, attribute_id, starts_of
 
-_CELL = 8  # bytes of a slot, and of a value
-_SHARED_NAMES = 1024  # past this, a row that waits must not keep its whole batch's names alive
-_BYTES_A_FIELD = 100  # of a dict in memory
+# A batch's entry is a feature's id and a value. This is how each is packed, on any machine.
+_FEATURE = np.dtype("<i8")
+_VALUE = np.dtype("<f8")
+_ITEM_BYTES = 8  # of either
+# Rows share their batch's table of names, unless it has more than this many. One row that waits
+# for long must not keep a large table alive.
+_MOST_SHARED_NAMES = 1024
+_BYTES_A_FIELD = 100  # about what a dict takes in memory, for each of its fields
 
 
-class Layout:
-    """What rows with the same slots have in common."""
+class RowLayout:
+    """All of a packed row but its values. Rows of one batch that have the same features share one.
 
-    def __init__(self, names: Mapping[int, Hashable], keyed: bool, slots: bytes) -> None:
-        self.names, self.keyed, self.slots = names, keyed, slots
-        if len(names) > _SHARED_NAMES:
-            self.names = self._own_names()
+    `features` holds the id of each of the row's features. `names`, `keyed` and `derived` are the
+    batch's own. `derived` is not stored, since a row goes to disk only with its columns.
+    """
+
+    def __init__(
+        self, features: bytes, names: Mapping[int, Hashable], keyed: bool, derived: bool
+    ) -> None:
+        self.features = features
+        self.names = names
+        self.keyed = keyed
+        self.derived = derived
 
     @functools.cached_property
     def stored(self) -> bytes:
-        """The names, `keyed`, and the slots unless they are just the names' ids."""
-        names = self._own_names()
-        slots = b"" if self.slots == _slots_of(names) else self.slots
-        return msgspec.msgpack.encode((list(names.values()), self.keyed, slots))
+        """The layout as it is written to disk."""
+        names = self.own_names()
+        features = b"" if self.features == _features_of_numbers(names) else self.features
+        return msgspec.msgpack.encode(_StoredLayout(list(names.values()), self.keyed, features))
 
-    def _own_names(self) -> dict[int, Hashable]:
-        ids = (np.frombuffer(self.slots, "<i8") & ATTRIBUTE).tolist()
-        return {own: self.names[own] for own in ids if own in self.names}
+    def own_names(self) -> dict[int, Hashable]:
+        """The names of just those attributes that the row has, in the order of its features."""
+        attributes = np.frombuffer(self.features, _FEATURE) & ATTRIBUTE
+        return {own: self.names[own] for own in attributes.tolist() if own in self.names}
 
 
-Columns = tuple[Layout, bytes]
-KeptRow = Columns | dict[str, Any]  # a dict for a River classifier, or if release 1.0 stored it
+class _StoredLayout(NamedTuple):
+    names: list[Any]
+    keyed: bool
+    features: bytes  # empty for a row of plain numbers, whose features follow from the names
+
+
+# A layout, and a value for each of its features. It is a plain tuple, as every event needs one.
+PackedColumns = tuple[RowLayout, bytes]
+# A row is its dict of attributes if a River classifier answered it, or if release 1.0 stored it.
+PackedRow = PackedColumns | dict[str, Any]
 
 
 class Served(msgspec.Struct, gc=False, array_like=True):
     """What is kept of an event until its label comes. The field order is part of the state."""
 
-    row: KeptRow
+    row: PackedRow
     prediction: Class | None
     baseline: Class | None  # the last label known when the event was answered
     learned_before: int  # rows that the answering model had learned
-    mark: float = float("nan")  # what the monitors keep of its probabilities
-    presumed: bool = False  # whether its keys' profiles count it as the default class
+    tagged_probability: float = float("nan")  # for the monitors: see `outcomes.tag_probabilities`
+    counted_as_default: bool = False  # whether its keys' profiles count it as the default class
 
 
-def cut(batch: Batch) -> list[KeptRow]:
-    starts, slots, values = batch.entries.tight()
-    edges = list(itertools.pairwise((starts * _CELL).tolist()))
-    all_slots, cells = slots.astype("<i8").tobytes(), values.astype("<f8").tobytes()
-    own_slots = [all_slots[start:stop] for start, stop in edges]
-    own_cells = [cells[start:stop] for start, stop in edges]
-    if own_slots and own_slots.count(own_slots[0]) == len(own_slots):
-        layout = Layout(batch.names, batch.keyed, own_slots[0])
-        return list(zip(itertools.repeat(layout), own_cells))
-    layouts = {each: Layout(batch.names, batch.keyed, each) for each in set(own_slots)}
-    return list(zip(map(layouts.__getitem__, own_slots), own_cells, strict=True))
+class MemoryStore:
+    """Holds answered rows in memory, each under a number of the caller's choice."""
+
+    def __init__(self) -> None:
+        self._rows: dict[int, Served] = {}
+
+    def add(self, number: int, served: Served) -> None:
+        self._rows[number] = served
+
+    def pair(self, number: int, label: Class) -> Joined:
+        """Return a row with its label, and go on holding the row."""
+        return Joined(None, self._rows[number], label)
+
+    def settle(self, number: int, label: Class) -> Joined:
+        """Return a row with its label, and hold it no longer."""
+        return Joined(None, self._rows.pop(number), label)
+
+    def drop(self, number: int) -> None:
+        """Forget a row whose label did not come in time."""
+        del self._rows[number]
 
 
-def gather(rows: Sequence[KeptRow], reader: Reader) -> Batch:
-    """The rows as they were answered. Those of release 1.0 get neutral columns."""
+# From a batch to rows, and back
+
+
+def pack(batch: Batch) -> list[PackedRow]:
+    """Cut an answered batch into its rows. Each has its own bytes, and so frees them alone."""
+    if batch.size == 1:
+        return [_pack_one(batch)]
+    starts, features, values = batch.entries.tight()
+    spans = list(itertools.pairwise((starts * _ITEM_BYTES).tolist()))
+    all_features = features.astype(_FEATURE).tobytes()
+    all_values = values.astype(_VALUE).tobytes()
+    row_features = [all_features[start:stop] for start, stop in spans]
+    row_values = [all_values[start:stop] for start, stop in spans]
+
+    # Usually all rows have the same features, and to compare them is quicker than to hash them.
+    if row_features and row_features.count(row_features[0]) == len(row_features):
+        layout = _shared_layout(batch, row_features[0])
+        return list(zip(itertools.repeat(layout), row_values))
+    layouts = {each: _shared_layout(batch, each) for each in set(row_features)}
+    return list(zip(map(layouts.__getitem__, row_features), row_values, strict=True))
+
+
+def unpack(rows: Sequence[PackedRow], reader: Reader) -> Batch:
+    """Make a batch of packed rows, as they were answered.
+
+    `reader` reads those that release 1.0 stored. They get the columns of keys that are unknown.
+    """
+    if len(rows) == 1 and isinstance(rows[0], tuple):
+        return _unpack_one(rows[0])
     parts = []
     for kind, run in itertools.groupby(rows, type):
-        same: list[Any] = list(run)
-        parts.append(reader.rows(same).neutral() if kind is dict else _gathered(same))
+        alike: list[Any] = list(run)
+        parts.append(reader.rows(alike).neutral() if kind is dict else _unpack_many(alike))
     return Batch.concat(parts)
 
 
-def _gathered(rows: list[Columns]) -> Batch:
-    layouts, cells = zip(*rows, strict=True)
+def bytes_held(rows: Sequence[PackedRow]) -> int:
+    """About what these rows take in memory, if no two share a layout."""
+    sizes = [
+        2 * len(row[1]) if isinstance(row, tuple) else _BYTES_A_FIELD * len(row) for row in rows
+    ]
+    return sum(sizes)
+
+
+def _shared_layout(batch: Batch, features: bytes) -> RowLayout:
+    layout = RowLayout(features, batch.names, batch.keyed, batch.derived)
+    if len(batch.names) > _MOST_SHARED_NAMES:
+        layout.names = layout.own_names()
+    return layout
+
+
+def _pack_one(batch: Batch) -> PackedColumns:
+    """`pack` for a batch of one row, at a fraction of the cost. `evaluate` has no other kind."""
+    starts, features, values = batch.entries
+    start, stop = starts.tolist()
+    if stop - start < len(values):
+        features = features[start:stop]
+        values = values[start:stop]
+    packed_features = np.asarray(features, _FEATURE).tobytes()
+    layout = RowLayout(packed_features, batch.names, batch.keyed, batch.derived)
+    return layout, np.asarray(values, _VALUE).tobytes()
+
+
+def _unpack_one(row: PackedColumns) -> Batch:
+    """`unpack` for one row, at a fraction of the cost."""
+    layout, packed_values = row
+    starts, features = _arrays_of_one_row(layout.features)
+    values = np.frombuffer(packed_values, _VALUE).astype(np.float64)
+    return Batch(Entries(starts, features, values), layout.names, layout.keyed, layout.derived)
+
+
+@functools.lru_cache(64)
+def _arrays_of_one_row(features: bytes) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The starts and the features of a batch of one row. Batches never change, so may share."""
+    ids = np.frombuffer(features, _FEATURE).astype(np.int64)
+    return np.array((0, len(ids)), np.int64), ids
+
+
+def _unpack_many(rows: list[PackedColumns]) -> Batch:
+    layouts, row_values = zip(*rows, strict=True)
     distinct = dict.fromkeys(layouts)
+    # Layouts from one batch share its table of names, which need be merged only once.
+    name_tables = {id(layout.names): layout.names for layout in distinct}
     names: dict[int, Hashable] = {}
-    for shared in {id(layout.names): layout.names for layout in distinct}.values():
-        names.update(shared)
-    entries = Entries(
-        starts_of(list(map(len, cells))) // _CELL,
-        np.frombuffer(b"".join([layout.slots for layout in layouts]), "<i8").astype(np.int64),
-        np.frombuffer(b"".join(cells), "<f8").astype(np.float64),
-    )
-    return Batch(entries, names, any(layout.keyed for layout in distinct), derived=True)
+    for table in name_tables.values():
+        names.update(table)
+
+    # `astype` copies, since the kernels are compiled for arrays that can be written.
+    starts = starts_of(list(map(len, row_values))) // _ITEM_BYTES
+    all_features = b"".join([layout.features for layout in layouts])
+    features = np.frombuffer(all_features, _FEATURE).astype(np.int64)
+    values = np.frombuffer(b"".join(row_values), _VALUE).astype(np.float64)
+    keyed = any(layout.keyed for layout in distinct)
+    derived = all(layout.derived for layout in distinct if layout.keyed)
+    return Batch(Entries(starts, features, values), names, keyed, derived)
 
 
-def bytes_held(rows: Sequence[KeptRow]) -> int:
-    """About what they take in memory."""
-    return sum([2 * len(r[1]) if isinstance(r, tuple) else _BYTES_A_FIELD * len(r) for r in rows])
+# To disk, and back
 
 
 def dump_served(served: Served) -> bytes:
+    """Write a `Served` as MessagePack. In a dict, an integer of over 64 bits becomes text."""
     try:
         return _encode(served)
-    except OverflowError:  # MessagePack stops at 64 bits
+    except OverflowError:
         assert isinstance(served.row, dict)
         row = {
             name: str(value) if type(value) is int and value.bit_length() > 63 else value
@@ -108,25 +222,29 @@ def dump_served(served: Served) -> bytes:
 
 
 def load_served(data: bytes) -> Served:
-    """Raises ValueError if it is damaged."""
+    """Read what `dump_served` wrote. Raises ValueError if it is damaged."""
     served = _decode(data)
     if isinstance(served.row, dict):
-        msgspec.convert(served.row, dict[str, bool | int | float | str | None])
-    elif len(served.row[0].slots) != len(served.row[1]) or len(served.row[1]) % _CELL:
-        raise ValueError("a row's values do not fit its slots")
+        msgspec.convert(served.row, dict[str, bool | int | float | str | None])  # only to check
+        return served
+    layout, values = served.row
+    if len(layout.features) != len(values) or len(values) % _ITEM_BYTES:
+        raise ValueError("a row's values do not fit its features")
     return served
 
 
 @functools.lru_cache(64)
-def _layout(stored: bytes) -> Layout:
-    spelt, keyed, slots = msgspec.msgpack.decode(stored, type=tuple[list[str], bool, bytes])
+def _load_layout(stored: bytes) -> RowLayout:
+    """Read `RowLayout.stored`. The cache lets rows that are read from disk share layouts too."""
+    spelt, keyed, features = msgspec.msgpack.decode(stored, type=tuple[list[str], bool, bytes])
     names = {attribute_id(name): name for name in spelt}
-    return Layout(names, keyed, slots or _slots_of(names))
+    return RowLayout(features or _features_of_numbers(names), names, keyed, derived=True)
 
 
-def _slots_of(names: Mapping[int, Hashable]) -> bytes:
-    return np.fromiter(names, "<i8", len(names)).tobytes()
+def _features_of_numbers(names: Mapping[int, Hashable]) -> bytes:
+    """The features of a row that has a number for each attribute: they are the attributes' ids."""
+    return np.fromiter(names, _FEATURE, len(names)).tobytes()
 
 
 _encode = msgspec.msgpack.Encoder(enc_hook=lambda layout: layout.stored).encode
-_decode = msgspec.msgpack.Decoder(Served, dec_hook=lambda _, stored: _layout(stored)).decode
+_decode = msgspec.msgpack.Decoder(Served, dec_hook=lambda _, stored: _load_layout(stored)).decode

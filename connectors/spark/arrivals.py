@@ -15,8 +15,8 @@ from connectors.pipeline.counts import Counts
 from connectors.pipeline.decoding.decoder import Decoder
 from connectors.pipeline.decoding.registry import RegistryUnavailable
 from connectors.pipeline.join.rules import id_text
-from connectors.pipeline.monitors.outcomes import Outcomes
-from connectors.pipeline.packing import Served, cut, dump_served
+from connectors.pipeline.monitors.outcomes import tag_probabilities
+from connectors.pipeline.packing import Served, dump_served, pack
 from connectors.pipeline.records import Event, Label, Message, Rejected
 from connectors.pipeline.settings import DecodingSettings
 from connectors.spark import rows
@@ -28,7 +28,7 @@ WATCHED_EVENTS = 4096  # the latest of a micro-batch, which the model and the mo
 _WITNESSES = 64  # a partition has reached the earliest of so many last times, as some may be wrong
 _PARTITIONS = 64  # told apart in a serial; past that, rows may tie in the order of learning
 
-_pack = msgspec.msgpack.Encoder().encode
+_encode = msgspec.msgpack.Encoder().encode
 
 
 class Ordered(NamedTuple):
@@ -61,7 +61,7 @@ class Arrived:
     examples: tuple[list[Event], list[Label]] = field(default_factory=lambda: ([], []))
     predictions: Counter[Hashable] = field(default_factory=Counter)
     latest: list[Ordered] = field(default_factory=list)
-    presumed: list[Ordered] = field(default_factory=list)
+    counted_as_default: list[Ordered] = field(default_factory=list)  # for the keys' profiles
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class Answering:
     learned: int
     baseline: Any
     positive_class: Hashable
-    presumes: bool
+    counts_default: bool  # whether the driver will count the waiting rows as the default label
     now: int
 
     def run(self, chunks: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -98,26 +98,30 @@ class Answering:
         yield rows.to_arrow([rows.parcel(REPORT, report)])
 
     def _events(self, events: list[Event], report: Arrived) -> list[Row]:
+        """Answer events, and return a row for the join of each that has an id or a label."""
         answers = self.scorer.answer(self.scorer.reader.rows([e.attributes for e in events]))
-        batch, decisions = answers.batch, list[Any](answers.decisions)
+        batch = answers.batch
         assert batch is not None
-        marks = Outcomes(positive=self.positive_class).marks(answers).tolist()
+        decisions: list[Any] = answers.decisions
+        tagged = tag_probabilities(answers, self.positive_class).tolist()
         found = [
             self._row(
                 EVENT,
                 event,
                 None if event.label is None else (event.label, 1.0),
-                Served(row, decision, self.baseline, self.learned, mark, self.presumes),
+                Served(row, decision, self.baseline, self.learned, tag, self.counts_default),
             )
-            for event, row, decision, mark in zip(events, cut(batch), decisions, marks, strict=True)
+            for event, row, decision, tag in zip(
+                events, pack(batch), decisions, tagged, strict=True
+            )
         ]
         order = np.array([rows.order_of(row[2], row[3]) for row in found])
         report.latest = [Ordered.merged([*report.latest, Ordered(batch, order)], WATCHED_EVENTS)]
         report.predictions.update(decisions)
         kept = [at for at, e in enumerate(events) if e.id is not None or e.label is not None]
         report.counts.join["no_id"] += len(events) - len(kept)
-        if self.presumes and batch.keyed:
-            report.presumed.append(Ordered(for_tables(batch.take(kept)), order[kept]))
+        if self.counts_default and batch.keyed:
+            report.counted_as_default.append(Ordered(for_tables(batch.take(kept)), order[kept]))
         return [found[at] for at in kept]
 
     def _row(self, kind: int, record: Event | Label, label: object, served: Served | None) -> Row:
@@ -126,7 +130,7 @@ class Answering:
         serial = source.offset * _PARTITIONS + source.partition % _PARTITIONS
         key = UNNAMED + b"%d" % serial if record.id is None else id_text(record.id).encode()
         time = record.timestamp if 0 <= record.timestamp < self.now else self.now
-        packed = None if label is None else _pack(label)
+        packed = None if label is None else _encode(label)
         return key, kind, time, serial, 0, 0, packed, dump_served(served) if served else None
 
     def _dead_letters(self, rejected: list[Rejected], report: Arrived) -> list[Row]:

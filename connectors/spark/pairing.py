@@ -13,7 +13,7 @@ from connectors.pipeline.classes import Spellings, class_key
 from connectors.pipeline.counts import Counts
 from connectors.pipeline.join.rules import SETTLED, Entry, Outcome, Rules, lot_of
 from connectors.pipeline.monitors.outcomes import RECENT_LABELS
-from connectors.pipeline.packing import gather, load_served
+from connectors.pipeline.packing import load_served, unpack
 from connectors.pipeline.records import Joined
 from connectors.pipeline.settings import Class, PipelineSettings
 from connectors.spark import rows
@@ -23,18 +23,20 @@ from stream_elm.serving import MAX_CLASSES, Batch, Digest, Plan, digest, for_tab
 WATCHED_LABELS = 4 * RECENT_LABELS  # the latest of a micro-batch, behind the rolling metrics
 _CHUNK_ROWS = 10_000
 
-_pack = msgspec.msgpack.Encoder().encode
-_unpack = msgspec.msgpack.Decoder().decode
+_encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder().decode
 _NO_LABEL: tuple[Any, float] = None, 1.0
 
 
-class Scored(NamedTuple):
-    order: int
+class ScoredPair(NamedTuple):
+    """What the driver's monitors need of a pair: all but its row."""
+
+    order: int  # its place in the order of learning
     label: Class
     weight: float
     prediction: Class | None
     baseline: Class | None
-    mark: float
+    tagged_probability: float
     learned_before: int
 
 
@@ -51,7 +53,7 @@ class Paired:
     growth: list[int] = field(default_factory=lambda: [0, 0, 0])  # of the ids in each state
     met: bool = False  # whether a label has met its event
     confusion: Counter[tuple[Any, Hashable]] = field(default_factory=Counter)
-    latest: list[Scored] = field(default_factory=list)
+    latest: list[ScoredPair] = field(default_factory=list)
     corrections: Corrections | None = None
     digest: Digest | None = None
     newcomers: list[tuple[int, Joined]] = field(default_factory=list)
@@ -92,24 +94,34 @@ class Pairing:
         if default is None or self.settings.freeze:
             return
         pairs = [p for p in pairs if p.weight and class_key(p.label) != class_key(default)]
-        batch = gather([load_served(pair.served).row for pair in pairs], self.plan.scorer.reader)
+        batch = unpack([load_served(pair.served).row for pair in pairs], self.plan.scorer.reader)
         if batch.keyed:
             report.corrections = Corrections(for_tables(batch), [pair.label for pair in pairs])
 
     def summarise(self, pairs: Iterable[tuple[int, Joined]], report: Paired) -> None:
         """Score and digest pairs, each with its place in the order of learning."""
-        kept, scored = [], []
+        kept = []
+        scored = []
         for place, pair in pairs:
             served = pair.served
             kept.append(served.row)
-            answer = served.prediction, served.baseline, served.mark, served.learned_before
-            scored.append(Scored(place, pair.label, pair.weight, *answer))
+            scored.append(
+                ScoredPair(
+                    place,
+                    pair.label,
+                    pair.weight,
+                    served.prediction,
+                    served.baseline,
+                    served.tagged_probability,
+                    served.learned_before,
+                )
+            )
         report.confusion.update((each.label, each.prediction) for each in scored)
         report.latest = sorted(scored, key=lambda each: each.order)[-WATCHED_LABELS:]
         if self.settings.freeze:
             report.counts.skipped["frozen"] += len(scored)
         elif scored:
-            batch = gather(kept, self.plan.scorer.reader)
+            batch = unpack(kept, self.plan.scorer.reader)
             places, labels, weights, *_ = zip(*scored, strict=True)
             report.digest = digest(self.plan, batch, labels, np.array(weights), np.array(places))
 
@@ -140,14 +152,14 @@ class _Share:
         newest = {row[0]: row for row in stored}
         for key, kind, time, serial, _, _, label, served in newest.values():
             if kind != GONE:
-                value, weight = _unpack(label) if label else _NO_LABEL
+                value, weight = _decode(label) if label else _NO_LABEL
                 self._stored[key] = Entry(None, kind, time, value, weight, served, serial)
         self._entries = dict(self._stored)
 
     def take(self, arrivals: Iterable[Row]) -> None:
         entries, rules, outcome = self._entries, self._rules, self.outcome
         for key, kind, time, serial, _, _, label, served in arrivals:
-            value, weight = _unpack(label) if label else _NO_LABEL
+            value, weight = _decode(label) if label else _NO_LABEL
             new, old = None, entries.get(key)
             if key.startswith(UNNAMED):  # it has its label, and waits for nothing
                 self._counts["joined"] += 1
@@ -182,7 +194,7 @@ class _Share:
             growth[entry.state] += 1
             if entry is not self._stored.get(key):
                 lot = lot_of(key.decode(errors="replace"))
-                label = None if entry.label is None else _pack((entry.label, entry.weight))
+                label = None if entry.label is None else _encode((entry.label, entry.weight))
                 place = entry.time, entry.serial, batch, lot
                 found.append((key, entry.state, *place, label, entry.served))
         return found

@@ -116,7 +116,7 @@ class Steps:
     def _arrive(self, messages: DataFrame, kafka: Surroundings, held: ExitStack) -> _Arrivals:
         if messages.isEmpty():
             return _Arrivals(self._waiting.read([]), 0, {})
-        driver, settings = self.driver, self._settings
+        driver = self.driver
         task = Answering(
             self._decoding,
             self._events_topic,
@@ -124,7 +124,7 @@ class Steps:
             driver.counts.learned,
             driver.monitors.last_label,
             driver.monitors.report().positive_class,
-            settings.default_label is not None and not settings.freeze,
+            driver.coordinator.default_label is not None,
             wall_time(),
         )
         plain = messages.withColumn("timestamp", sql.unix_millis("timestamp")).select(*COLUMNS)

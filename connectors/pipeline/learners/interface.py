@@ -1,58 +1,114 @@
-"""What the pipeline asks of Star-ELM, or of a River classifier in its place."""
+"""What the coordinator asks of Star-ELM, or of a River classifier in its place."""
 
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from connectors.pipeline.packing import KeptRow
+from connectors.pipeline.packing import PackedRow
 from connectors.pipeline.records import Row
 from connectors.pipeline.settings import Class
 from stream_elm.serving import Answers, Batch, Change, Description, Scorer
 
-Rows = Any  # what `read` and `gather` give: a Batch for Star-ELM, and dicts for River
+# Rows in the form that a learner works on: a `Batch` for Star-ELM, and a list of dicts for River.
+LearnerRows = Any
 
 
 class Saved(NamedTuple):
-    head: bytes  # all but the large tables
-    changes: bytes | None  # their rows that have changed
-    mark: int  # their clock
+    """A model as a checkpoint stores it."""
+
+    head: bytes  # all but the large tables of keys
+    changes: bytes | None  # the rows of those tables that have changed since the last checkpoint
+    mark: int  # `Learner.mark` at that moment
 
 
 Dumps = Callable[[], Saved]
 
 
 class Learner(Protocol):
+    """One face for both kinds of model. Labels reach it spelt as their classes are."""
+
     model: Any
 
     @property
-    def revision(self) -> int: ...
-    @property
-    def mark(self) -> int: ...
-    @property
-    def label_delay(self) -> int: ...
-    def classes(self) -> list[Hashable]: ...
-    def read(self, rows: Sequence[Row]) -> Rows: ...
-    def columns(self, rows: Rows) -> Batch:
-        """For the monitors."""
+    def revision(self) -> int:
+        """Rises with whatever can change an answer."""
 
-    def keep(self, rows: Rows, answers: Answers) -> Sequence[KeptRow]:
-        """Each row as it was answered, to wait for its label."""
+    @property
+    def mark(self) -> int:
+        """Rises with each change to the tables of keys, so that only later ones need be saved."""
 
-    def gather(self, kept: Sequence[KeptRow]) -> Rows: ...
-    def observe(self, rows: Rows) -> None: ...
-    def answer(self, rows: Rows) -> Answers: ...
-    def presume(self, rows: Rows, default: Class) -> None: ...
-    def correct(self, rows: Rows, labels: Sequence[Class], default: Class) -> None: ...
+    @property
+    def label_delay(self) -> int:
+        """The rows that the model takes to be learned between an answer and its label."""
+
+    def classes(self) -> list[Hashable]:
+        """The model's classes, in the order in which it met them."""
+
+    # Rows
+
+    def read(self, rows: Sequence[Row]) -> LearnerRows:
+        """Turn events' attributes into the form that the other methods take."""
+
+    def columns(self, rows: LearnerRows) -> Batch:
+        """The rows as arrays, for the monitors."""
+
+    def pack(self, rows: LearnerRows) -> Sequence[PackedRow]:
+        """Cut rows apart, into a form in which each can wait for its label."""
+
+    def unpack(self, packed: Sequence[PackedRow]) -> LearnerRows:
+        """Undo `pack`, for rows of any batches."""
+
+    # The steps
+
+    def observe(self, rows: LearnerRows) -> None:
+        """Note which attributes unlabelled rows have."""
+
+    def answer(self, rows: LearnerRows) -> Answers:
+        """Predict each row's class. It changes nothing."""
+
+    def count_default(self, rows: LearnerRows, default: Class) -> None:
+        """Count unlabelled rows in their keys' profiles, as the default class."""
+
+    def correct(self, rows: LearnerRows, labels: Sequence[Class], default: Class) -> None:
+        """In the keys' profiles, put each row's label in place of the default, if they differ."""
+
     def learn(
-        self, rows: Rows, labels: Sequence[Class], weights: Sequence[float], presumed: bool = False
+        self,
+        rows: LearnerRows,
+        labels: Sequence[Class],
+        weights: Sequence[float],
+        counted_as_default: bool,
     ) -> int:
-        """Returns how many of the rows it learned."""
+        """Learn rows, and return how many were learned.
 
-    def set_label_delay(self, rows: int) -> None: ...
-    def new_changes(self) -> list[Change]: ...
-    def describe(self) -> Description | None: ...
-    def scorer(self) -> Scorer | None: ...
+        `counted_as_default` says that they went through `count_default`, so that their keys'
+        profiles must not count them again.
+        """
+
+    def set_label_delay(self, rows: int) -> None:
+        """Say how many rows are learned between an answer and its label."""
+
+    def set_operating_point(self, positive_class: Class | None) -> None:
+        """Decide by the settings' objective, cut or alert rate, with this as the positive class.
+
+        Call it before the first answer, and again if the class turns out to be spelt otherwise.
+        """
+
+    def new_changes(self) -> list[Change]:
+        """The merges, growths and drifts since the last call."""
+
+    # For others to see and to store
+
+    def describe(self) -> Description | None:
+        """What Star-ELM has learned, for reports. None for a River classifier."""
+
+    def scorer(self) -> Scorer | None:
+        """The model as it is now, for another thread to answer with. None for a River model."""
+
     def dumps(self) -> bytes:
         """A whole model file."""
 
-    def freeze(self, since: int) -> Dumps:
-        """Set the model aside as it is now. Any thread may then call the result."""
+    def set_aside(self, since: int) -> Dumps:
+        """Copy the model, and return a function that serialises the copy on any thread.
+
+        Of the tables of keys, it gives what has changed after the `mark` `since`.
+        """

@@ -15,7 +15,7 @@ from connectors.errors import UserError, printable
 from connectors.pipeline.classes import class_key
 from connectors.pipeline.counts import Counts
 from connectors.pipeline.learners.interface import Dumps, Saved
-from connectors.pipeline.packing import KeptRow
+from connectors.pipeline.packing import PackedRow
 from connectors.pipeline.records import Row
 from connectors.pipeline.settings import Class, ModelSettings
 from stream_elm import KDEThreshold
@@ -23,8 +23,7 @@ from stream_elm.serving import Answers, Batch, Change, Reader
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
-_USUAL_POINT = "balanced", None, None
+FORMAT_VERSION = 1  # of the pickle
 NEEDS_OPT_IN = "a River classifier is stored as a pickle, and loading a pickle can run any code"
 
 
@@ -33,6 +32,13 @@ def is_pickle(data: bytes) -> bool:
 
 
 class RiverLearner:
+    """A River classifier behind the interface `Learner`, which says what each method does.
+
+    A *target* is what the classifier is told in place of a label: the label itself, or True or
+    False if it takes only two classes. `classes` gives each target's label. A row on which the
+    classifier raises is counted in `counts`, and costs only itself.
+    """
+
     def __init__(
         self, model: Any, settings: ModelSettings, counts: Counts, classes: dict[Any, Class]
     ) -> None:
@@ -41,36 +47,45 @@ class RiverLearner:
         self.model = model
         self._settings = settings
         self._counts = counts
-        self._classes = classes  # by the target that the model knows each as
+        self._classes = classes
         self._binary = not getattr(model, "_multiclass", True)
         inner = model.classifier if isinstance(model, KDEThreshold) else model
         self._weighted = "w" in inspect.signature(inner.learn_one).parameters
         self._warned: set[type] = set()
         self._reader = Reader(frozenset(settings.nominal_attributes))
-        self.revision = self.mark = self.label_delay = 0
-        self._set_operating_point()
+        self._positive_class: Class | None = None
+        self.revision = 0
+        self.mark = 0
+        self.label_delay = 0
 
-    def _set_operating_point(self) -> None:
-        """With any but the usual one, `KDEThreshold` makes the decisions."""
+    def set_operating_point(self, positive_class: Class | None) -> None:
+        """Unless the settings are the defaults, wrap the classifier in `KDEThreshold` to decide."""
+        self._positive_class = positive_class
         settings = self._settings
-        usual = (settings.objective, settings.cut, settings.max_alert_rate) == _USUAL_POINT
+        has_limit = settings.cut is not None or settings.max_alert_rate is not None
+        is_default = settings.objective == "balanced" and not has_limit
         if not isinstance(self.model, KDEThreshold):
-            if usual:
+            if is_default:
                 return
             self.model = KDEThreshold(self.model)
-        elif usual and "KDEThreshold" in str(settings.classifier):
+        elif is_default and "KDEThreshold" in str(settings.classifier):
             return  # the user's own wrapper, with its own arguments
-        self.model.cut = self.model.max_alert_rate = None
+        # The old limits go first, so that no assignment meets a setting that it conflicts with.
+        self.model.cut = None
+        self.model.max_alert_rate = None
         self.model.positive_class = self._positive_target()
         self.model.objective = settings.objective
-        self.model.cut, self.model.max_alert_rate = settings.cut, settings.max_alert_rate
+        self.model.cut = settings.cut
+        self.model.max_alert_rate = settings.max_alert_rate
 
     def _positive_target(self) -> Any:
-        """Until the stream has shown the positive class, a name that no target has."""
-        if (positive := self._settings.positive_class) is None:
+        """The positive class's target. Until that class is learned, a name that no target has."""
+        if self._positive_class is None:
             return None
-        found = (t for t, label in self._classes.items() if class_key(label) == class_key(positive))
-        return next(found, f"{positive} (not yet seen)")
+        for target, label in self._classes.items():
+            if label == self._positive_class:
+                return target
+        return f"{self._positive_class} (not yet seen)"
 
     @classmethod
     def build(cls, settings: ModelSettings, counts: Counts) -> Self:
@@ -87,6 +102,7 @@ class RiverLearner:
 
     @classmethod
     def loads(cls, data: bytes, origin: str, settings: ModelSettings, counts: Counts) -> Self:
+        """Read what `dumps` wrote, if the settings allow a pickle and name the same classifier."""
         if not (settings.allow_pickle and settings.classifier):
             raise UserError(
                 f"{origin} is not a Star-ELM model: {NEEDS_OPT_IN}. "
@@ -111,7 +127,7 @@ class RiverLearner:
         except (pickle.PicklingError, AttributeError, TypeError, RecursionError) as error:
             raise UserError(f"cannot pickle {self._settings.classifier}: {error}") from None
 
-    def freeze(self, since: int) -> Dumps:
+    def set_aside(self, since: int) -> Dumps:
         saved = Saved(self.dumps(), None, 0)
         return lambda: saved
 
@@ -127,13 +143,14 @@ class RiverLearner:
     def columns(self, rows: Sequence[Row]) -> Batch:
         return self._reader.rows(rows)
 
-    def keep(self, rows: Sequence[Row], answers: Answers) -> Sequence[KeptRow]:
+    def pack(self, rows: Sequence[Row]) -> Sequence[PackedRow]:
         return rows
 
-    def gather(self, kept: Sequence[KeptRow]) -> Sequence[KeptRow]:
-        return kept
+    def unpack(self, packed: Sequence[PackedRow]) -> Sequence[PackedRow]:
+        return packed
 
     def answer(self, rows: Sequence[Row]) -> Answers:
+        """A row on which the classifier fails gets no decision, and probabilities of 0."""
         shares = np.zeros((len(rows), len(self._classes)))
         for index, row in enumerate(rows if self._classes else ()):
             try:
@@ -142,7 +159,8 @@ class RiverLearner:
             except Exception as error:
                 self._failed(error)
         shares[~np.isfinite(shares)] = 0.0
-        classes, scores = self.classes(), shares
+        classes = self.classes()
+        scores = shares
         if isinstance(self.model, KDEThreshold):
             thresholds = self.model.thresholds
             with np.errstate(divide="ignore", invalid="ignore"):
@@ -151,6 +169,7 @@ class RiverLearner:
         return Answers(classes, decisions, shares)
 
     def _probabilities(self, row: Row) -> Any:
+        """By target. A classifier that gives none is taken to be sure of its answer."""
         try:
             if isinstance(self.model, KDEThreshold):
                 return self.model.calibrated_proba_one(row)
@@ -163,9 +182,10 @@ class RiverLearner:
         rows: Sequence[Row],
         labels: Sequence[Class],
         weights: Sequence[float],
-        presumed: bool = False,
+        counted_as_default: bool,
     ) -> int:
-        learned, known = 0, len(self._classes)
+        learned = 0
+        known = len(self._classes)
         for row, label, weight in zip(rows, labels, weights, strict=True):
             try:
                 extra = {"w": weight} if self._weighted else {}
@@ -174,12 +194,16 @@ class RiverLearner:
             except Exception as error:
                 self._failed(error)
         if len(self._classes) > known:
-            self._set_operating_point()
+            self.set_operating_point(self._positive_class)
         self.revision += 1
         return learned
 
     def _target(self, label: Class) -> Any:
-        """River's two-class learners know only True and False."""
+        """Return the label's target, which is chosen now if the class is new.
+
+        River's two-class learners know only True and False. A label that spells 1 or true gets
+        True, and any other False, unless the other class has taken that target.
+        """
         if not self._binary:
             return self._classes.setdefault(label, label)
         natural = class_key(label) == 1
@@ -197,7 +221,7 @@ class RiverLearner:
     def observe(self, rows: Sequence[Row]) -> None:
         """River's classifiers take nothing from unlabelled rows."""
 
-    def presume(self, rows: Sequence[Row], default: Class) -> None:
+    def count_default(self, rows: Sequence[Row], default: Class) -> None:
         """They keep no profiles."""
 
     def correct(self, rows: Sequence[Row], labels: Sequence[Class], default: Class) -> None:
@@ -214,7 +238,7 @@ class RiverLearner:
 
 
 def _present(row: Row) -> Row:
-    """River expects a missing value's key to be absent."""
+    """The row without its missing values, whose keys River expects to be absent."""
     return {
         name: value
         for name, value in row.items()

@@ -1,4 +1,4 @@
-"""Star-ELM as the pipeline's learner, and how a learner is made or loaded."""
+"""Star-ELM as the coordinator's learner, and how a learner is made or loaded."""
 
 import logging
 from collections.abc import Hashable, Sequence
@@ -6,7 +6,6 @@ from typing import Any
 
 from connectors.errors import UserError, printable
 from connectors.pipeline import packing
-from connectors.pipeline.classes import class_key
 from connectors.pipeline.counts import Counts
 from connectors.pipeline.learners.interface import Dumps, Learner, Saved
 from connectors.pipeline.learners.river import RiverLearner, is_pickle
@@ -17,25 +16,18 @@ from stream_elm.serving import Answers, Batch, Change, Description, Model, Opera
 
 log = logging.getLogger(__name__)
 
-_PATIENCE = 10_000  # rows; a class rarer than this is more likely misspelt
-
 
 class DamagedModel(UserError):
     """A file, or a kept model, is not a whole model."""
 
 
 class StarLearner:
-    """Star-ELM, at the operating point that the settings give."""
+    """Star-ELM behind the interface `Learner`, which says what each method does."""
 
     def __init__(self, model: Model, settings: ModelSettings) -> None:
         self.model = model
         self._last_change = max((change.number for change in model.changes(0)), default=0)
         self._settings = settings
-        self._unmet = settings.positive_class
-        self._rows_unmet = 0
-        spelt = (label for label in model.classes if self._is_unmet(label))
-        self._aim(next(spelt, settings.positive_class))
-        self.meet_positive_class(model.classes)
 
     @property
     def revision(self) -> int:
@@ -49,31 +41,6 @@ class StarLearner:
     def label_delay(self) -> int:
         return self.model.label_delay
 
-    def _aim(self, positive: Hashable) -> None:
-        settings = self._settings
-        self.model.operating_point = OperatingPoint(
-            settings.objective, positive, settings.cut, settings.max_alert_rate
-        )
-
-    def _is_unmet(self, label: Any) -> bool:
-        return self._unmet is not None and class_key(label) == class_key(self._unmet)
-
-    def meet_positive_class(self, labels: Sequence[Any]) -> None:
-        """A setting cannot know its class's JSON type, so take the stream's own spelling."""
-        if self._unmet is None:
-            return
-        for label in filter(self._is_unmet, dict.fromkeys(labels)):
-            self._aim(label)
-            self._unmet = None
-            return
-        if self._rows_unmet < _PATIENCE <= self._rows_unmet + len(labels):
-            log.warning(
-                "no label so far is the positive class '%s'; the classes are %s",
-                printable(self._unmet),
-                printable(self.classes()),
-            )
-        self._rows_unmet += len(labels)
-
     def classes(self) -> list[Hashable]:
         return self.model.classes
 
@@ -83,12 +50,11 @@ class StarLearner:
     def columns(self, rows: Batch) -> Batch:
         return rows
 
-    def keep(self, rows: Batch, answers: Answers) -> Sequence[packing.KeptRow]:
-        assert answers.batch is not None
-        return packing.cut(answers.batch)
+    def pack(self, rows: Batch) -> Sequence[packing.PackedRow]:
+        return packing.pack(rows)
 
-    def gather(self, kept: Sequence[packing.KeptRow]) -> Batch:
-        return packing.gather(kept, self.model.reader)
+    def unpack(self, packed: Sequence[packing.PackedRow]) -> Batch:
+        return packing.unpack(packed, self.model.reader)
 
     def observe(self, rows: Batch) -> None:
         self.model.observe(rows)
@@ -96,24 +62,33 @@ class StarLearner:
     def answer(self, rows: Batch) -> Answers:
         return self.model.answer(rows)
 
-    def presume(self, rows: Batch, default: Class) -> None:
+    def count_default(self, rows: Batch, default: Class) -> None:
         self.model.presume(rows, default)
 
     def correct(self, rows: Batch, labels: Sequence[Class], default: Class) -> None:
         self.model.correct(rows, labels, default)
 
     def learn(
-        self, rows: Batch, labels: Sequence[Class], weights: Sequence[float], presumed: bool = False
+        self,
+        rows: Batch,
+        labels: Sequence[Class],
+        weights: Sequence[float],
+        counted_as_default: bool,
     ) -> int:
-        self.meet_positive_class(labels)
-        if rows.size == 1 and not presumed:
-            self.model.learn_row(rows, labels[0], weights[0])
+        if len(labels) == 1 and not counted_as_default:
+            self.model.learn_row(rows, labels[0], weights[0])  # the same, and quicker
         else:
-            self.model.learn(rows, labels, weights, presumed)
-        return rows.size
+            self.model.learn(rows, labels, weights, counted_as_default)
+        return len(labels)
 
     def set_label_delay(self, rows: int) -> None:
         self.model.label_delay = rows
+
+    def set_operating_point(self, positive_class: Class | None) -> None:
+        settings = self._settings
+        self.model.operating_point = OperatingPoint(
+            settings.objective, positive_class, settings.cut, settings.max_alert_rate
+        )
 
     def new_changes(self) -> list[Change]:
         changes = self.model.changes(self._last_change)
@@ -136,7 +111,7 @@ class StarLearner:
     def dumps(self) -> bytes:
         return serving.dumps(self.model)
 
-    def freeze(self, since: int) -> Dumps:
+    def set_aside(self, since: int) -> Dumps:
         model = self.model.copy()
 
         def dumps() -> Saved:
@@ -147,25 +122,36 @@ class StarLearner:
 
 
 def new_learner(settings: ModelSettings, counts: Counts) -> Learner:
-    """The initial model if there is one, or else a model that has learned nothing."""
+    """Load the initial model if there is one, or else make a model that has learned nothing."""
     if path := settings.initial_model:
         return load_learner(path.read_bytes(), str(path), settings, counts)
     if settings.classifier:
         return RiverLearner.build(settings, counts)
     chosen: dict[str, Any] = {"n_hidden": settings.n_hidden} if settings.n_hidden else {}
-    nominal, times = list(settings.nominal_attributes), list(settings.time_attributes)
-    model = Model.new(seed=settings.seed, nominal=nominal or None, times=times or None, **chosen)
+    nominal = list(settings.nominal_attributes) or None
+    times = list(settings.time_attributes) or None
+    model = Model.new(seed=settings.seed, nominal=nominal, times=times, **chosen)
     return StarLearner(model, settings)
 
 
 def load_learner(
     data: bytes, origin: str, settings: ModelSettings, counts: Counts, changes: Sequence[bytes] = ()
 ) -> Learner:
+    """Load a model of either kind from a file's bytes, or from a checkpoint's head and `changes`.
+
+    `origin` names the file or the folder, for messages.
+    """
     if is_pickle(data):
         return RiverLearner.loads(data, origin, settings, counts)
     model = load_model(data, origin, changes)
     if settings.classifier:
         raise UserError(f"{origin} holds a Star-ELM model, which --classifier cannot continue")
+    _warn_of_other_settings(model, origin, settings)
+    return StarLearner(model, settings)
+
+
+def _warn_of_other_settings(model: Model, origin: str, settings: ModelSettings) -> None:
+    """Say which settings a loaded model cannot take, and which of its own it gives up."""
     made = model.settings
     if settings.n_hidden not in (None, made.n_hidden):
         log.warning("--n-hidden is ignored: the model in %s has %d", origin, made.n_hidden)
@@ -184,10 +170,10 @@ def load_learner(
             origin,
             *point,
         )
-    return StarLearner(model, settings)
 
 
 def load_model(data: bytes, origin: str, changes: Sequence[bytes] = ()) -> Model:
+    """Load Star-ELM as it was saved. Raises DamagedModel if it is not whole."""
     try:
         return serving.loads(data, *changes)
     except ValueError as error:

@@ -16,7 +16,7 @@ from connectors.pipeline.monitors.attributes import tell
 from connectors.pipeline.monitors.distance import level
 from connectors.pipeline.monitors.drift import DriftDetector
 from connectors.pipeline.monitors.entities import EntityWatches
-from connectors.pipeline.monitors.outcomes import Scored
+from connectors.pipeline.monitors.outcomes import LabelledAnswers
 from connectors.pipeline.monitors.quality import Confusion, Quality, summarize
 from connectors.pipeline.monitors.ranking import Floats
 from connectors.pipeline.monitors.report import Drift, Report
@@ -46,7 +46,7 @@ class Monitors:
         self._decisions: list[Hashable] = []
         self._names: list[str | None] = []
         self._values = 0
-        self._scored: list[Scored] = []
+        self._scored: list[LabelledAnswers] = []
         self._labels = 0
         self._notices = Notices(log)
 
@@ -62,7 +62,7 @@ class Monitors:
 
     @property
     def last_label(self) -> Hashable:
-        """The baseline's answer now. Keep it beside each prediction, and give both to `scored`."""
+        """The baseline's answer now. Keep it with each prediction, and give both to `scored`."""
         return self._state.last_label
 
     def expect_entities(self) -> None:
@@ -73,7 +73,7 @@ class Monitors:
     def answered(
         self, batch: Batch, answers: Answers, entities: Sequence[str | None] | None = None
     ) -> Floats:
-        """Take events with their answers. Returns a mark for each, to give to `scored`."""
+        """Take events with their answers. Return each one's tagged probability, for `scored`."""
         if entities is not None:
             self._names += [None] * (len(self._decisions) - len(self._names))
             self._names += entities
@@ -82,21 +82,22 @@ class Monitors:
         self._values += batch.starts[-1] - batch.starts[0]
         if len(self._decisions) >= DIGEST_ROWS or self._values >= DIGEST_VALUES:
             self._digest()
-        return self._state.outcomes.marks(answers)
+        return self._state.outcomes.tag_probabilities(answers)
 
     def scored(
         self,
         labels: Sequence[Hashable],
         predictions: Sequence[Hashable],
         baselines: Sequence[Hashable],
-        marks: ArrayLike = np.nan,
+        tagged_probabilities: ArrayLike = np.nan,
         weights: ArrayLike = 1.0,
     ) -> None:
-        """Take labels, each with its event's prediction, `last_label` and mark."""
+        """Take labels, each with its event's prediction, `last_label` and tagged probability."""
         if len(labels):
             self._state.last_label = labels[-1]
-            sized = (np.full(len(labels), each, np.float64) for each in (marks, weights))
-            self._scored.append(Scored(labels, predictions, baselines, *sized))
+            tagged = np.full(len(labels), tagged_probabilities, np.float64)
+            weights = np.full(len(labels), weights, np.float64)
+            self._scored.append(LabelledAnswers(labels, predictions, baselines, tagged, weights))
             self._labels += len(labels)
             if self._labels >= DIGEST_LABELS:
                 self._score()
@@ -151,7 +152,7 @@ class Monitors:
     def _score(self) -> None:
         parts, self._scored, self._labels = self._scored, [], 0
         if parts:
-            self._state.outcomes.score(Scored.concat(parts))
+            self._state.outcomes.score(LabelledAnswers.concat(parts))
 
     def _digest(self) -> None:
         """Run the detectors over all that has been held back."""

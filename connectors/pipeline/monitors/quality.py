@@ -43,7 +43,7 @@ class Quality:
 
 
 @dataclass
-class Tally:
+class ClassCounts:
     """The margins and the diagonal of a confusion table, which are all that `Quality` needs."""
 
     labelled: Counter[Hashable] = field(default_factory=Counter)
@@ -84,6 +84,6 @@ def summarize(confusion: Confusion) -> Quality:
     >>> quality.rows, quality.balanced_accuracy, quality.classes["a"].recall
     (3, 0.5, 1.0)
     """
-    tally = Tally()
+    tally = ClassCounts()
     tally.add(confusion)
     return tally.quality()

@@ -40,7 +40,7 @@ def forget(folder: Path, values: Values) -> Erased:
         met: set[object] = set()  # the attributes of the rows that wait
 
         def holding(served: Sequence[packing.Served]) -> list[bool]:
-            batch = packing.gather([each.row for each in served], model.reader)
+            batch = packing.unpack([each.row for each in served], model.reader)
             met.update(values.keys() & batch.names.values())
             masks = [batch.holding(name, wanted) for name, wanted in values.items()]
             return list(np.any(masks, axis=0))

@@ -34,7 +34,8 @@ class SavedLearner:
         self._kept = None if warm_start else next(reversed(store.kept_models()), None)
         self.learner: Learner
         if self._kept is None:
-            self.learner, self._mark = new_learner(settings, counts), 0
+            self.learner = new_learner(settings, counts)
+            self._mark = 0
         else:
             head, *changes = store.model(self._kept)
             try:
@@ -47,12 +48,15 @@ class SavedLearner:
             self._mark = self.learner.mark
             if settings.initial_model:
                 log.info("continuing from %s, so --initial-model is not used", store.folder)
-        self.changed = self._kept is None
+        self._is_new = self._kept is None
 
-    def prepare(self, learned: int) -> Callable[[], None]:
-        """Set the model aside, and return the function that serialises and stores it."""
-        dumps = self.learner.freeze(self._mark) if self.changed else None
-        self.changed = False
+    def prepare(self, learned: int, changed: bool) -> Callable[[], None]:
+        """Set the model aside, and return the function that serialises and stores it.
+
+        That does nothing if the store has the model, and it has not `changed` since.
+        """
+        dumps = self.learner.set_aside(self._mark) if changed or self._is_new else None
+        self._is_new = False
 
         def write() -> None:
             if dumps:

@@ -50,8 +50,8 @@ def test_rows_come_back_from_the_disk_as_they_were(names):
     rows += [{f"n{row}-{n}": n for n in range(names)} for row in range(2)]
     for part in (rows, rows[3:6], rows[6:7]):
         batch = Reader().rows(part)
-        stored = [packing.dump_served(packing.Served(r, 1, 0, 5)) for r in packing.cut(batch)]
-        back = packing.gather([packing.load_served(each).row for each in stored[::-1]], Reader())
+        stored = [packing.dump_served(packing.Served(r, 1, 0, 5)) for r in packing.pack(batch)]
+        back = packing.unpack([packing.load_served(each).row for each in stored[::-1]], Reader())
         assert rows_of(back) == rows_of(batch)[::-1]
         assert (back.names, back.keyed) == (batch.names, batch.keyed)
 
@@ -165,7 +165,7 @@ def test_events_that_wait_with_names_of_their_own_hold_bounded_memory(monkeypatc
     join, held = Join(PipelineSettings(), store), []
     for start in range(0, 600, 100):
         events = [Event(n, {f"{n}-{k}": 1.0 for k in range(50)}) for n in range(start, start + 100)]
-        rows = packing.cut(Reader().rows([event.attributes for event in events]))
+        rows = packing.pack(Reader().rows([event.attributes for event in events]))
         join.add(events, [packing.Served(row, None, None, 0) for row in rows], [])
         held += [weakref.ref(layout) for layout, _ in rows]
     assert join.table.sizes[0] == 600

@@ -1,0 +1,374 @@
+"""The steps of learning from a stream, for the service, `evaluate` and Spark's driver alike.
+
+An event and its label take this way:
+
+    answer    observe the row, and predict its class
+    hold      pack the row with the columns that it was answered with, and count the default label
+              ... the caller keeps the packed row in its own store, until the label comes ...
+    correct   with a default label: put the real label in its place in the keys' profiles
+    learn     admit the label's class, score the answer, measure the label delay, and learn
+
+The caller decides when each happens. Nothing here knows of Kafka, files, SQLite or Spark.
+"""
+
+import itertools
+import logging
+import statistics
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from connectors.errors import printable
+from connectors.pipeline.counts import Counts
+from connectors.pipeline.learners.interface import Learner, LearnerRows
+from connectors.pipeline.monitors.monitors import Monitors
+from connectors.pipeline.newcomers import Admission, Newcomers
+from connectors.pipeline.packing import Served
+from connectors.pipeline.records import Joined, Row
+from connectors.pipeline.settings import Class
+from stream_elm.serving import Answers, Change, Digest, Plan, absorb
+
+log = logging.getLogger(__name__)
+
+# The label delay is the median over this many of the latest labels. That is several batches, and
+# yet few enough to follow a change.
+_DELAY_SAMPLE = 1024
+# The median is worked out again after this many labels, so that it costs each under a microsecond.
+_DELAY_STEP = 128
+# Warn if this many rows are learned and none has the positive class. A class that is rarer than
+# this is more likely misspelt.
+_ROWS_WITHOUT_POSITIVE = 10_000
+
+_is_counted_as_default = attrgetter("served.counted_as_default")
+
+
+class Answered(NamedTuple):
+    """Rows as the learner read them, and its answers to them."""
+
+    rows: LearnerRows
+    answers: Answers
+
+
+class DelayMeter:
+    """Measures the label delay: the median count of rows learned between an answer and its label.
+
+    `recent` holds the latest delays, and `unused` counts those that came after the last median.
+    The service stores both, so that a restart sets the same delays at the same rows.
+    """
+
+    def __init__(self, recent: Iterable[int] = (), unused: int = 0) -> None:
+        self.recent = deque(recent, maxlen=_DELAY_SAMPLE)
+        self.unused = unused
+
+    def add(self, delays: Sequence[int]) -> int | None:
+        """Take some labels' delays. Return the new median, or None if none is due."""
+        self.recent.extend(delays)
+        self.unused += len(delays)
+        # While there are few delays, each moves the median much, and it is cheap to work out.
+        due = self.unused >= _DELAY_STEP or len(self.recent) < _DELAY_STEP
+        if not (delays and due):
+            return None
+        self.unused = 0
+        return max(statistics.median_low(self.recent), 0)
+
+
+class Coordinator:
+    """Takes a learner through the steps of learning, and keeps the counts and the monitors in step.
+
+    Whoever has all the rows calls `answer`, `hold`, `correct` and `learn`. Spark's driver has only
+    samples and sums, since its executors have the rows. It calls the single steps that those four
+    are made of, and then `note_changes`.
+
+    Parameters
+    ----------
+    learner
+        Star-ELM, or a River classifier. Only the coordinator may change it from now on.
+    counts
+        Takes the rows learned, frozen and rejected, and the model's merges and drifts.
+    positive_class, default_label
+        As the settings spell them.
+    freeze
+        Answer and score, but never change the model.
+    observes
+        Whether `answer` shows the model each row, so that it notices a lost attribute before the
+        label comes. A row that is learned as soon as it is answered needs none of that.
+    label_delay
+        In rows, if it is known beforehand. By default it is measured.
+    model_recalls_columns
+        Hold rows as they were read, and leave it to the model to work out the columns that they
+        had `label_delay` learned rows ago, as it does for `StarELMClassifier.learn_one`. Those are
+        the columns that they were answered with, unless some rows never get a label.
+    monitors
+        Are shown every answer and every label.
+    on_change
+        Is called with each merge, growth and drift of the model.
+    """
+
+    def __init__(
+        self,
+        learner: Learner,
+        counts: Counts,
+        *,
+        positive_class: Class | None = None,
+        default_label: Class | None = None,
+        freeze: bool = False,
+        observes: bool = True,
+        label_delay: int | None = None,
+        model_recalls_columns: bool = False,
+        monitors: Monitors | None = None,
+        on_change: Callable[[Change], object] = lambda change: None,
+    ) -> None:
+        self.learner = learner
+        self.counts = counts
+        self.monitors = monitors
+        self._freeze = freeze
+        self._observes = observes
+        self._model_recalls_columns = model_recalls_columns
+        self._on_change = on_change
+        self.newcomers = Newcomers(learner.classes(), expected=(positive_class, default_label))
+
+        self.default_label: Class | None = None
+        """The class that waiting rows count as in their keys' profiles, if they are counted."""
+        if default_label is not None and not freeze:
+            self.default_label = self.newcomers.spelling(default_label)
+
+        # The positive class as the settings spell it, until the stream has shown its own spelling.
+        self._unseen_positive = positive_class
+        self._rows_without_positive = 0
+        if not self._resolve_positive_class():
+            learner.set_operating_point(positive_class)
+
+        self.delays = DelayMeter()
+        self.label_delay = label_delay or 0
+        """As it was given, or else the latest median."""
+        self._measures_delay = label_delay is None
+        if label_delay is not None:
+            learner.set_label_delay(label_delay)
+        self._learned_when_published: int | None = None
+
+        self.model_version = 0
+        """Rises whenever the model may answer differently."""
+        self.unsaved = False
+        """Set by each step that may have touched the model. Whoever saves the model clears it."""
+        self._revision = learner.revision
+
+    # The way of an event and its label
+
+    def answer(self, attributes: Sequence[Row]) -> Answered:
+        """Read some events' attributes, observe them, and predict their classes."""
+        rows = self.learner.read(attributes)
+        if self._observes and not self._freeze:
+            self.observe(rows)
+            self.note_changes()
+        return Answered(rows, self.learner.answer(rows))
+
+    def hold(
+        self,
+        answered: Answered,
+        waits: Sequence[bool] | None = None,
+        entities: Sequence[str | None] | None = None,
+    ) -> list[Served]:
+        """Return what must be kept of each answered row until its label comes.
+
+        `waits` says of each row whether the caller's store will keep it; by default all are kept.
+        Only those count as the default label, since no label could put the others right.
+        `entities` names each row's entity, for the monitors.
+        """
+        rows, answers = answered
+        learned = self._learned_when_published
+        if learned is None:
+            learned = self.counts.learned
+        # Star-ELM gives the rows back with its answers, and has added their keys' columns to them.
+        as_read = answers.batch is None or self._model_recalls_columns
+        packed = self.learner.pack(rows if as_read else answers.batch)
+        decisions: list[Any] = answers.decisions
+        held = [Served(row, decisions[at], None, learned) for at, row in enumerate(packed)]
+
+        if self.monitors:
+            tagged = self.monitors.answered(self.learner.columns(rows), answers, entities)
+            baseline: Any = self.monitors.last_label
+            for served, probability in zip(held, tagged.tolist(), strict=True):
+                served.baseline = baseline
+                served.tagged_probability = probability
+
+        if self.default_label is not None:
+            waiting = held if waits is None else list(itertools.compress(held, waits))
+            if waiting:
+                self.count_default(self.learner.unpack([served.row for served in waiting]))
+            for served in waiting:
+                served.counted_as_default = True
+            self.note_changes()
+        return held
+
+    def correct(self, pairs: Sequence[Joined]) -> None:
+        """Take labels that have come for rows which wait on, and were counted as the default.
+
+        The rows are learned only when their waits end. If the keys' profiles waited too, a stolen
+        card would look clean for the whole wait.
+        """
+        if self.default_label is None:
+            return
+        rows = []
+        labels = []
+        for pair in pairs:
+            label = self.newcomers.spelling(pair.label)
+            differs = label is not None and label != self.default_label
+            if differs and pair.weight and pair.served.counted_as_default:
+                rows.append(pair.served.row)
+                labels.append(pair.label)
+        if rows:
+            self.replace_default(self.learner.unpack(rows), labels)
+        self.note_changes()
+
+    def learn(self, pairs: Sequence[Joined]) -> Admission:
+        """Score and learn rows whose waits are over. Return the pairs taken, and those refused."""
+        admission = self.admit(pairs)
+        if self.monitors:
+            _score(self.monitors, admission.joined)
+        if self._freeze:
+            self.counts.skipped["frozen"] += len(admission.joined)
+            return admission
+
+        weighted = [pair for pair in admission.joined if pair.weight]
+        if not weighted:
+            return admission
+        if self._measures_delay:
+            learned_before = [pair.served.learned_before for pair in weighted]
+            self._measure_delay(learned_before, self.counts.learned)
+        self._warn_if_no_positive(len(weighted))
+        for counted_as_default, run in itertools.groupby(weighted, _is_counted_as_default):
+            rows = []
+            labels = []
+            weights = []
+            for pair in run:
+                rows.append(pair.served.row)
+                labels.append(pair.label)
+                weights.append(pair.weight)
+            batch = self.learner.unpack(rows)
+            self.counts.learned += self.learner.learn(batch, labels, weights, counted_as_default)
+        self.note_changes()
+        return admission
+
+    def mark_published(self) -> None:
+        """Note that scorers get the model as it is now, so that label delays count from here."""
+        self._learned_when_published = self.counts.learned
+
+    # The single steps
+
+    def observe(self, rows: LearnerRows) -> None:
+        """Show the model which attributes some unlabelled rows have."""
+        if not self._freeze:
+            self.learner.observe(rows)
+
+    def count_default(self, rows: LearnerRows) -> None:
+        """Count answered rows in their keys' profiles, as the class that most of them will have."""
+        if self.default_label is not None:
+            self.learner.count_default(rows, self.default_label)
+
+    def replace_default(self, rows: LearnerRows, labels: Sequence[Class]) -> None:
+        """In their keys' profiles, count rows as these labels in place of the default.
+
+        A label that is not yet admitted as a class changes nothing.
+        """
+        default = self.default_label
+        if default is None:
+            return
+        spellings = map(self.newcomers.spelling, labels)
+        classes = [default if spelt is None else spelt for spelt in spellings]
+        self._resolve_positive_class()
+        self.learner.correct(rows, classes, default)
+
+    def admit(self, pairs: Sequence[Joined]) -> Admission:
+        """Spell each pair's label as its class, and hold back the first label of a doubtful one."""
+        admission = self.newcomers.admit(pairs)
+        if admission.rejected:
+            self.counts.rejected["too_many_classes"] += len(admission.rejected)
+        if not self._freeze:
+            self._resolve_positive_class()
+        return admission
+
+    def learn_digests(
+        self, plan: Plan, digests: Sequence[Digest], learned_before: Sequence[int]
+    ) -> None:
+        """Learn rows that were summed up elsewhere, and whose classes have been admitted.
+
+        `learned_before` has `Served.learned_before` for the last of the rows, in their order.
+        """
+        rows = sum(int(digest.counts.sum()) for digest in digests)
+        if self._measures_delay:
+            self._measure_delay(learned_before, self.counts.learned + rows - len(learned_before))
+        self._warn_if_no_positive(rows)
+        absorb(self.learner.model, plan, digests, self.default_label is not None)
+        self.counts.learned += rows
+
+    def note_changes(self) -> None:
+        """Raise the version if the model has changed, and report its merges, growths and drifts."""
+        self.unsaved = True
+        revision = self.learner.revision
+        if revision != self._revision:
+            self._revision = revision
+            self.model_version += 1
+        for change in self.learner.new_changes():
+            self.counts.merges += change.kind == "merge"
+            self.counts.drifts += change.kind == "drift"
+            self._on_change(change)
+
+    def _measure_delay(self, learned_before: Sequence[int], first: int) -> None:
+        """Take the delays of rows about to be learned. `first` rows are learned before them."""
+        delays = [now - then for now, then in enumerate(learned_before, first)]
+        median = self.delays.add(delays)
+        if median is not None:
+            self.label_delay = median
+            self.learner.set_label_delay(median)
+
+    def _resolve_positive_class(self) -> bool:
+        """Tell the learner its positive class, once that is admitted. Return whether it did so now.
+
+        A setting is text, and cannot know whether the stream's class is `1`, `"1"` or `true`.
+        """
+        if self._unseen_positive is None:
+            return False
+        positive = self.newcomers.spellings.find(self._unseen_positive)
+        if positive is None:
+            return False
+        self._unseen_positive = None
+        self.learner.set_operating_point(positive)
+        return True
+
+    def _warn_if_no_positive(self, rows: int) -> None:
+        """Count rows about to be learned, and warn once if very many bring no positive class."""
+        if self._unseen_positive is None:
+            return
+        before = self._rows_without_positive
+        self._rows_without_positive += rows
+        if before < _ROWS_WITHOUT_POSITIVE <= self._rows_without_positive:
+            log.warning(
+                "no label so far is the positive class '%s'; the classes are %s",
+                printable(self._unseen_positive),
+                printable(self.learner.classes()),
+            )
+
+
+def _score(monitors: Monitors, pairs: Sequence[Joined]) -> None:
+    """Show the monitors each label, with the answer that its event was given."""
+    if pairs:
+        served = [pair.served for pair in pairs]
+        monitors.scored(
+            [pair.label for pair in pairs],
+            [each.prediction for each in served],
+            [each.baseline for each in served],
+            [each.tagged_probability for each in served],
+            [pair.weight for pair in pairs],
+        )
+
+
+def describe_change(change: Change) -> str:
+    """A change of the model as one printable line."""
+    names = printable(", ".join(map(str, change.attributes)), 500)
+    what = {
+        "merge": f"lost {names}; kept {change.nodes_kept} nodes",
+        "growth": f"gained {names}",
+        "drift": "the model's errors rose",
+    }[change.kind]
+    return f"{change.kind} after {change.learned:,} rows learned: {what}"

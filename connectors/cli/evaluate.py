@@ -80,7 +80,7 @@ def command(
     ):
         evaluation = Evaluation(examples, model, attributes, compare, freeze)
         _run(evaluation, predictions, save)
-    examples.warnings += logged
+    examples.warnings += dict.fromkeys(logged)  # Each learner of --compare may give the same one.
     if plot:
         from connectors.evaluation.plot import draw
 

@@ -31,13 +31,12 @@ class Undeliverable(UserError):
 
 
 def as_sent(step: Step, file: FileSettings) -> Step:
-    """Keep the outcomes that are messages: each label as it arrives, and the default for none."""
+    """Keep the news that makes a message: each label as it arrives, and the default for none."""
 
-    def is_sent(outcome: LabelNews) -> bool:
-        example, label, arrives, _ = outcome
+    def is_sent(news: LabelNews) -> bool:
         if file.labels_constant is not None:  # The service would read any message as that class.
-            return arrives and class_key(str(label)) == class_key(file.labels_constant)
-        return arrives or example.label is None
+            return news.arrives and class_key(str(news.label)) == class_key(file.labels_constant)
+        return news.arrives or news.example.label is None
 
     return Step(list(filter(is_sent, step.labels)), step.event)
 

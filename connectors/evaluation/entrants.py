@@ -1,8 +1,10 @@
 """Those who answer a file's rows: a learner, and the two baselines that need no attributes."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
+
+import msgspec
 
 from connectors.files.examples import Example
 from connectors.files.schedule import LabelNews
@@ -15,7 +17,7 @@ from connectors.pipeline.settings import ModelSettings
 from stream_elm.serving import Change
 
 
-class Answer(NamedTuple):
+class Answer(msgspec.Struct, gc=False):
     prediction: Hashable  # None before there is a model.
     probabilities: dict[Hashable, float]  # Calibrated, by class.
 
@@ -68,8 +70,8 @@ class Entrant:
             (served,) = self._coordinator.hold(answered)
             self._store.add(example.row, served)
         answers = answered.answers
-        probabilities = dict(zip(answers.classes, answers.probabilities[0].tolist(), strict=True))
-        return Answer(answers.decisions[0], probabilities)
+        (shares,) = answers.probabilities.tolist()
+        return Answer(answers.decisions[0], dict(zip(answers.classes, shares, strict=True)))
 
     def learn(self, news: Sequence[LabelNews]) -> None:
         """Take the labels that have come for earlier rows, and the waits that have ended."""
@@ -94,11 +96,12 @@ class Baselines:
     def __init__(self) -> None:
         self.previous: Hashable = None
         self.commonest: Hashable = None
-        self._known: Counter[Hashable] = Counter()
+        self._known: defaultdict[Hashable, int] = defaultdict(int)
 
     def learn(self, news: Sequence[LabelNews]) -> None:
-        for _, label, _, settles in news:
-            if settles and label is not None:
+        for each in news:
+            label = each.label
+            if each.settles and label is not None:
                 self.previous = label
                 self._known[label] += 1
                 if self._known[label] > self._known[self.commonest]:

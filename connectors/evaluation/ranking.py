@@ -15,11 +15,12 @@ EXACT_SCORES = 2**16  # Up to this many different scores, each keeps its own cou
 RESOLUTION = 1_000
 BANDS_A_DECADE = 2
 ALERT_RATES = (0.001, 0.005, 0.01, 0.05)
+_LEAST_PROBABILITY = sys.float_info.epsilon  # in a logarithm, a smaller one counts as this
 
 
 def surprise(probability: float) -> float:
     """The log loss of the true class's probability, bounded as scikit-learn bounds it."""
-    return -math.log(max(probability, sys.float_info.epsilon))
+    return -math.log(probability if probability > _LEAST_PROBABILITY else _LEAST_PROBABILITY)
 
 
 class Tally(NamedTuple):
@@ -60,7 +61,7 @@ class Tally(NamedTuple):
 
         A band must hold or predict `least` positives. None counts as half of one, for a log axis.
         """
-        decades = -np.log10(np.maximum(self.cuts, sys.float_info.epsilon))
+        decades = -np.log10(np.maximum(self.cuts, _LEAST_PROBABILITY))
         bands = (BANDS_A_DECADE * decades).astype(int)
         expected, positives, rows = (
             np.bincount(bands, each) for each in (self.cuts * self.rows, self.positives, self.rows)
@@ -80,7 +81,6 @@ class Ranking:
 
     def add(self, score: float, positive: bool) -> None:
         self._new.append((score, positive))
-        self._loss += surprise(score if positive else 1 - score) if 0 <= score <= 1 else math.nan
         if len(self._new) >= EXACT_SCORES // 4:
             self._count_new()
 
@@ -96,10 +96,12 @@ class Ranking:
         return self._loss / rows if rows and not math.isnan(self._loss) else None
 
     def _count_new(self) -> None:
+        """Sort the scores added since the last call into the ranges, and sum their loss."""
         if not self._new:
             return
         scores, positives = np.array(self._new, float).T
         self._new = []
+        self._loss += _summed_log_loss(scores, positives)
         low = np.concatenate([self._low, scores])
         order = np.argsort(low, kind="stable")
         self._low = low[order]
@@ -115,6 +117,18 @@ class Ranking:
     def _merge(self, apart: NDArray[np.bool_]) -> None:
         """Join each range to the one before it, unless they are to stay apart."""
         starts = np.flatnonzero(np.concatenate([[True], apart]))
-        self._low, self._high = self._low[starts], np.maximum.reduceat(self._high, starts)
+        self._low = self._low[starts]
+        self._high = np.maximum.reduceat(self._high, starts)
         self._positives = np.add.reduceat(self._positives, starts)
         self._rows = np.add.reduceat(self._rows, starts)
+
+
+def _summed_log_loss(scores: Floats, positives: Floats) -> float:
+    """The sum of the rows' `surprise`, or NaN unless all scores are probabilities.
+
+    Both have the shape (rows,), and `positives` holds 1 or 0.
+    """
+    if not ((scores >= 0) & (scores <= 1)).all():
+        return math.nan
+    of_true_class = np.where(positives, scores, 1 - scores)
+    return float(-np.log(np.maximum(of_true_class, _LEAST_PROBABILITY)).sum())

@@ -1,7 +1,7 @@
 """What is kept of a file's rows, in bounded memory, to doubt its order and its columns by."""
 
 import random
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable
 
 from connectors.files.table import SAMPLE_ROWS
@@ -19,32 +19,37 @@ class Sample:
         self.by_class: dict[Hashable, list[Row]] = {}
         self.counts: Counter[Hashable] = Counter()
         self.runs = 0  # Of rows with one label.
-        self._places: Counter[Hashable] = Counter()  # Each class's sum of row numbers.
+        # Each class's sum of row numbers.
+        self._places: defaultdict[Hashable, int] = defaultdict(int)
         self._rows = 0
-        self._most = KEPT_ROWS
+        self._most = KEPT_ROWS  # Of all classes together.
         self._last: Hashable = None
         self._random = random.Random(1)
 
     def add(self, row: Row, label: Hashable) -> None:
+        """Count a row, and keep it with the same chance as every other row of its class."""
         if len(self.first) < SAMPLE_ROWS:
             self.first.append(row)
         if label is None:
             return
-        self.counts[label] += 1
+        seen = self.counts.get(label, 0) + 1
+        self.counts[label] = seen
         self._places[label] += self._rows
         self._rows += 1
         self.runs += label != self._last
         self._last = label
 
-        self._most = min(self._most, KEPT_VALUES // max(len(row), 1))
-        room = max(1, self._most // len(self.counts))
-        if label not in self.by_class:
+        if self._most * len(row) > KEPT_VALUES:
+            self._most = KEPT_VALUES // len(row)
+        room = self._most // len(self.counts) or 1
+        if seen == 1:  # The other classes make room for the new one.
             for each, rows in self.by_class.items():
                 self.by_class[each] = self._random.sample(rows, min(room, len(rows)))
-        kept = self.by_class.setdefault(label, [])
+            self.by_class[label] = []
+        kept = self.by_class[label]
         if len(kept) < room:
             kept.append(row)
-        elif (place := int(self._random.random() * self.counts[label])) < room:
+        elif (place := int(self._random.random() * seen)) < room:
             kept[place] = row
 
     def runs_by_chance(self) -> float:

@@ -1,7 +1,7 @@
 """Score one learner's answers to a stream of any length, in bounded memory."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
@@ -30,8 +30,9 @@ class Curve:
             for counts in (self._right, self._scored):
                 pairs = zip(counts[::2], counts[1::2], strict=True)
                 counts[:] = [*map(sum, pairs), *[0] * (CURVE_BINS // 2)]
-        self._right[(row - 1) // self._width] += right
-        self._scored[(row - 1) // self._width] += 1
+        place = (row - 1) // self._width
+        self._right[place] += right
+        self._scored[place] += 1
 
     def rolling(self, window: int) -> tuple[NDArray[np.int_], NDArray[np.float64]]:
         """Rows, and the accuracy over about `window` rows up to each."""
@@ -49,7 +50,8 @@ class Odds:
     def __init__(self, named: Class | None) -> None:
         self._named = named
         self._class: Hashable = None  # As the labels spell it. If none is named, the first met.
-        self._own, self._rest = Ranking(), Ranking()
+        self._own = Ranking()  # By that class's probability.
+        self._rest = Ranking()  # By that of all the others, if no class is named.
         self._loss = 0.0
         self.rows = 0
 
@@ -59,7 +61,10 @@ class Odds:
         if self._class is None:
             self._meet([label, *probabilities])
         own = probabilities.get(self._class, 0.0)
-        rest = sum(share for other, share in probabilities.items() if other != self._class)
+        rest = 0.0  # Summed, since 1 - own would lose the digits of a rare class's probability.
+        for other, share in probabilities.items():
+            if other != self._class:
+                rest += share
         self._rank(label, own, rest)
 
     def add_score(self, label: Class, score: float) -> None:
@@ -105,8 +110,9 @@ class Scores:
         self.curve = Curve()
         self.odds = Odds(positive)
         self._split = math.inf if split is None else split
-        self._before: Counter[tuple[Hashable, Hashable]] = Counter()
-        self._after: Counter[tuple[Hashable, Hashable]] = Counter()
+        # Rows by label and prediction. A `Counter` would take twice as long over each row.
+        self._before: defaultdict[tuple[Hashable, Hashable], int] = defaultdict(int)
+        self._after: defaultdict[tuple[Hashable, Hashable], int] = defaultdict(int)
 
     def add(
         self,
@@ -123,7 +129,7 @@ class Scores:
             self.odds.add(label, probabilities)
 
     def overall(self) -> Quality:
-        return summarize(self._before + self._after)
+        return summarize(Counter(self._before) + Counter(self._after))
 
     def around_split(self) -> tuple[Quality, Quality]:
         return summarize(self._before), summarize(self._after)

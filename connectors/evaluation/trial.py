@@ -36,6 +36,8 @@ class Evaluation:
         self.rows = 0
         self.sample = Sample()
         self._rules = AttributeRules(attributes)
+        # The file's reader has flattened and checked each row, so often nothing is left to do.
+        self._rules_change_rows = self._rules.changes_flat_rows or attributes.scalars_only
         self._check_names(model, attributes)
         if not model.initial_model:
             declared = self._rules.apply(dict.fromkeys(examples.nominal))
@@ -84,16 +86,17 @@ class Evaluation:
     def _answer(self, event: Example) -> tuple[Example, Class | None, Answer]:
         self.rows += 1
         answer = self.model.answer(event)
-        others = [peer.answer(event) for peer in self._peers]
         truth = self._default if event.label is None else event.label
         if truth is not None:
-            self.scores.add(event.row, truth, *answer)
+            self.scores.add(event.row, truth, answer.prediction, answer.probabilities)
             self.previous.add(event.row, truth, self._baselines.previous)
             self.majority.add(event.row, truth, self._baselines.commonest)
-            for scores, other in zip(self.compared, others, strict=True):
-                scores.add(event.row, truth, *other)
             if self.against and answer.prediction is not None:
                 self.against.add(truth, answer.probabilities, event.against)
+        for at, peer in enumerate(self._peers):
+            other = peer.answer(event)
+            if truth is not None:
+                self.compared[at].add(event.row, truth, other.prediction, other.probabilities)
         return event, truth, answer
 
     def _make_peers(self) -> list[Entrant]:
@@ -109,7 +112,8 @@ class Evaluation:
 
     def _prepared(self, example: Example) -> Example:
         """Apply --include, --ignore and --rename to a row, spell its label, and sample it."""
-        example.attributes = self._rules.apply(example.attributes)
+        if self._rules_change_rows:
+            example.attributes = self._rules.apply(example.attributes)
         example.label = label = self._admitted(example.label)
         self.sample.add(example.attributes, self._default if label is None else label)
         return example

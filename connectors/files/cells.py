@@ -1,5 +1,6 @@
 """Turn the text of a delimited file's cells into numbers, booleans, text or nothing."""
 
+import functools
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -9,7 +10,7 @@ from statistics import mode
 from connectors.errors import UserError
 from connectors.files.table import tidy
 from connectors.pipeline.classes import class_key
-from stream_elm.serving import MISSING_WORDS, read_value
+from stream_elm.serving import MAX_CLASSES, MISSING_WORDS, read_value
 
 Value = float | int | bool | str | None
 
@@ -17,6 +18,7 @@ BOOLEANS = {"true": True, "false": False}
 MARK_NAMES = {".": "point", ",": "comma"}
 MAX_INTEGER_DIGITS = 18  # Longer ones overflow the 64 bits of most JSON readers.
 MAX_CATEGORIES = 20  # Up to this many values such as 3G and 4G are categories, not amounts.
+_SHORT_CELL = 16  # Text of up to this many characters is likely to repeat, and so is remembered.
 
 
 def _number_pattern(mark: str, group: str) -> re.Pattern[str]:
@@ -96,7 +98,9 @@ class Column:
     def read(self, cell: str, line: int) -> Value:
         if self.mark == "." and _PLAIN.fullmatch(cell):
             return float(cell) if "." in cell else int(cell)
-        number = self._number(cell, line) if self._may_be_numeric else None
+        if not self._may_be_numeric:
+            return _read_short_category(cell) if len(cell) <= _SHORT_CELL else read_category(cell)
+        number = self._number(cell, line)
         if number is not None:
             return number
         value = read_category(cell)
@@ -137,13 +141,19 @@ class ClassColumn:
     def __init__(self, warnings: list[str]) -> None:
         self._warnings = warnings
         self._blanks = {""}
+        self._classes: dict[str, Value] = {}  # By the cell's text, so that each is parsed once.
 
     def read(self, cell: str, line: int) -> Value:
+        if cell in self._classes:
+            return self._classes[cell]
         value = read_category(cell)
         if value is None and cell not in self._blanks:  # NA could also be North America.
             self._blanks.add(cell)
             self._warnings.append(f"took the label {cell!r} (first on line {line}) as no label")
-        return None if value is None else class_key(value)
+        label = None if value is None else class_key(value)
+        if len(self._classes) < MAX_CLASSES:
+            self._classes[cell] = label
+        return label
 
 
 def read_category(cell: str) -> Value:
@@ -156,8 +166,13 @@ def read_category(cell: str) -> Value:
     return BOOLEANS.get(lowered, tidy(cell))
 
 
+_read_short_category = functools.lru_cache(4096)(read_category)
+
+
 def read_code(cell: str, _line: int) -> Value:
     """Read a cell of a column that is known to hold codes. There NA is one: North America."""
+    if _WHOLE.fullmatch(cell):  # As most ids are.
+        return int(cell)
     # pandas writes whole numbers with a point once their column has a gap.
     value = read_category(whole if _WHOLE.fullmatch(whole := cell.removesuffix(".0")) else cell)
     if value is None and isinstance(level := read_value(None, cell, nominal=True), str):

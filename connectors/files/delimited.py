@@ -54,7 +54,7 @@ def read_delimited(
         NumberedRow(number, {name: read(cells[place], number) for name, place, read in plan})
         for number, cells in chain(sample, lines)
     )
-    return Table(rows, warnings=warnings)
+    return Table(rows, is_flat=True, warnings=warnings)
 
 
 def _numbered(first: Line, label: str) -> Line:

@@ -66,8 +66,10 @@ class Examples:
         self._flatten = AttributeRules(AttributeSettings())
         self._drop = AttributeRules(AttributeSettings(ignore=settings.drop))
 
-        rows = map(self._flat, table.rows)
-        self.sample = sample = list(islice(rows, SAMPLE_ROWS))
+        # Even a flat table's first rows go through `_flat`, which checks the limits on names.
+        sample = list(map(self._flat, islice(table.rows, SAMPLE_ROWS)))
+        rows = table.rows if table.is_flat else map(self._flat, table.rows)
+        self.sample = sample
         if not sample:
             raise UserError(f"{settings.name} has no rows of data; check the step that wrote it")
         self._rows = chain(sample, rows)
@@ -122,6 +124,7 @@ class Examples:
         return any(rules.apply({name: None}) for name in self.columns)
 
     def _flat(self, row: NumberedRow) -> NumberedRow:
+        """The row with its nested fields under dotted names, and with its text tidied."""
         try:
             fields = self._flatten.apply(row.fields)
         except Unreadable as error:
@@ -131,7 +134,7 @@ class Examples:
         for name, value in fields.items():
             if type(value) is str and not value.isascii():
                 fields[name] = tidy(value)
-        return NumberedRow(row.number, fields)
+        return row if fields is row.fields else NumberedRow(row.number, fields)
 
     def _find(self, name: str) -> str | None:
         """The column of that name, or else of that name in another letter case."""

@@ -33,12 +33,14 @@ def split_lines(
     """The rows that are not blank."""
     texts = iter(texts)
     for text in texts:
-        cells, span = text.split(delimiter), 1
+        cells = text.split(delimiter)
+        span = 1  # The lines that the row takes.
         if quotes and '"' in text:
             rest = chain([text], texts)
             reader = csv.reader(rest, delimiter=delimiter, skipinitialspace=True, strict=True)
             try:
-                cells, span = next(reader), reader.line_num
+                cells = next(reader)
+                span = reader.line_num
             except csv.Error as error:
                 # Most programs that write tabs quote nothing, so there a quote may be mere text.
                 if delimiter != "\t" or reader.line_num > 1:
@@ -46,7 +48,7 @@ def split_lines(
                         f"line {number} is not valid CSV ({error}); correct its quotes, "
                         "or pass --no-quotes to read them as text"
                     ) from error
-        cells = [cell.strip() for cell in cells]
+        cells = list(map(str.strip, cells))
         if any(cells):
             yield Line(number, cells)
         number += span

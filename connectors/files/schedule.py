@@ -8,11 +8,13 @@ import math
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+import msgspec
+
 from connectors.files.examples import Example
 from connectors.pipeline.settings import Class
 
 
-class LabelNews(NamedTuple):
+class LabelNews(msgspec.Struct, gc=False):
     """News of an earlier event. With a default label, a real one arrives before it is learned."""
 
     example: Example
@@ -22,7 +24,7 @@ class LabelNews(NamedTuple):
 
 
 class Step(NamedTuple):
-    """Some outcomes, and then an event. The last step has only the outcomes still owed."""
+    """News of some earlier events, and then an event. The last step has only the news left."""
 
     labels: list[LabelNews]
     event: Example | None
@@ -35,9 +37,15 @@ def schedule(
     label_wait: float = math.inf,
     default_label: Class | None = None,
 ) -> Iterator[Step]:
-    """A label arrives once `delay` more events have been answered, or else at its own time."""
+    """Yield each event, with the news of earlier ones that is due before it.
+
+    A label arrives once `delay` more events have been answered, or else at its own time.
+    """
+    # A heap by time, then row. Of one row's news at one time, the label's arrival comes first.
     waiting: list[tuple[float, int, bool, LabelNews]] = []
-    clock, in_order, late = -math.inf, True, 0
+    clock = -math.inf
+    in_order = True
+    late = 0
     for example in examples:
         now, due = example.times or (example.row, example.row + delay + 1)
         deadline = now + label_wait if example.times else due
@@ -53,8 +61,8 @@ def schedule(
             ready.append(heapq.heappop(waiting)[-1])
         yield Step(ready, example)
         late += deadline < due < math.inf
-        for time, outcome in _outcomes(example, due, deadline, default_label):
-            heapq.heappush(waiting, (time, example.row, outcome.settles, outcome))
+        for time, news in _news_of(example, due, deadline, default_label):
+            heapq.heappush(waiting, (time, example.row, news.settles, news))
     yield Step([entry[-1] for entry in sorted(waiting)], None)
     if late:
         warnings.append(
@@ -63,16 +71,21 @@ def schedule(
         )
 
 
-def _outcomes(
+def _news_of(
     example: Example, due: float, deadline: float, default: Class | None
 ) -> list[tuple[float, LabelNews]]:
+    """What will become of an event, and when. Its label is `due`, and its wait has a `deadline`."""
     label = example.label if due <= deadline else None
     if default is not None:
         # Both classes wait to the end, or the quicker one would seem the commoner.
-        settled = (deadline, LabelNews(example, default if label is None else label, False, True))
-        return (
-            [settled] if label is None else [(due, LabelNews(example, label, True, False)), settled]
-        )
+        if label is None:
+            return [(deadline, LabelNews(example, default, arrives=False, settles=True))]
+        return [
+            (due, LabelNews(example, label, arrives=True, settles=False)),
+            (deadline, LabelNews(example, label, arrives=False, settles=True)),
+        ]
     if label is not None:
-        return [(due, LabelNews(example, label, True, True))]
-    return [] if example.label is None else [(deadline, LabelNews(example, None, False, True))]
+        return [(due, LabelNews(example, label, arrives=True, settles=True))]
+    if example.label is not None:  # It comes too late.
+        return [(deadline, LabelNews(example, None, arrives=False, settles=True))]
+    return []

@@ -16,8 +16,12 @@ class NumberedRow(NamedTuple):
 
 @dataclass(frozen=True)
 class Table:
+    """A file's rows, and what its reader knows of them."""
+
     rows: Iterator[NumberedRow]
     unit: str = "line"  # What `NumberedRow.number` counts.
+    # Whether all rows have the same names, and hold only numbers, booleans and tidied text.
+    is_flat: bool = False
     warnings: list[str] = field(default_factory=list)  # Grows as the rows are read.
     # Columns that the file itself calls categories. Known once the first rows are read.
     nominal: set[str] = field(default_factory=set)
@@ -31,4 +35,6 @@ def fold(name: str) -> str:
 
 def tidy(text: str) -> str:
     """Remove the differences that cannot be seen: outer and no-break spaces, split accents."""
+    if text.isascii():
+        return text.strip()
     return unicodedata.normalize("NFC", text).replace("\xa0", " ").strip()

@@ -17,7 +17,9 @@ import statistics
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any
+
+import msgspec
 
 from connectors.errors import printable
 from connectors.pipeline.counts import Counts
@@ -43,7 +45,7 @@ _ROWS_WITHOUT_POSITIVE = 10_000
 _is_counted_as_default = attrgetter("served.counted_as_default")
 
 
-class Answered(NamedTuple):
+class Answered(msgspec.Struct, gc=False):
     """Rows as the learner read them, and its answers to them."""
 
     rows: LearnerRows
@@ -175,18 +177,20 @@ class Coordinator:
         Only those count as the default label, since no label could put the others right.
         `entities` names each row's entity, for the monitors.
         """
-        rows, answers = answered
+        answers = answered.answers
         learned = self._learned_when_published
         if learned is None:
             learned = self.counts.learned
         # Star-ELM gives the rows back with its answers, and has added their keys' columns to them.
         as_read = answers.batch is None or self._model_recalls_columns
-        packed = self.learner.pack(rows if as_read else answers.batch)
+        rows = answered.rows if as_read else answers.batch
+        packed = self.learner.pack(rows)
         decisions: list[Any] = answers.decisions
         held = [Served(row, decisions[at], None, learned) for at, row in enumerate(packed)]
 
         if self.monitors:
-            tagged = self.monitors.answered(self.learner.columns(rows), answers, entities)
+            columns = self.learner.columns(answered.rows)
+            tagged = self.monitors.answered(columns, answers, entities)
             baseline: Any = self.monitors.last_label
             for served, probability in zip(held, tagged.tolist(), strict=True):
                 served.baseline = baseline
@@ -194,7 +198,9 @@ class Coordinator:
 
         if self.default_label is not None:
             waiting = held if waits is None else list(itertools.compress(held, waits))
-            if waiting:
+            if len(waiting) == len(held):
+                self.count_default(rows)
+            elif waiting:
                 self.count_default(self.learner.unpack([served.row for served in waiting]))
             for served in waiting:
                 served.counted_as_default = True
@@ -237,16 +243,10 @@ class Coordinator:
             learned_before = [pair.served.learned_before for pair in weighted]
             self._measure_delay(learned_before, self.counts.learned)
         self._warn_if_no_positive(len(weighted))
+        # One call takes only rows that were all counted as the default, or all not. Both kinds
+        # come together if the join is full, or the service was restarted with other settings.
         for counted_as_default, run in itertools.groupby(weighted, _is_counted_as_default):
-            rows = []
-            labels = []
-            weights = []
-            for pair in run:
-                rows.append(pair.served.row)
-                labels.append(pair.label)
-                weights.append(pair.weight)
-            batch = self.learner.unpack(rows)
-            self.counts.learned += self.learner.learn(batch, labels, weights, counted_as_default)
+            self._learn_run(run, counted_as_default)
         self.note_changes()
         return admission
 
@@ -306,13 +306,25 @@ class Coordinator:
         """Raise the version if the model has changed, and report its merges, growths and drifts."""
         self.unsaved = True
         revision = self.learner.revision
-        if revision != self._revision:
-            self._revision = revision
-            self.model_version += 1
+        if revision == self._revision:
+            return
+        self._revision = revision
+        self.model_version += 1
         for change in self.learner.new_changes():
             self.counts.merges += change.kind == "merge"
             self.counts.drifts += change.kind == "drift"
             self._on_change(change)
+
+    def _learn_run(self, pairs: Iterable[Joined], counted_as_default: bool) -> None:
+        packed = []
+        labels = []
+        weights = []
+        for pair in pairs:
+            packed.append(pair.served.row)
+            labels.append(pair.label)
+            weights.append(pair.weight)
+        rows = self.learner.unpack(packed)
+        self.counts.learned += self.learner.learn(rows, labels, weights, counted_as_default)
 
     def _measure_delay(self, learned_before: Sequence[int], first: int) -> None:
         """Take the delays of rows about to be learned. `first` rows are learned before them."""

@@ -113,7 +113,7 @@ class MemoryStore:
 
 def pack(batch: Batch) -> list[PackedRow]:
     """Cut an answered batch into its rows. Each has its own bytes, and so frees them alone."""
-    if batch.size == 1:
+    if len(batch.entries.starts) == 2:
         return [_pack_one(batch)]
     starts, features, values = batch.entries.tight()
     spans = list(itertools.pairwise((starts * _ITEM_BYTES).tolist()))

@@ -75,10 +75,13 @@ class StarLearner:
         weights: Sequence[float],
         counted_as_default: bool,
     ) -> int:
-        if len(labels) == 1 and not counted_as_default:
-            self.model.learn_row(rows, labels[0], weights[0])  # the same, and quicker
-        else:
+        # The forms for one row learn the same, and are quicker.
+        if len(labels) != 1:
             self.model.learn(rows, labels, weights, counted_as_default)
+        elif counted_as_default:
+            self.model.learn(rows, labels, weights[0], counted_as_default)
+        else:
+            self.model.learn_row(rows, labels[0], weights[0])
         return len(labels)
 
     def set_label_delay(self, rows: int) -> None:

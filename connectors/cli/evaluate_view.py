@@ -59,7 +59,8 @@ def _headline(report: Report, file: FileSettings) -> str:
     timing = f"labels {delay:,} rows late" if delay else "each label known at once"
     if file.label_time:
         timing = f"labels at their own times (lately {delay:,} rows late)"
-    rows, labelled = report["rows"], report["labelled"]
+    rows = report["rows"]
+    labelled = report["labelled"]
     order = " in a random order" * file.shuffle
     unlabelled = f" ({rows - labelled:,} without a label)" if labelled < rows else ""
     return f"{printable(file.name)}: {rows:,} rows{order}{unlabelled}, {timing}"
@@ -128,7 +129,8 @@ def _number(value: float | None) -> str:
 
 
 def _model_tables(report: Report, bar: str) -> Iterator[Table]:
-    importances, kinds = report["importances"], report["attribute_kinds"]
+    importances = report["importances"]
+    kinds = report["attribute_kinds"]
     if not (importances or kinds):  # A River classifier says nothing of itself.
         return
     changes = report["changes"]

@@ -26,7 +26,8 @@ def command(state_dir: Path, file: Path) -> None:
     if is_own_file(file, state_dir):
         raise UserError(f"{file} is part of the state: name another file")
     with StateStore(state_dir, read_only=True) as store:
-        model, version = kept_model(store), store.progress.model_version
+        model = kept_model(store)
+        version = store.progress.model_version
     try:
         save(serving.classifier_of(model), file)
     except ValueError as error:

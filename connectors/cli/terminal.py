@@ -39,7 +39,8 @@ def progress_bar(share_read: Callable[[], float | None]) -> Iterator[Callable[[]
         disable=not console.is_terminal,
     )
     task = bar.add_task("", total=None, rows=0)
-    rows, due = 0, 0.0
+    rows = 0
+    due = 0.0
 
     def advance() -> None:
         nonlocal rows, due

@@ -10,7 +10,7 @@ from statistics import fmean, median
 from typing import Any
 
 from connectors.errors import printable
-from connectors.evaluation.sample import Sample
+from connectors.evaluation.sample import FileSample
 from stream_elm.serving import read_value
 
 Values = Mapping[Hashable, list[Any]]  # One attribute's values, by class.
@@ -20,7 +20,7 @@ MIN_ROWS = 30  # Fewer say little of a column.
 MIN_CLASS_ROWS = 5
 MIN_LEVELS = 20  # With fewer values, the nodes tell them apart as numbers too.
 MANY_NUMBERS = 50  # More classes than this that are all numbers are most often ages or counts.
-SORTED = 0.9  # Of `Sample.sortedness`. It allows for a few rows out of place.
+SORTED = 0.9  # Of `FileSample.sortedness`. It allows for a few rows out of place.
 NEARLY_ALL = 0.98
 SIGNIFICANT = 4.0  # Standard deviations, which chance does not reach in a thousand columns.
 EPOCH_SECONDS = (946_684_800, 2_208_988_800)  # From 2000 to 2040.
@@ -34,7 +34,7 @@ _LOCAL_DATE = re.compile(  # 1/3/26, 2026/03/01, 1 Mar 2026, March 1, 2026
 )
 
 
-def doubt_labels(sample: Sample, column: str, shuffled: bool) -> Iterator[str]:
+def doubt_labels(sample: FileSample, column: str, shuffled: bool) -> Iterator[str]:
     classes = list(sample.counts)
     if len(classes) == 1:
         yield (
@@ -53,7 +53,7 @@ def doubt_labels(sample: Sample, column: str, shuffled: bool) -> Iterator[str]:
         )
 
 
-def _is_sorted(sample: Sample) -> bool:
+def _is_sorted(sample: FileSample) -> bool:
     """Also where two sorted files were joined, such as the training rows and the test rows."""
     if sample.runs_by_chance() < max(MIN_ROWS / 3, 2 * sample.runs):
         return False
@@ -61,7 +61,7 @@ def _is_sorted(sample: Sample) -> bool:
     return two_files or sample.sortedness() > SORTED
 
 
-def doubt_columns(sample: Sample, named: Collection[str], shuffled: bool) -> Iterator[str]:
+def doubt_columns(sample: FileSample, named: Collection[str], shuffled: bool) -> Iterator[str]:
     """`named` holds the attributes whose kind the user has given."""
     classes = {c: rows for c, rows in sample.by_class.items() if len(rows) >= MIN_CLASS_ROWS}
     kept = (row for rows in (sample.first, *classes.values()) for row in rows)
@@ -135,10 +135,10 @@ def _only_equals_agree(values: Values) -> bool:
             if isinstance(number, float):
                 labels[number][label] += 1
     gains = []
-    for (_, own), (_, beside) in pairwise(sorted(labels.items())):
+    for (_, own), (_, above) in pairwise(sorted(labels.items())):
         if (rows := own.total()) > 1:
             within = sum(n * (n - 1) for n in own.values()) / (rows * (rows - 1))
-            across = sum(n * beside[label] for label, n in own.items()) / (rows * beside.total())
+            across = sum(n * above[label] for label, n in own.items()) / (rows * above.total())
             gains.append(within - across)
     return sum(gains) > SIGNIFICANT * math.hypot(*gains)
 
@@ -167,7 +167,7 @@ def _names_class(values: Values) -> bool:
 
 
 def _copies_class(values: Values) -> bool:
-    """Whether a number hardly varies within each class, beside how it varies between them."""
+    """Whether a number hardly varies within each class, against how it varies between them."""
     if not all(isinstance(v, float) and abs(v) < 1e100 for vs in values.values() for v in vs):
         return False
     means = {label: fmean(column) for label, column in values.items()}

@@ -1,4 +1,6 @@
 """From Okabe and Ito's palette, which survives colour blindness."""
 
-BLUE, VERMILION, GREY = "#0072B2", "#D55E00", "#8a8f98"
+BLUE = "#0072B2"
+VERMILION = "#D55E00"
+GREY = "#8a8f98"
 PEER_COLOURS = ("#E69F00", "#009E73", "#CC79A7")

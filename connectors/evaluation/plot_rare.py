@@ -8,7 +8,7 @@ from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from connectors.errors import printable
 from connectors.evaluation.palette import BLUE, GREY, PEER_COLOURS, VERMILION
-from connectors.evaluation.ranking import ALERT_RATES, Tally
+from connectors.evaluation.ranking import ALERT_RATES, ScoreCounts
 from connectors.evaluation.trial import Evaluation
 
 RARE = 0.2  # Below this share of the rows, always answering "no" already looks accurate.
@@ -20,17 +20,15 @@ PERCENT = FuncFormatter(lambda share, _: f"{100 * share:g}%")
 class Ranked(NamedTuple):
     name: str
     colour: str
-    tally: Tally
+    tally: ScoreCounts
     probabilities: bool  # The user's own scores may be on any scale.
 
 
 def rankings(evaluation: Evaluation) -> list[Ranked]:
     """The model's first. None unless the positive class is rare, or --against is given."""
-    positive, counts, both = (
-        evaluation.positive_class(),
-        evaluation.sample.counts,
-        evaluation.against,
-    )
+    positive = evaluation.positive_class()
+    counts = evaluation.sample.counts
+    both = evaluation.against
     if positive is None or not (both or counts[positive] < RARE * counts.total()):
         return []
     sides = [(evaluation.scores.name, BLUE, both.ours if both else evaluation.scores.odds)]
@@ -51,7 +49,8 @@ def draw_precision(axes: Axes, ranked: list[Ranked], positive: str) -> None:
     for order, (_, colour, tally, _) in enumerate(ranked):
         precision, recall = tally.precision_and_recall()
         steps = tally.positives > 0  # The area under these steps is the average precision.
-        x, y = np.r_[0, recall[steps]], np.r_[precision[steps][0], precision[steps]]
+        x = np.r_[0, recall[steps]]
+        y = np.r_[precision[steps][0], precision[steps]]
         lines += axes.step(x, y, c=colour, lw=1.2 if order else 2.2, zorder=10 - order)
     names = [f"{each.name}  {each.tally.average_precision():.1%}" for each in ranked]
 
@@ -59,7 +58,8 @@ def draw_precision(axes: Axes, ranked: list[Ranked], positive: str) -> None:
     previous = np.inf
     for point in map(ours.at_alert_rate, reversed(ALERT_RATES)):
         if point["alerts"] and previous - point["recall"] > LABEL_WIDTH:
-            previous, text = point["recall"], f"{100 * point['rate']:g}%"
+            previous = point["recall"]
+            text = f"{100 * point['rate']:g}%"
             place = point["recall"], point["precision"]
             axes.plot(*place, "o", c=BLUE, mec="white", zorder=20)
             axes.annotate(text, place, (3, 5), textcoords="offset points", c=BLUE, size=8.5)

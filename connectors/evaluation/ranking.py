@@ -23,7 +23,7 @@ def surprise(probability: float) -> float:
     return -math.log(probability if probability > _LEAST_PROBABILITY else _LEAST_PROBABILITY)
 
 
-class Tally(NamedTuple):
+class ScoreCounts(NamedTuple):
     """Rows by score, from the highest. It must hold both positives and negatives."""
 
     cuts: Floats
@@ -70,7 +70,7 @@ class Tally(NamedTuple):
         return expected[met] / rows[met], np.maximum(positives[met], 0.5) / rows[met]
 
 
-class Ranking:
+class ScoreRanking:
     """Scores may be on any scale. `log_loss` is None unless they are all probabilities."""
 
     def __init__(self) -> None:
@@ -84,11 +84,11 @@ class Ranking:
         if len(self._new) >= EXACT_SCORES // 4:
             self._count_new()
 
-    def tally(self) -> Tally | None:
+    def tally(self) -> ScoreCounts | None:
         self._count_new()
         if not 0 < self._positives.sum() < self._rows.sum():
             return None
-        return Tally(self._low[::-1], self._positives[::-1], self._rows[::-1])
+        return ScoreCounts(self._low[::-1], self._positives[::-1], self._rows[::-1])
 
     def log_loss(self) -> float | None:
         self._count_new()

@@ -6,13 +6,14 @@ from typing import Any
 from connectors.errors import printable
 from connectors.evaluation.entrants import Milestone
 from connectors.evaluation.ranking import ALERT_RATES
-from connectors.evaluation.scores import Comparison, Odds, Scores
+from connectors.evaluation.scores import Comparison, RankedAnswers, Scores
 from connectors.evaluation.trial import Evaluation
 from connectors.pipeline.monitors.quality import Quality
 
 
 def build_report(evaluation: Evaluation) -> dict[str, Any]:
-    file, model = evaluation.file, evaluation.model
+    file = evaluation.file
+    model = evaluation.model
     description = model.learner.describe()
     thresholds = description.thresholds if description else {}
     positive = evaluation.positive_class()
@@ -66,7 +67,7 @@ def brief_names(names: Sequence[Hashable], limit: int) -> str:
     return printable(f"{len(names):,} attributes: {listed}" if counted else listed, limit)
 
 
-def _ranked(odds: Odds, positive: Hashable) -> dict[str, Any]:
+def _ranked(odds: RankedAnswers, positive: Hashable) -> dict[str, Any]:
     tally = None if positive is None else odds.ranking(positive).tally()
     return {
         "roc_auc": tally and tally.roc_auc(),
@@ -79,7 +80,7 @@ def _ranked(odds: Odds, positive: Hashable) -> dict[str, Any]:
 def _against(both: Comparison, column: str, positive: Hashable) -> dict[str, Any]:
     """Their score is of one class against the rest, so both log losses are too."""
 
-    def figures(odds: Odds) -> dict[str, Any]:
+    def figures(odds: RankedAnswers) -> dict[str, Any]:
         loss = None if positive is None else odds.ranking(positive).log_loss()
         return {"scored": both.ours.rows, **_ranked(odds, positive), "log_loss": loss}
 

@@ -11,7 +11,7 @@ KEPT_ROWS = 2_000  # Shared evenly among the classes, so that a rare one is well
 KEPT_VALUES = 500_000  # About 40 MB. Of wide rows, fewer are kept.
 
 
-class Sample:
+class FileSample:
     """Give it the rows in the file's own order."""
 
     def __init__(self) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from connectors.evaluation.ranking import Ranking, surprise
+from connectors.evaluation.ranking import ScoreRanking, surprise
 from connectors.pipeline.classes import find_class
 from connectors.pipeline.monitors.quality import Quality, summarize
 from connectors.pipeline.settings import Class
@@ -16,7 +16,7 @@ from connectors.pipeline.settings import Class
 CURVE_BINS = 2_048  # More than a plot has pixels across.
 
 
-class Curve:
+class AccuracyCurve:
     """Right answers along the stream, in bins that double in width as it grows."""
 
     def __init__(self) -> None:
@@ -44,14 +44,14 @@ class Curve:
         return (used[settled] + 1) * self._width, (right / scored)[settled]
 
 
-class Odds:
+class RankedAnswers:
     """Ranks rows by the class that the user named, or else by each of two classes."""
 
     def __init__(self, named: Class | None) -> None:
         self._named = named
         self._class: Hashable = None  # As the labels spell it. If none is named, the first met.
-        self._own = Ranking()  # By that class's probability.
-        self._rest = Ranking()  # By that of all the others, if no class is named.
+        self._own = ScoreRanking()  # By that class's probability.
+        self._rest = ScoreRanking()  # By that of all the others, if no class is named.
         self._loss = 0.0
         self.rows = 0
 
@@ -73,7 +73,7 @@ class Odds:
             self._meet([label])
         self._rank(label, score, score)
 
-    def ranking(self, positive: Hashable) -> Ranking:
+    def ranking(self, positive: Hashable) -> ScoreRanking:
         return self._own if positive == self._class or self._named is not None else self._rest
 
     def log_loss(self) -> float | None:
@@ -94,7 +94,8 @@ class Comparison:
     """Our probabilities and the user's own scores, on the rows that have both."""
 
     def __init__(self, named: Class | None) -> None:
-        self.ours, self.theirs = Odds(named), Odds(named)
+        self.ours = RankedAnswers(named)
+        self.theirs = RankedAnswers(named)
 
     def add(self, label: Class, probabilities: Mapping[Any, float], score: float | None) -> None:
         if score is not None:
@@ -107,8 +108,8 @@ class Scores:
 
     def __init__(self, name: str, split: int | None, positive: Class | None) -> None:
         self.name = name
-        self.curve = Curve()
-        self.odds = Odds(positive)
+        self.curve = AccuracyCurve()
+        self.odds = RankedAnswers(positive)
         self._split = math.inf if split is None else split
         # Rows by label and prediction. A `Counter` would take twice as long over each row.
         self._before: defaultdict[tuple[Hashable, Hashable], int] = defaultdict(int)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from connectors.errors import UserError
 from connectors.evaluation.doubts import doubt_columns, doubt_labels
 from connectors.evaluation.entrants import Answer, Baselines, Entrant
-from connectors.evaluation.sample import Sample
+from connectors.evaluation.sample import FileSample
 from connectors.evaluation.scores import Comparison, Scores
 from connectors.files.examples import Example, Examples
 from connectors.files.schedule import schedule
@@ -34,7 +34,7 @@ class Evaluation:
         file = examples.settings
         self.file = file
         self.rows = 0
-        self.sample = Sample()
+        self.sample = FileSample()
         self._rules = AttributeRules(attributes)
         # The file's reader has flattened and checked each row, so often nothing is left to do.
         self._rules_change_rows = self._rules.changes_flat_rows or attributes.scalars_only
@@ -60,7 +60,8 @@ class Evaluation:
 
     def run(self) -> Iterator[tuple[Example, Class | None, Answer]]:
         """Yield each row with its true class and the model's answer to it."""
-        examples, file = self.examples, self.file
+        examples = self.examples
+        file = self.file
         stream = examples.as_stream(map(self._prepared, examples.as_written()))
         learners: list[Entrant | Baselines] = [self.model, *self._peers, self._baselines]
         steps = schedule(stream, file.delay, examples.warnings, file.label_wait, self._default)
@@ -141,7 +142,8 @@ class Evaluation:
                 examples.warnings.append(f"the settings name {name!r}, which matches no attribute")
 
     def _doubts(self) -> Iterator[str]:
-        file, model = self.file, self.settings
+        file = self.file
+        model = self.settings
         yield from doubt_labels(self.sample, file.label, file.shuffle)
         named = {*model.nominal_attributes, *model.time_attributes}
         yield from doubt_columns(self.sample, named, file.shuffle)

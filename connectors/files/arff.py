@@ -4,17 +4,18 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from connectors.errors import UserError, printable
-from connectors.files.table import NumberedRow, Table
+from connectors.files.table import FileTable, NumberedRow
 
 
 def is_arff(opening: Iterable[str]) -> bool:
     return any(line.lstrip().lower().startswith("@relation") for line in opening)
 
 
-def read_arff(lines: Iterator[str]) -> Table:
+def read_arff(lines: Iterator[str]) -> FileTable:
     from river.stream import iter_arff  # Slow to import.
 
-    number, line = 0, ""
+    number = 0
+    line = ""
     nominal: set[str] = set()
 
     def counted() -> Iterator[str]:
@@ -38,4 +39,4 @@ def read_arff(lines: Iterator[str]) -> Table:
                 "or save the file as CSV with Weka's CSVSaver"
             ) from error
 
-    return Table(rows(), nominal=nominal)
+    return FileTable(rows(), nominal=nominal)

@@ -72,7 +72,7 @@ class Quantity:
         return -number if self.negative else number
 
 
-class Column:
+class ColumnReader:
     """Reads one attribute's cells, in the way that its first cells show it to be written."""
 
     def __init__(self, name: str, sample: Iterable[str], warnings: list[str]) -> None:
@@ -135,7 +135,7 @@ class Column:
         )
 
 
-class ClassColumn:
+class LabelReader:
     """Reads the label's cells, as the JSON values that they spell."""
 
     def __init__(self, warnings: list[str]) -> None:
@@ -180,7 +180,7 @@ def read_code(cell: str, _line: int) -> Value:
     return value
 
 
-def decimal_mark(columns: Iterable[Column], delimiter: str) -> str | None:
+def decimal_mark(columns: Iterable[ColumnReader], delimiter: str) -> str | None:
     """The mark that most numbers show, or None where 1,234 or 1.234 could be read both ways."""
     numbers = [number for column in columns for number in column.numbers]
     votes = [marks[0] for number in numbers if len(marks := number.marks()) == 1]

@@ -4,10 +4,17 @@ from collections.abc import Callable, Iterator
 from itertools import chain, islice
 
 from connectors.errors import UserError, printable
-from connectors.files.cells import ClassColumn, Column, Quantity, Value, decimal_mark, read_code
+from connectors.files.cells import (
+    ColumnReader,
+    LabelReader,
+    Quantity,
+    Value,
+    decimal_mark,
+    read_code,
+)
 from connectors.files.header import DELIMITERS, Line, find_header, is_data, split_lines
 from connectors.files.settings import FileSettings
-from connectors.files.table import SAMPLE_ROWS, NumberedRow, Table, fold, tidy
+from connectors.files.table import SAMPLE_ROWS, FileTable, NumberedRow, fold, tidy
 from stream_elm.serving import MISSING_WORDS
 
 LAYOUT_LINES = 100  # The header must be among these, and the table must fill most of them.
@@ -17,7 +24,7 @@ TOTAL_WORDS = {"total", "totals", "grand total", "sum"}
 
 def read_delimited(
     texts: Iterator[str], settings: FileSettings, is_code: Callable[[str], bool]
-) -> Table:
+) -> FileTable:
     top = list(islice(texts, LAYOUT_LINES))
     delimiter, header = find_header(top, settings)
     warnings = []
@@ -40,11 +47,11 @@ def read_delimited(
     columns = []
     for name, place in places.items():
         if fold(name) == fold(settings.label):
-            readers[name] = ClassColumn(warnings).read
+            readers[name] = LabelReader(warnings).read
         elif is_code(name):
             readers[name] = read_code
         else:
-            columns.append(Column(name, (line.cells[place] for line in sample), warnings))
+            columns.append(ColumnReader(name, (line.cells[place] for line in sample), warnings))
             readers[name] = columns[-1].read
     mark = settings.decimal or decimal_mark(columns, delimiter)
     for column in columns:
@@ -54,7 +61,7 @@ def read_delimited(
         NumberedRow(number, {name: read(cells[place], number) for name, place, read in plan})
         for number, cells in chain(sample, lines)
     )
-    return Table(rows, is_flat=True, warnings=warnings)
+    return FileTable(rows, is_flat=True, warnings=warnings)
 
 
 def _numbered(first: Line, label: str) -> Line:

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from itertools import chain, islice
 from typing import Any
 
@@ -12,8 +13,7 @@ from connectors.files.labels import LabelColumn
 from connectors.files.settings import FileSettings
 from connectors.files.shuffle import shuffled
 from connectors.files.source import open_table
-from connectors.files.table import SAMPLE_ROWS, NumberedRow, Table, fold, tidy
-from connectors.files.times import read_seconds
+from connectors.files.table import SAMPLE_ROWS, FileTable, NumberedRow, fold, tidy
 from connectors.pipeline.decoding.attributes import AttributeRules
 from connectors.pipeline.records import Row, Unreadable
 from connectors.pipeline.settings import AttributeSettings, Class
@@ -22,6 +22,7 @@ from stream_elm.serving import read_value
 LISTED_COLUMNS = 40  # About what can be read in one line of an error.
 # The service takes fields of these names out of every event, so no model may depend on them.
 RESERVED = ("id", "label")
+LATEST_SECONDS = 1e11  # The year 5138. A greater number counts thousandths, or finer.
 
 
 @dataclass(slots=True)
@@ -58,7 +59,7 @@ def open_examples(
 class Examples:
     """One pass over a file. Its first rows are read at once, so that most faults show early."""
 
-    def __init__(self, table: Table, settings: FileSettings) -> None:
+    def __init__(self, table: FileTable, settings: FileSettings) -> None:
         self.settings = settings
         self.warnings = table.warnings
         self.progress = table.progress
@@ -176,19 +177,36 @@ class Examples:
         return UserError(f"no column {name!r} for {flag}; the choices are: {listed}")
 
     def _take_times(self, fields: Row, label: Class | None, place: str) -> tuple[float, float]:
-        happened = read_seconds(fields.get(self._event_time), self._event_time, place)
+        happened = _read_seconds(fields.get(self._event_time), self._event_time, place)
         if not self.settings.keeps_event_time:
             del fields[self._event_time]
         written = fields.pop(self._label_time, None)
         if label is None or (written is None and self._label.is_default(label)):
             return happened, math.inf
-        labelled = read_seconds(written, self._label_time, place)
+        labelled = _read_seconds(written, self._label_time, place)
         if labelled < happened:
             raise UserError(
                 f"{place}: the label's time, {written}, is before its event's; "
                 "correct it, or swap --event-time and --label-time"
             )
         return happened, labelled
+
+
+def _read_seconds(value: Any, column: str, place: str) -> float:
+    """Read a number or an ISO 8601 time as seconds. No other form: 01/02/2024 has two meanings."""
+    with suppress(TypeError, ValueError, OverflowError):
+        if math.isfinite(number := float(value)):
+            while abs(number) > LATEST_SECONDS:
+                number /= 1000
+            return number
+    with suppress(TypeError, ValueError, OverflowError):
+        moment = datetime.fromisoformat(value)
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    found = "is empty" if value is None else f"has {printable(repr(value), 40)}"
+    raise UserError(
+        f"{place}: the column {column!r} {found}; "
+        "give it a number or an ISO 8601 time such as 2026-03-01T14:00:00Z, or use --delay"
+    )
 
 
 def _score(value: Any, column: str, place: str) -> float | None:

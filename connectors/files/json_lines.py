@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 
 from connectors.errors import UserError, printable
-from connectors.files.table import NumberedRow, Table
+from connectors.files.table import FileTable, NumberedRow
 from connectors.pipeline.decoding.parsing import parse_json
 from connectors.pipeline.records import Unreadable
 
 
-def read_json_lines(lines: Iterator[str]) -> Table:
+def read_json_lines(lines: Iterator[str]) -> FileTable:
     # Files joined with cat keep their byte-order marks.
     texts = (line.lstrip("\ufeff").strip() for line in lines)
-    return Table(_row(number, text) for number, text in enumerate(texts, 1) if text)
+    return FileTable(_row(number, text) for number, text in enumerate(texts, 1) if text)
 
 
 def _row(number: int, text: str) -> NumberedRow:

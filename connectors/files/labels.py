@@ -28,7 +28,8 @@ class LabelColumn:
         warnings: list[str],
     ) -> None:
         self.name = name
-        self._default, self._constant = settings.default_label, settings.labels_constant
+        self._default = settings.default_label
+        self._constant = settings.labels_constant
         self._told_of_constant = False
         self._warnings = warnings
         self._classes = Spellings((), MAX_CLASSES)

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from connectors.errors import UserError
-from connectors.files.table import NumberedRow, Table
+from connectors.files.table import FileTable, NumberedRow
 
 BATCH_ROWS = 1_024  # Python objects are large, and bigger batches are no faster.
 BUFFER_BYTES = 2**16  # For each column. Unbuffered, Arrow reads a whole row group at once.
@@ -22,7 +22,7 @@ TICKS_A_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 FIRST_DAY, LAST_DAY = ((day - date(1970, 1, 1)).days for day in (date(1, 1, 3), date(9999, 12, 29)))
 
 
-def read_parquet(stream: IO[bytes]) -> Table:
+def read_parquet(stream: IO[bytes]) -> FileTable:
     done = 0
     total: int | None = None
     nominal: set[str] = set()
@@ -46,7 +46,7 @@ def read_parquet(stream: IO[bytes]) -> Table:
                 f"the Parquet file is damaged or truncated ({error}); export it again"
             ) from error
 
-    return Table(
+    return FileTable(
         rows(), unit="row", nominal=nominal, progress=lambda: done / total if total else None
     )
 
@@ -91,7 +91,8 @@ def _plain_time(column: Any) -> Any:
         days = column.cast(pa.int32()).to_numpy(zero_copy_only=False)
     elif pa.types.is_timestamp(kind):
         ticks = column.cast(pa.int64()).to_numpy(zero_copy_only=False)
-        days, kind = ticks / TICKS_A_SECOND[kind.unit] / 86_400, pa.timestamp("us", kind.tz)
+        days = ticks / TICKS_A_SECOND[kind.unit] / 86_400
+        kind = pa.timestamp("us", kind.tz)
     else:
         return pa.nulls(len(column))
     held = pa.array((days >= FIRST_DAY) & (days <= LAST_DAY))

@@ -14,14 +14,14 @@ T = TypeVar("T")
 
 def shuffled(items: Iterable[T]) -> Iterator[T]:
     """The order is the same in every run, so that what-ifs can be compared."""
-    lots = random.Random(1)
+    generator = random.Random(1)
     # With no name, SQLite keeps the table in a private temporary file, and sorts on disk.
     with closing(sqlite3.connect("")) as database:
         try:
-            database.execute("CREATE TABLE items (lot, item)")
-            drawn = ((lots.random(), pickle.dumps(item)) for item in items)
+            database.execute("CREATE TABLE items (place, item)")
+            drawn = ((generator.random(), pickle.dumps(item)) for item in items)
             database.executemany("INSERT INTO items VALUES (?, ?)", drawn)
-            for (item,) in database.execute("SELECT item FROM items ORDER BY lot"):
+            for (item,) in database.execute("SELECT item FROM items ORDER BY place"):
                 yield pickle.loads(item)
         except sqlite3.OperationalError as error:
             raise UserError(

@@ -20,7 +20,7 @@ from connectors.files.arff import is_arff, read_arff
 from connectors.files.delimited import read_delimited
 from connectors.files.json_lines import read_json_lines
 from connectors.files.settings import STANDARD_INPUT, FileSettings
-from connectors.files.table import NumberedRow, Table
+from connectors.files.table import FileTable, NumberedRow
 
 MAX_LINE_CHARACTERS = 4 * 2**20  # Several times the largest event that the service takes.
 OPENING_LINES = 20  # Enough to get past blank lines to the first one that shows the format.
@@ -38,7 +38,7 @@ UNSUPPORTED = {
 
 
 @contextmanager
-def open_table(settings: FileSettings, is_code: Callable[[str], bool]) -> Iterator[Table]:
+def open_table(settings: FileSettings, is_code: Callable[[str], bool]) -> Iterator[FileTable]:
     """Open CSV, JSON Lines, Parquet or ARFF, plain or gzipped. The content decides which.
 
     `is_code` tells the columns of ids or categories, in which 1.10 is not the number 1.1.
@@ -54,7 +54,7 @@ def open_table(settings: FileSettings, is_code: Callable[[str], bool]) -> Iterat
         yield replace(table, rows=explained(table.rows))
 
 
-def _read(settings: FileSettings, is_code: Callable[[str], bool], stack: ExitStack) -> Table:
+def _read(settings: FileSettings, is_code: Callable[[str], bool], stack: ExitStack) -> FileTable:
     path = Path(settings.path)
     raw: Any = sys.stdin.buffer
     if settings.path != STANDARD_INPUT:

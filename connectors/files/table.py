@@ -15,7 +15,7 @@ class NumberedRow(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Table:
+class FileTable:
     """A file's rows, and what its reader knows of them."""
 
     rows: Iterator[NumberedRow]

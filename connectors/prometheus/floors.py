@@ -54,7 +54,8 @@ class Floors:
 
     def _write(self, scraped: _Scraped) -> None:
         if scraped != self._scraped:
-            self._scraped, draft = scraped, self._path.with_suffix(".new")
+            self._scraped = scraped
+            draft = self._path.with_suffix(".new")
             with suppress(OSError):  # the next checkpoint reports a full or missing folder
                 draft.touch(0o600)
                 draft.write_bytes(msgspec.json.encode(scraped))

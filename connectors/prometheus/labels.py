@@ -34,7 +34,8 @@ def shown_classes(learning: Learning) -> dict[str, Hashable]:
 
 def shown_attributes(learning: Learning) -> dict[str, Hashable]:
     """The most important attributes, by label value. Those in trouble get half the places."""
-    report, model = learning.monitors, learning.model
+    report = learning.monitors
+    model = learning.model
     active, retired = (model.importances, model.retired) if model else ({}, {})
     weights = {**retired, **active}
     drifting = {name for name, drift in report.attribute_drift.items() if drift.drifting}

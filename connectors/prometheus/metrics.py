@@ -25,7 +25,8 @@ def families(status: Status) -> Iterator[Metric]:
     yield from _service(status)
     yield from _messages(status.counts)
     if learning := status.learning:
-        classes, attributes = shown_classes(learning), shown_attributes(learning)
+        classes = shown_classes(learning)
+        attributes = shown_attributes(learning)
         yield from _learning(learning, status.counts)
         yield from _quality(learning.monitors, classes)
         yield from _ranking(learning.monitors)
@@ -79,7 +80,8 @@ def _learning(learning: Learning, counts: Counts) -> Iterator[Metric]:
 
 
 def _quality(report: Report, classes: Shown) -> Iterator[Metric]:
-    recent, overall = report.recent, report.overall.classes
+    recent = report.recent
+    overall = report.overall.classes
     yield gauge("accuracy", "Share of the recent labels predicted rightly.", recent.accuracy)
     yield gauge("balanced_accuracy", "Mean recall on the recent labels.", recent.balanced_accuracy)
     yield gauge(
@@ -116,7 +118,8 @@ def _fleet(fleet: Fleet | None) -> Iterator[Metric]:
 
 
 def _drift(report: Report, attributes: Shown) -> Iterator[Metric]:
-    answers, drifts = report.prediction_drift, report.attribute_drift
+    answers = report.prediction_drift
+    drifts = report.attribute_drift
     yield gauge("prediction_drift_score", "Change in the classes answered, 0 to 1.", answers.score)
     yield gauge("prediction_drifting", "1 while that change is unusual.", answers.drifting)
     yield counter("prediction_drifts_total", "Times that it became unusual.", answers.alarms)

@@ -86,10 +86,13 @@ class Server(ThreadingWSGIServer):
             respond("200 OK", list(HEADERS))
             return [body]
         if path not in self._checks:
-            code, text = "404 Not Found", f"try /, /metrics, {', '.join(self._checks)}"
+            code = "404 Not Found"
+            text = f"try /, /metrics, {', '.join(self._checks)}"
         elif problem := self._checks[path]():
-            code, text = "503 Service Unavailable", problem
+            code = "503 Service Unavailable"
+            text = problem
         else:
-            code, text = "200 OK", "ok"
+            code = "200 OK"
+            text = "ok"
         respond(code, [("Content-Type", "text/plain; charset=utf-8")])
         return [f"{text}\n".encode(errors="replace")]

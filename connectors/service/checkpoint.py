@@ -41,7 +41,8 @@ class Checkpointer:
             int(store.get("deleted_unread") or 0),
         )
         self.publisher = Publisher(settings.topics.model, store.get("snapshot_cells"))
-        self.durations, self.made_at = Durations(), time.time()
+        self.durations = Durations()
+        self.made_at = time.time()
         self._settings = settings
         self._store = store
         self._pipeline = pipeline
@@ -63,11 +64,13 @@ class Checkpointer:
             return
 
         # 2. Set aside the state as it is now, with the offsets of what comes next.
-        started, positions = time.perf_counter(), copy.deepcopy(self.positions)
+        started = time.perf_counter()
+        positions = copy.deepcopy(self.positions)
         write = self._set_aside(positions)
-        scorer, version = pipeline.scorer() if self._publishes() else None, pipeline.model_version
+        scorer = pipeline.scorer() if self._publishes() else None
+        version = pipeline.model_version
 
-        # 3. Write it in one transaction, beside the loop.
+        # 3. Write it in one transaction, in the background.
         yield self._writer.submit(write or self._store.check)
         self.made_at = time.time()
         if write:
@@ -94,12 +97,15 @@ class Checkpointer:
 
     def _set_aside(self, positions: Positions) -> Callable[[], None] | None:
         """Returns what writes the checkpoint, or None if it would equal the last one."""
-        store, pipeline, cells = self._store, self._pipeline, self.publisher.memory()
+        store = self._store
+        pipeline = self._pipeline
+        cells = self.publisher.memory()
         progress = positions, copy.deepcopy(pipeline.counts), pipeline.model_version, cells
         if progress == self._saved:
             return None
         self._saved = progress
-        self._saved_topics, self._saved_merges = set(positions.topic_ids), pipeline.counts.merges
+        self._saved_topics = set(positions.topic_ids)
+        self._saved_merges = pipeline.counts.merges
         store.put("topic_ids", msgspec.json.encode(positions.topic_ids))
         store.put("deleted_unread", b"%d" % positions.lost)
         store.put("snapshot_cells", cells)

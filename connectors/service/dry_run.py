@@ -22,7 +22,8 @@ def dry_run(
     settings: ServiceSettings, decoding: DecodingSettings, count: int, model: ModelSettings
 ) -> Iterator[dict[str, Any]]:
     """Describe up to `count` messages of each input topic."""
-    client, counts = open_client(settings.connection), Counts()
+    client = open_client(settings.connection)
+    counts = Counts()
     decoder = Decoder(decoding, counts)
     for topic in settings.inputs:
         try:
@@ -78,7 +79,8 @@ def _sample(client: Client, topic: str, start_from: int, count: int) -> list[Mes
 
 
 def _decoded(decoder: Decoder, counts: Counts, message: Message, is_event: bool) -> dict[str, Any]:
-    skipped, dropped = dict(counts.skipped), counts.dropped_fields
+    skipped = dict(counts.skipped)
+    dropped = counts.dropped_fields
     events, labels, rejected = decoder.decode(*(([message], []) if is_event else ([], [message])))
     if rejected:
         return {"rejected": rejected[0].reason, "detail": rejected[0].detail}

@@ -39,10 +39,10 @@ _HEADERS = {
 }
 
 Answer = Callable[[bytes], bytes]
-"""From a body to the JSON that answers it. May raise `Refused`."""
+"""From a body to the JSON that answers it. May raise `RefusedRequest`."""
 
 
-class Refused(Exception):
+class RefusedRequest(Exception):
     def __init__(self, status: HTTPStatus, reason: str, detail: str, **more: object) -> None:
         super().__init__(detail)
         self.status = status
@@ -100,8 +100,10 @@ class HttpServer:
         try:
             response = await handler(request)
         except web.HTTPClientError as error:  # from the router
-            response = _refusal(Refused(HTTPStatus(error.status), "no_route", "try POST /predict"))
-        except Refused as refused:
+            response = _refusal(
+                RefusedRequest(HTTPStatus(error.status), "no_route", "try POST /predict")
+            )
+        except RefusedRequest as refused:
             response = _refusal(refused)
             if refused.fields["reason"] == "overloaded":
                 self._notices.warn(
@@ -131,7 +133,7 @@ class HttpServer:
             hmac.compare_digest(given, self._token) and scheme.lower() == "bearer"
         ):
             detail = "send the header 'Authorization: Bearer TOKEN'"
-            raise Refused(HTTPStatus.UNAUTHORIZED, "bad_token", detail)
+            raise RefusedRequest(HTTPStatus.UNAUTHORIZED, "bad_token", detail)
 
     async def _read(self, request: web.Request, body: bytearray) -> None:
         """A slow client holds only the bytes that it has sent, and no place in the queue."""
@@ -146,9 +148,9 @@ class HttpServer:
                         raise _overloaded(f"bodies of over {_MAX_HELD_BYTES:,} bytes are waiting")
         except TimeoutError:
             detail = f"the body did not arrive within {BODY_SECONDS:g} s"
-            raise Refused(HTTPStatus.REQUEST_TIMEOUT, "too_slow", detail) from None
+            raise RefusedRequest(HTTPStatus.REQUEST_TIMEOUT, "too_slow", detail) from None
         except (web.RequestPayloadError, ConnectionError) as error:
-            raise Refused(HTTPStatus.BAD_REQUEST, "bad_body", printable(error)) from None
+            raise RefusedRequest(HTTPStatus.BAD_REQUEST, "bad_body", printable(error)) from None
 
     async def _queue(self, body: bytes) -> bytes:
         if self._queued >= MAX_QUEUED:
@@ -186,16 +188,16 @@ def _listen(settings: HttpSettings) -> socket.socket:
         ) from None
 
 
-def _too_large() -> Refused:
+def _too_large() -> RefusedRequest:
     detail = f"a body has at most {MAX_BODY_BYTES:,} bytes"
-    return Refused(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, "too_large", detail)
+    return RefusedRequest(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, "too_large", detail)
 
 
-def _overloaded(detail: str) -> Refused:
-    return Refused(HTTPStatus.SERVICE_UNAVAILABLE, "overloaded", detail)
+def _overloaded(detail: str) -> RefusedRequest:
+    return RefusedRequest(HTTPStatus.SERVICE_UNAVAILABLE, "overloaded", detail)
 
 
-def _refusal(refused: Refused) -> web.Response:
+def _refusal(refused: RefusedRequest) -> web.Response:
     return web.Response(
         status=refused.status,
         body=msgspec.json.encode(refused.fields),

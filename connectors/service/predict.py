@@ -13,7 +13,7 @@ from connectors.pipeline.decoding.registry import RegistryUnavailable
 from connectors.pipeline.join.clock import wall_time
 from connectors.pipeline.records import Event, Message
 from connectors.pipeline.settings import Class, DecodingSettings, PipelineSettings
-from connectors.service.http import Refused
+from connectors.service.http import RefusedRequest
 from connectors.service.roles import Versioned
 
 MAX_EVENTS = 1000  # in one list, behind which other requests wait for some tens of milliseconds
@@ -36,7 +36,7 @@ class Predictor:
     def answer(self, body: bytes) -> bytes:
         if (model := self.model) is None:
             detail = "the model is still being loaded"
-            raise Refused(HTTPStatus.SERVICE_UNAVAILABLE, "starting", detail)
+            raise RefusedRequest(HTTPStatus.SERVICE_UNAVAILABLE, "starting", detail)
         is_list = body.lstrip().startswith(b"[")
         # Confluent's frame begins with a zero byte, which JSON never does.
         decoder = self._binary if body.startswith(b"\0") else self._json
@@ -56,7 +56,7 @@ class Predictor:
             events, _, rejected = decoder.decode(messages)
         except RegistryUnavailable as error:
             status = HTTPStatus.SERVICE_UNAVAILABLE
-            raise Refused(status, "no_registry", printable(error)) from None
+            raise RefusedRequest(status, "no_registry", printable(error)) from None
         if len(events) == len(messages):
             return events
         read = {event.source.offset for event in events if event.source}
@@ -64,17 +64,21 @@ class Predictor:
         faults = {r.source.offset: (r.reason, r.detail) for r in rejected if r.source}
         skipped = "skipped", "it fails --events-filter, or its payload is null"
         reason, detail = faults.get(place, skipped)
-        raise Refused(HTTPStatus.BAD_REQUEST, reason, detail, **{"index": place} if is_list else {})
+        raise RefusedRequest(
+            HTTPStatus.BAD_REQUEST, reason, detail, **{"index": place} if is_list else {}
+        )
 
 
 def _split(body: bytes) -> list[bytes]:
     try:
         parts = msgspec.json.decode(body, type=list[msgspec.Raw])
     except RecursionError:
-        raise Refused(HTTPStatus.BAD_REQUEST, "too_deep", "the list is nested too deeply") from None
+        raise RefusedRequest(
+            HTTPStatus.BAD_REQUEST, "too_deep", "the list is nested too deeply"
+        ) from None
     except (msgspec.DecodeError, UnicodeError) as error:
-        raise Refused(HTTPStatus.BAD_REQUEST, "bad_json", printable(error)) from None
+        raise RefusedRequest(HTTPStatus.BAD_REQUEST, "bad_json", printable(error)) from None
     if len(parts) > MAX_EVENTS:
         detail = f"a list has at most {MAX_EVENTS:,} events, not {len(parts):,}"
-        raise Refused(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, "too_many_events", detail)
+        raise RefusedRequest(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, "too_many_events", detail)
     return list(map(bytes, parts))

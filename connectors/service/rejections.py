@@ -49,7 +49,8 @@ class Rejections:
 
     def dead_letters(self, rejections: Iterable[Rejected], decoded: bool = False) -> list[Record]:
         """`decoded` is for those that only a learner rejects, such as a class past the limit."""
-        letters, samples = [], {}
+        letters = []
+        samples = {}
         for rejected in rejections:
             if (message := rejected.source) is None:
                 continue

@@ -34,8 +34,10 @@ class Reporter:
 
     def report(self, view: View, problem: str | None) -> None:
         """`problem` is why the service is not ready."""
-        problem, now = problem and printable(problem, 500), time.monotonic()
-        changed, self._problem = problem != self._problem, problem
+        problem = problem and printable(problem, 500)
+        now = time.monotonic()
+        changed = problem != self._problem
+        self._problem = problem
         if changed and not problem:
             log.info("ready")
             self._notices = Notices(log)  # so that the same problem is logged again

@@ -101,7 +101,8 @@ class LearningRole:
         return self._checkpointer.steps()
 
     def status(self) -> Status:
-        pipeline, checkpointer = self._pipeline, self._checkpointer
+        pipeline = self._pipeline
+        checkpointer = self._checkpointer
         if self._learning is None or self._learning[0] != self.counts:  # spares an idle service
             assert pipeline.monitors is not None
             learning = Learning(

@@ -45,7 +45,8 @@ class Checkpoints:
         if self._latest is None:
             return Checkpoint(), None
         name = f"{_PLACE}/{self._latest}"
-        data, url = self._folder.read(name), self._folder.url_of(name)
+        data = self._folder.read(name)
+        url = self._folder.url_of(name)
         try:
             if (found := msgspec.json.decode(data, type=_Versioned).format) != FORMAT:
                 raise UserError(f"{url} has format {found}, which needs a newer stream-elm")
@@ -56,7 +57,8 @@ class Checkpoints:
 
     def save(self, checkpoint: Checkpoint, model: bytes | None) -> None:
         """`model` is None if it has not changed."""
-        folder, stem = self._folder, f"{checkpoint.batch:012d}"
+        folder = self._folder
+        stem = f"{checkpoint.batch:012d}"
         if self._find_latest() != self._latest:
             raise UserError(f"{folder.url} was deleted, or another learner has written to it")
         if model is not None:

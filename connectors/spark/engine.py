@@ -27,7 +27,7 @@ from connectors.spark import options
 from connectors.spark.folder import Folder
 from connectors.spark.session import check_java, first_line, read_kafka, session
 from connectors.spark.steps import Passing, Steps
-from connectors.spark.topics import Topics
+from connectors.spark.topics import SparkTopics
 
 log = logging.getLogger(__name__)
 
@@ -54,13 +54,14 @@ def serve(
     check_java()
     with ExitStack() as stack:
         spark = stack.enter_context(session(options.session_options(settings)))
-        messages, url = read_kafka(spark, source), settings.state_url or str(settings.state_dir)
+        messages = read_kafka(spark, source)
+        url = settings.state_url or str(settings.state_dir)
         servers = settings.connection.bootstrap_servers
         watcher = Watcher(client, servers, settings.inputs, output_topics(settings))
         stack.callback(watcher.close)
         outbox = stack.enter_context(closing(Outbox(client)))
         lease = stack.enter_context(closing(Lease(client, settings)))
-        topics = Topics(settings, watcher, outbox, lease, stopping)
+        topics = SparkTopics(settings, watcher, outbox, lease, stopping)
         try:
             folder = Folder(spark, url)
             engine = _Engine(
@@ -91,12 +92,14 @@ class _Engine:
     def __init__(
         self,
         restore: Callable[[], Steps],
-        topics: Topics,
+        topics: SparkTopics,
         publish: Callable[[Status], object],
         stopping: Callable[[], bool],
     ) -> None:
-        self._restore, self._topics = restore, topics
-        self._publish, self._stopping = publish, stopping
+        self._restore = restore
+        self._topics = topics
+        self._publish = publish
+        self._stopping = stopping
         self._steps = restore()
         self._query: StreamingQuery | None = None
         self._fault: str | None = None
@@ -114,7 +117,8 @@ class _Engine:
         )
         while self._wait(lambda: not self._topics.problem()):
             self._topics.restart(self._steps.saved.publisher)
-            self._query, self._raised = None, None
+            self._query = None
+            self._raised = None
             try:
                 self._query = query = writer.start()
                 self._wait(lambda query=query: not query.isActive)
@@ -130,7 +134,9 @@ class _Engine:
 
     def _micro_batch(self, messages: DataFrame, batch: int) -> None:
         """To return is to tell Spark that these messages are done with."""
-        steps, topics, self._working = self._steps, self._topics, True
+        steps = self._steps
+        topics = self._topics
+        self._working = True
         try:
             if progress := self._query and self._query.lastProgress:
                 topics.follow(progress.sources)
@@ -141,8 +147,10 @@ class _Engine:
             self._raised = error
             raise
         finally:
-            self._working, self._done = False, self._done + 1
-        self._fault, self._attempts = None, 0
+            self._working = False
+            self._done = self._done + 1
+        self._fault = None
+        self._attempts = 0
 
     def _recover(self, failure: Exception) -> None:
         if isinstance(failure, UserError):
@@ -156,7 +164,8 @@ class _Engine:
         self._steps = self._restore()
 
     def _stop_query(self) -> None:
-        deadline, done = time.monotonic() + _STOP_SECONDS, self._done
+        deadline = time.monotonic() + _STOP_SECONDS
+        done = self._done
         while self._working and self._done == done and time.monotonic() < deadline:
             time.sleep(0.05)
         if self._query:
@@ -175,7 +184,8 @@ class _Engine:
             if not problem and not self._ready:
                 log.info("ready")
             self._ready = not problem
-            made_at, lag = self._topics.publisher.made_at, self._topics.lag()
+            made_at = self._topics.publisher.made_at
+            lag = self._topics.lag()
             self._publish(
                 replace(self._steps.status(), problem=problem, snapshot_at=made_at, lag=lag)
             )

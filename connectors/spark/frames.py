@@ -15,14 +15,16 @@ from pyspark.sql import functions as sql
 from pyspark.sql.pandas.types import from_arrow_type
 
 from connectors.pipeline.classes import class_name
-from connectors.spark.sharing import broadcast, persisted
+from connectors.spark.session import broadcast, persisted
 from stream_elm import StarELMClassifier
 from stream_elm.serving import Batch, Model, Plan, Scorer, absorb, digest, model_of
 
 # Slices start small and grow by a quarter, since a young model changes most.
-_FIRST_ROWS, _GROWTH = 256, 4
+_FIRST_ROWS = 256
+_GROWTH = 4
 _SLICES = 50  # of the largest size, by default: each costs a Spark job
-_LABEL, _ROW = "_stream_elm_label", "_stream_elm_row"
+_LABEL = "_stream_elm_label"
+_ROW = "_stream_elm_row"
 _DIGESTS = types.StructType([types.StructField("digest", types.BinaryType())])
 _PARTITION_SHIFT = 33  # Spark documents these ids as the partition's number, then 33 bits of row
 
@@ -45,7 +47,8 @@ def learn(
         raise TypeError(f"learn takes a StarELMClassifier, not a {type(model).__name__}")
     if slice_rows is not None and slice_rows < 1:
         raise ValueError(f"slice_rows must be at least 1, not {slice_rows}")
-    inner, spark = model_of(model), frame.sparkSession
+    inner = model_of(model)
+    spark = frame.sparkSession
     with _numbered(frame, label, time, inner) as (rows, size):
         largest = slice_rows or max(inner.label_delay, size // _SLICES, _FIRST_ROWS)
         past: deque[tuple[int, Scorer]] = deque()
@@ -111,14 +114,17 @@ class _Digesting:
 
     def __call__(self, chunks: Any) -> Iterator[pa.RecordBatch]:
         scorer, plan = self._shared.value
-        batches, labels, order = [], [], []
+        batches = []
+        labels = []
+        order = []
         for chunk in chunks:
             attributes = pa.table(chunk.drop_columns([_LABEL, _ROW]))
             batches.append(scorer.derive(scorer.reader.frame(attributes)))
             labels += chunk[_LABEL].to_pylist()
             order.append(chunk[_ROW].to_numpy())
         if labels:
-            batch, weights = Batch.concat(batches), np.ones(len(labels))
+            batch = Batch.concat(batches)
+            weights = np.ones(len(labels))
             made = digest(plan, batch, labels, weights, np.concatenate(order))
             yield pa.record_batch({"digest": [pickle.dumps(made)]})
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from connectors.pipeline.classes import Spellings, class_key
 from connectors.pipeline.counts import Counts
-from connectors.pipeline.join.rules import SETTLED, Entry, Outcome, Rules, lot_of
+from connectors.pipeline.join.rules import SETTLED, Entry, Outcome, Rules, sample_rank
 from connectors.pipeline.monitors.outcomes import RECENT_LABELS
 from connectors.pipeline.packing import load_served, unpack
 from connectors.pipeline.records import Joined
@@ -157,10 +157,13 @@ class _Share:
         self._entries = dict(self._stored)
 
     def take(self, arrivals: Iterable[Row]) -> None:
-        entries, rules, outcome = self._entries, self._rules, self.outcome
+        entries = self._entries
+        rules = self._rules
+        outcome = self.outcome
         for key, kind, time, serial, _, _, label, served in arrivals:
             value, weight = _decode(label) if label else _NO_LABEL
-            new, old = None, entries.get(key)
+            new = None
+            old = entries.get(key)
             if key.startswith(UNNAMED):  # it has its label, and waits for nothing
                 self._counts["joined"] += 1
                 outcome.joined.append(pair := Joined(None, served, value))
@@ -193,9 +196,9 @@ class _Share:
         for key, entry in self._entries.items():
             growth[entry.state] += 1
             if entry is not self._stored.get(key):
-                lot = lot_of(key.decode(errors="replace"))
+                rank = sample_rank(key.decode(errors="replace"))
                 label = None if entry.label is None else _encode((entry.label, entry.weight))
-                place = entry.time, entry.serial, batch, lot
+                place = entry.time, entry.serial, batch, rank
                 found.append((key, entry.state, *place, label, entry.served))
         return found
 

@@ -25,7 +25,7 @@ ROWS = pa.schema(
         ("time", pa.int64()),
         ("serial", pa.int64()),  # orders the messages of one millisecond
         ("batch", pa.int64()),  # the micro-batch that wrote the entry
-        ("lot", pa.int64()),
+        ("lot", pa.int64()),  # the id's `sample_rank`
         ("label", pa.binary()),  # with its weight
         ("served", pa.binary()),
     ]

@@ -1,4 +1,4 @@
-"""Start Spark for `serve`, or join the session that spark-submit has started."""
+"""Start Spark, or join the session of spark-submit; and have its executors hold values."""
 
 import os
 import shutil
@@ -8,13 +8,17 @@ import threading
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from typing import TypeVar
 
 import pyspark
 from py4j.protocol import Py4JJavaError
+from pyspark import Broadcast
 from pyspark.errors import AnalysisException, IllegalArgumentException, PySparkException
 from pyspark.sql import DataFrame, SparkSession
 
 from connectors.errors import UserError
+
+T = TypeVar("T")
 
 KAFKA_SOURCE = f"org.apache.spark:spark-sql-kafka-0-10_2.13:{pyspark.__version__}"
 JAVA = "Java 17 or later (on Debian: apt-get install default-jre-headless)"
@@ -71,3 +75,22 @@ def read_kafka(spark: SparkSession, options: Mapping[str, str]) -> DataFrame:
 def first_line(error: Exception) -> str:
     """A Java exception's text, without its stack."""
     return str(getattr(error, "java_exception", None) or error).strip().partition("\n")[0]
+
+
+@contextmanager
+def broadcast(spark: SparkSession, value: T) -> Iterator["Broadcast[T]"]:
+    """Give every executor a value, for the length of a `with` block."""
+    shared = spark.sparkContext.broadcast(value)
+    try:
+        yield shared
+    finally:
+        shared.destroy()
+
+
+@contextmanager
+def persisted(frame: DataFrame) -> Iterator[DataFrame]:
+    """Keep a frame's rows for the length of a `with` block, or each action would run it again."""
+    try:
+        yield frame.persist()
+    finally:
+        frame.unpersist()

@@ -24,12 +24,13 @@ from connectors.spark.driver import Driver
 from connectors.spark.folder import Folder
 from connectors.spark.pairing import Pairing
 from connectors.spark.rows import EVENT, GONE, LABEL, REJECTED, SCHEMA, is_kind
-from connectors.spark.sharing import broadcast, persisted
+from connectors.spark.session import broadcast, persisted
 from connectors.spark.waiting import Due, Waiting
 from stream_elm.serving import Plan
 
 # For one task. It writes a file however few it has, and holds them in memory at about 1 KB each.
-_FEWEST_ROWS, _MOST_ROWS = 1000, 100_000
+_FEWEST_ROWS = 1000
+_MOST_ROWS = 100_000
 _IDLE_SAVE_SECONDS = 60.0  # in silence only the clock moves, and a crash merely sets it back
 
 
@@ -67,8 +68,11 @@ class Steps:
         settings: PipelineSettings,
         decoding: DecodingSettings,
     ) -> None:
-        self._spark, self._folder, self._events_topic = spark, folder, events_topic
-        self._settings, self._decoding = settings, decoding
+        self._spark = spark
+        self._folder = folder
+        self._events_topic = events_topic
+        self._settings = settings
+        self._decoding = decoding
         self._checkpoints = Checkpoints(folder)
         self.saved, data = self._checkpoints.load()
         self.driver = Driver(model, settings, self.saved, data)
@@ -143,7 +147,8 @@ class Steps:
         return _Arrivals(arrivals.where(is_kind(EVENT, LABEL)), size, reached)
 
     def _pair(self, arrivals: _Arrivals, due: Due, batch: int, held: ExitStack) -> None:
-        driver, waiting = self.driver, self._waiting
+        driver = self.driver
+        waiting = self._waiting
         stored = waiting.rows_of(arrivals.rows.select("key").union(due.keys))
         cores = self._spark.sparkContext.defaultParallelism
         size = arrivals.size + due.size
@@ -168,11 +173,15 @@ class Steps:
         return held.enter_context(persisted(given.mapInArrow(run, SCHEMA)))
 
     def _save(self, batch: int, publisher: bytes | None) -> None:
-        started, saved = time.perf_counter(), self.saved
-        saved.batch, saved.clock, saved.publisher = batch, self._clock.recent, publisher
+        started = time.perf_counter()
+        saved = self.saved
+        saved.batch = batch
+        saved.clock = self._clock.recent
+        saved.publisher = publisher
         self._checkpoints.save(saved, self.driver.checkpoint())
         self._waiting.delete_unused()
-        self._saves, self._saved_at = self._saves.plus(time.perf_counter() - started), time.time()
+        self._saves = self._saves.plus(time.perf_counter() - started)
+        self._saved_at = time.time()
 
     def _describe(self) -> Status:
         return Status(

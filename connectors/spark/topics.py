@@ -23,7 +23,7 @@ _LETTERS_AT_ONCE = 1000
 _STALE_SECONDS = 3 * LOOK_SECONDS
 
 
-class Topics:
+class SparkTopics:
     def __init__(
         self,
         settings: ServiceSettings,
@@ -42,13 +42,15 @@ class Topics:
         self._model_topic: object = None
 
     def problem(self) -> str | None:
-        view, events = self._watcher.view(), self._settings.topics.events
+        view = self._watcher.view()
+        events = self._settings.topics.events
         absent = f"the topic {events} does not exist: waiting for it"
         waiting = self._lease.problem() or (None if events in view.inputs else absent)
         return view.problem or waiting or self._outbox.problem
 
     def restart(self, publisher: bytes | None) -> None:
-        self._reached, self.publisher = {}, Publisher(self._settings.topics.model, publisher)
+        self._reached = {}
+        self.publisher = Publisher(self._settings.topics.model, publisher)
 
     def follow(self, sources: Sequence[Any]) -> None:
         """Take Spark's account of the last micro-batch, which alone passes transaction markers."""
@@ -73,7 +75,8 @@ class Topics:
         return [place.time for p, place in places.items() if place.offset < view.written[p]]
 
     def lag(self) -> dict[str, int]:
-        ends, lag = self._watcher.view().ends, Counter[str]()
+        ends = self._watcher.view().ends
+        lag = Counter[str]()
         for partition, place in self._reached.items():
             lag[partition.topic] += max(0, ends.get(partition, 0) - place.offset)
         return dict(lag)

@@ -14,7 +14,7 @@ from pyspark.sql import functions as sql
 from connectors.pipeline.join.rules import EARLY, PENDING, REMEMBERED_IDS, SETTLED
 from connectors.spark.folder import Folder
 from connectors.spark.rows import GONE, ROWS, SCHEMA, is_kind
-from connectors.spark.sharing import persisted
+from connectors.spark.session import persisted
 
 _PLACE = "waiting"
 MAX_SEGMENTS = 16  # every micro-batch opens the files of each
@@ -55,14 +55,16 @@ class Waiting:
 
     def due(self, before: int | None) -> Due:
         """The waits that began before a time, which is moved back if they are too many."""
-        swept, time = self.manifest.swept, sql.col("time")
+        swept = self.manifest.swept
+        time = sql.col("time")
         if before is None or before <= swept:
             return Due(self.read([]).select("key"), 0, before)
         segments = [s for s in self.manifest.segments if s.oldest < before and s.newest >= swept]
         rows = self.read(segments).where(is_kind(PENDING, EARLY) & time.between(swept, before - 1))
         size = rows.count() if segments else 0
         if size > MAX_DUE:
-            size, before = MAX_DUE, _quantile(rows, "time", MAX_DUE / size) + 1
+            before = _quantile(rows, "time", MAX_DUE / size) + 1
+            size = MAX_DUE
         return Due(rows.where(time < before).select("key"), size, before)
 
     def rows_of(self, keys: DataFrame) -> DataFrame:
@@ -71,7 +73,8 @@ class Waiting:
 
     def add(self, rows: DataFrame, before: int | None) -> None:
         """Write new versions, of which none still waits from before the time that `due` gave."""
-        manifest, segment = self.manifest, self._write(rows)
+        manifest = self.manifest
+        segment = self._write(rows)
         manifest.swept = min(max(manifest.swept, before or 0), segment.oldest)
         if segment.rows:
             manifest.segments.append(segment)
@@ -96,11 +99,13 @@ class Waiting:
     def _merge_the_smallest(self) -> None:
         """Half of them, so that a row is rewritten only a few times however long it waits."""
         by_size = sorted(self.manifest.segments, key=lambda segment: segment.rows)
-        small, large = by_size[: MAX_SEGMENTS // 2], by_size[MAX_SEGMENTS // 2 :]
+        small = by_size[: MAX_SEGMENTS // 2]
+        large = by_size[MAX_SEGMENTS // 2 :]
         self.manifest.segments = [*large, self._write(self._newest(small))]
 
     def _rewrite(self, limit: int) -> None:
-        manifest, room = self.manifest, int(limit * _KEPT_WHEN_FULL)
+        manifest = self.manifest
+        room = int(limit * _KEPT_WHEN_FULL)
         pending, early, settled = manifest.sizes
         with persisted(self._newest(manifest.segments).where(~is_kind(GONE))) as current:
             rows = current
@@ -108,9 +113,10 @@ class Waiting:
                 rows = rows.where(~_oldest(current, SETTLED, 1 - REMEMBERED_IDS / settled))
             if early > limit:
                 rows = rows.where(~_oldest(current, EARLY, 1 - room / early))
-            if pending > limit:  # by lot, so that what stays is a fair sample of every age
-                lots = current.where(is_kind(PENDING))
-                outside = sql.col("lot") >= _quantile(lots, "lot", room / pending - _QUANTILE_ERROR)
+            if pending > limit:  # by `sample_rank`, so that what stays is fair to every age
+                events = current.where(is_kind(PENDING))
+                share_kept = room / pending - _QUANTILE_ERROR
+                outside = sql.col("lot") >= _quantile(events, "lot", share_kept)
                 rows = _settled(rows, is_kind(PENDING) & outside)
             manifest.segments = [self._write(rows)]
         counts = self.read(manifest.segments).agg(*(sql.count_if(is_kind(s)) for s in range(GONE)))

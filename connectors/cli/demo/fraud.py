@@ -18,7 +18,8 @@ from connectors.kafka.clients.interface import Record
 from connectors.kafka.outbox import Outbox
 from connectors.pipeline.settings import ModelSettings, PipelineSettings
 
-DAYS, WAIT_DAYS = 30, 4
+DAYS = 30
+WAIT_DAYS = 4
 CHARGEBACK_DAYS = 1, 3
 FRAUD = "fraud"
 MODEL = ModelSettings(seed=1, positive_class=FRAUD, cut=0.3)
@@ -43,7 +44,7 @@ class Day:
         return sum(payment.fraud for payment, _ in self.alerts)
 
 
-class Demo:
+class FraudDemo:
     def __init__(self, stage: Stage) -> None:
         self.answered = 0
         self._stage = stage
@@ -53,7 +54,8 @@ class Demo:
 
     def days(self) -> Iterator[Day]:
         """Run the service, and yield each day when all its payments are answered."""
-        stage, day = self._stage, Day(1)
+        stage = self._stage
+        day = Day(1)
         # Kafka's timestamps are the simulated ones, and the service measures its wait on them.
         coming = simulate((time.time() // DAY - DAYS) * DAY, DAYS)
         outbox = stage.enter_context(closing(Outbox(open_client(stage.connection))))

@@ -5,7 +5,7 @@ from textwrap import fill
 from rich.console import Console
 from rich.text import Text
 
-from connectors.cli.demo.fraud import CHARGEBACK_DAYS, DAYS, FRAUD, MODEL, WAIT_DAYS, Day, Demo
+from connectors.cli.demo.fraud import CHARGEBACK_DAYS, DAYS, FRAUD, MODEL, WAIT_DAYS, Day, FraudDemo
 from connectors.cli.demo.payments import CARDS, MERCHANTS, PAYMENTS_A_DAY
 from connectors.cli.demo.stage import Stage
 from connectors.cli.terminal import percent
@@ -26,7 +26,8 @@ NEXT = "On your own data, follow docs/tutorial.md."
 def play(stage: Stage, console: Console, live: bool) -> int:
     """Returns the number of events answered. These lines scroll, whether `live` or not."""
     console.print(f"\n{fill(INTRODUCTION, WIDTH)}\n\n{LEGEND}\n", soft_wrap=True)
-    demo, days = Demo(stage), []
+    demo = FraudDemo(stage)
+    days = []
     for day in demo.days():
         days.append(day)
         console.print(_report(day), soft_wrap=True)
@@ -53,8 +54,10 @@ def _report(day: Day) -> Text:
 
 
 def _summary(days: list[Day]) -> str:
-    payments, frauds = sum(day.payments for day in days), sum(day.frauds for day in days)
-    alerts, caught = sum(len(day.alerts) for day in days), sum(day.caught for day in days)
+    payments = sum(day.payments for day in days)
+    frauds = sum(day.frauds for day in days)
+    alerts = sum(len(day.alerts) for day in days)
+    caught = sum(day.caught for day in days)
     return (
         f"In the last {len(days)} days, {alerts} alerts caught {caught} of {frauds} frauds. "
         f"So {percent(caught / max(alerts, 1))} of the alerts were frauds, against "

@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 
 DAY = 86_400
 PAYMENTS_A_DAY = 1000
-CARDS, MERCHANTS = 2000, 200
+CARDS = 2000
+MERCHANTS = 200
 
-_SKIMMED_DAYS, _SKIMMED_SHARE = 12, 0.7  # a new merchant is compromised every third of that time
+_SKIMMED_DAYS = 12  # a merchant stays compromised this long; another joins every third of that
+_SKIMMED_SHARE = 0.7
 _STOLEN_SHARE = 0.01
 _GOODS = ("groceries", "fuel", "coffee", "books", "pharmacy", "shoes", "train ticket", "dinner")
 _RESALEABLE = ("gift card", "phone", "game credit")
@@ -25,16 +27,17 @@ class Payment(NamedTuple):
 
 def simulate(start: float, days: int, seed: int = 1) -> Iterator[Payment]:
     rng = random.Random(seed)
-    habits = [rng.lognormvariate(3.2, 0.6) for _ in range(CARDS)]
+    usual_amounts = [rng.lognormvariate(3.2, 0.6) for _ in range(CARDS)]
     step = _SKIMMED_DAYS // 3
     skimmed_from = {rng.randrange(MERCHANTS): day for day in range(0, days, step)}
     for number in range(days * PAYMENTS_A_DAY):
         day = number / PAYMENTS_A_DAY
-        card, merchant = rng.randrange(CARDS), rng.randrange(MERCHANTS)
+        card = rng.randrange(CARDS)
+        merchant = rng.randrange(MERCHANTS)
         stolen = rng.random() < _STOLEN_SHARE
         skimmed = 0 <= day - skimmed_from.get(merchant, days) < _SKIMMED_DAYS
         signs = {sign for sign, chances in _SIGNS.items() if rng.random() < chances[stolen]}
-        amount = habits[card] * rng.lognormvariate(2.0 if "large" in signs else 0.0, 0.4)
+        amount = usual_amounts[card] * rng.lognormvariate(2.0 if "large" in signs else 0.0, 0.4)
         goods = rng.choice(_RESALEABLE if "resaleable" in signs else _GOODS)
         time = start + day * DAY
         event = {

@@ -21,7 +21,8 @@ from connectors.pipeline.monitors.quality import Quality, summarize
 from connectors.pipeline.settings import Class, ModelSettings, PipelineSettings
 
 ROWS = 10_000
-POSITIVE, NEGATIVE = "anomaly", "normal"
+POSITIVE = "anomaly"
+NEGATIVE = "normal"
 STREAM = FileSettings(
     str(datasets.Shuttle().path),
     label="anomaly",
@@ -29,7 +30,9 @@ STREAM = FileSettings(
     drop=("f1", "f7", "f9"),  # The three that correlate most with the label.
     after=ROWS // 2,
 )
-SERVICE, UNMERGED, FOREST = "Star-ELM, on Kafka", "Star-ELM, no merge", "River's random forest"
+SERVICE = "Star-ELM, on Kafka"
+UNMERGED = "Star-ELM, no merge"
+FOREST = "River's random forest"
 FOREST_SETTINGS = ModelSettings(classifier="river.forest.ARFClassifier", seed=1)
 SERVICE_SETTINGS = ModelSettings(seed=1, positive_class=POSITIVE)
 
@@ -37,7 +40,7 @@ _BURST_ROWS = 50
 _MAX_AHEAD = 400  # On a busy machine the producer waits, so that the labels are no later than said.
 
 
-class Demo:
+class SensorsDemo:
     """The service's answers are scored as they come back from the predictions topic."""
 
     def __init__(self, stage: Stage) -> None:
@@ -60,7 +63,8 @@ class Demo:
         return summarize(Counter((self.labels[row], answers.get(row + 1)) for row in rows))
 
     def run(self, show: Callable[[], object]) -> None:
-        stage, steps = self.stage, _steps()
+        stage = self.stage
+        steps = _steps()
         self.news = stage.enter_context(collect_log(pipeline.log.name, logging.INFO))
         feeder = stage.enter_context(closing(Feeder(stage.connection, TOPICS, None, own_ids=True)))
         for answers in stage.turns(SERVICE_SETTINGS, PipelineSettings()):

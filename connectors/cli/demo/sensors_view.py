@@ -12,7 +12,15 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from connectors.cli.demo.sensors import FOREST, POSITIVE, ROWS, SERVICE, STREAM, UNMERGED, Demo
+from connectors.cli.demo.sensors import (
+    FOREST,
+    POSITIVE,
+    ROWS,
+    SERVICE,
+    STREAM,
+    UNMERGED,
+    SensorsDemo,
+)
 from connectors.cli.demo.stage import Stage
 from connectors.cli.terminal import percent
 from connectors.pipeline.monitors.quality import ClassQuality, Quality
@@ -28,7 +36,8 @@ RECENT_ROWS = 1_000
 LINE_ROWS = 500
 WORST_ERROR = 0.5  # The balanced error of guessing, and the top of the chart.
 BLOCKS = " ▁▂▃▄▅▆▇█"
-CHART_COLUMNS, CHART_HEIGHT = 50, 2  # With its names and a frame, the chart fits in 80 columns.
+CHART_COLUMNS = 50  # With its names and a frame, the chart fits in 80 columns.
+CHART_HEIGHT = 2
 NAME_WIDTH = 22
 FRAME_SECONDS = 0.25
 NEWS_LINES = 2
@@ -37,7 +46,7 @@ ATTRIBUTES_A_LINE = 5
 
 def play(stage: Stage, console: Console, live: bool) -> int:
     """Returns the number of events answered."""
-    demo = Demo(stage)
+    demo = SensorsDemo(stage)
     with (LiveView if live else PlainView)(demo, console) as view:
         demo.run(view.update)
     if not stage.stopping():
@@ -46,7 +55,7 @@ def play(stage: Stage, console: Console, live: bool) -> int:
 
 
 class PlainView:
-    def __init__(self, demo: Demo, console: Console) -> None:
+    def __init__(self, demo: SensorsDemo, console: Console) -> None:
         self._demo = demo
         self._console = console
         self._rows_shown = self._news_shown = 0
@@ -94,7 +103,7 @@ class PlainView:
 
 
 class LiveView:
-    def __init__(self, demo: Demo, console: Console) -> None:
+    def __init__(self, demo: SensorsDemo, console: Console) -> None:
         self._demo = demo
         self._live = Live(console=console, auto_refresh=False, vertical_overflow="crop")
         self._due = 0.0
@@ -119,17 +128,17 @@ class LiveView:
         news = [Text(f"» {line}", "magenta", no_wrap=True) for line in demo.news[-NEWS_LINES:]]
         parts = Group(
             Text("\n".join(INTRODUCTION), "dim"),
-            _beside(
+            _captioned(
                 f"{demo.answered:,} of {ROWS:,}",
                 ProgressBar(ROWS, demo.answered, CHART_COLUMNS, complete_style="cyan"),
             ),
             "",
             _scores(demo, [recent]),
             "",
-            _beside("Balanced error", Text(f"0 to {WORST_ERROR:.0%}, over time", "dim"), "dim"),
-            *(_beside(name, _chart(demo, name), colour) for name, colour in COLOURS.items()),
-            _beside("Attributes, by\nimportance", _attributes(model), "dim"),
-            _beside("Threshold", f"alert from a probability of {_threshold(model)}", "dim"),
+            _captioned("Balanced error", Text(f"0 to {WORST_ERROR:.0%}, over time", "dim"), "dim"),
+            *(_captioned(name, _chart(demo, name), colour) for name, colour in COLOURS.items()),
+            _captioned("Attributes, by\nimportance", _attributes(model), "dim"),
+            _captioned("Threshold", f"alert from a probability of {_threshold(model)}", "dim"),
             *news,
             *[""] * (NEWS_LINES - len(news)),
         )
@@ -139,7 +148,7 @@ class LiveView:
         )
 
 
-def _print_summary(demo: Demo, console: Console) -> None:
+def _print_summary(demo: SensorsDemo, console: Console) -> None:
     after = STREAM.after
     spans = [
         ("Before the loss", RECENT_ROWS, after),  # Until then, some had no model.
@@ -162,7 +171,7 @@ def _print_summary(demo: Demo, console: Console) -> None:
     )
 
 
-def _scores(demo: Demo, spans: Iterable[tuple[str, int, int]]) -> Table:
+def _scores(demo: SensorsDemo, spans: Iterable[tuple[str, int, int]]) -> Table:
     table = Table.grid(padding=(0, 2))
     table.add_column(width=NAME_WIDTH)
     for width in (8, 8, 11, 12):
@@ -182,9 +191,10 @@ def _scores(demo: Demo, spans: Iterable[tuple[str, int, int]]) -> Table:
     return table
 
 
-def _chart(demo: Demo, learner: str) -> Text:
+def _chart(demo: SensorsDemo, learner: str) -> Text:
     """The balanced error in each stretch of the stream, as bars."""
-    stretch, steps = ROWS // CHART_COLUMNS, len(BLOCKS) - 1
+    stretch = ROWS // CHART_COLUMNS
+    steps = len(BLOCKS) - 1
     starts = range(0, demo.answered - stretch + 1, stretch)
     scores = [demo.quality(learner, row, row + stretch).balanced_accuracy for row in starts]
     # The lowest block is the floor: it marks a stretch that was scored and had no mistake.
@@ -194,7 +204,8 @@ def _chart(demo: Demo, learner: str) -> Text:
     for level in reversed(range(CHART_HEIGHT)):
         bars = "".join(BLOCKS[min(max(height - level * steps, 0), steps)] for height in heights)
         loss = STREAM.after // stretch
-        before, after = bars[:loss].ljust(loss), bars[loss:]
+        before = bars[:loss].ljust(loss)
+        after = bars[loss:]
         colour = COLOURS[learner]
         lines.append(Text.assemble((before, colour), ("┊", "magenta"), (after, colour)))
     return Text("\n").join(lines)
@@ -217,7 +228,7 @@ def _attributes(model: Description | None) -> Table:
     return table
 
 
-def _beside(name: str, content: RenderableType, style: str = "") -> Table:
+def _captioned(name: str, content: RenderableType, style: str = "") -> Table:
     table = Table.grid(padding=(0, 2))
     table.add_column(width=NAME_WIDTH, style=style)
     table.add_row(name, content)
@@ -237,7 +248,7 @@ def _mistakes(quality: Quality) -> int:
     return quality.rows - sum(each.correct for each in quality.classes.values())
 
 
-def _description(demo: Demo) -> Description | None:
+def _description(demo: SensorsDemo) -> Description | None:
     return demo.stage.status.learning.model if demo.stage.status.learning else None
 
 

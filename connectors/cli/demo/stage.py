@@ -40,7 +40,8 @@ class Stage(ExitStack):
 
     def turns(self, model: ModelSettings, pipeline: PipelineSettings) -> Iterator[list[Any]]:
         """Start the service. Each turn gives the messages that are new on its predictions topic."""
-        folder, stop = self.enter_context(tempfile.TemporaryDirectory()), threading.Event()
+        folder = self.enter_context(tempfile.TemporaryDirectory())
+        stop = threading.Event()
         settings = ServiceSettings(self._broker.connection(), state_dir=Path(folder, "state"))
         service = self.enter_context(ThreadPoolExecutor(1)).submit(
             serve, settings, model, pipeline, DecodingSettings(), self._publish, stop.is_set

@@ -68,7 +68,8 @@ class AttributeRules:
         if len(row) > MAX_ATTRIBUTES:
             raise _too_many()
         for key, value in payload.items():
-            path, kind = prefix + key, type(value)
+            path = prefix + key
+            kind = type(value)
             if kind is dict:
                 self._flatten(value, f"{_check_name(path)}.", row)
             elif (name := self._name(path)) is None:

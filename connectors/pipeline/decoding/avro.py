@@ -70,7 +70,8 @@ def _compile(as_on_the_wire: bool, sources: Sources) -> Read:
 def _adapted(as_on_the_wire: bool, node: dict[str, Any]) -> dict[str, Any]:
     # A writer's defaults are never used, and the registry takes some that do not fit their type.
     node.pop("default", None)
-    kind, meaning = node.get("type"), str(node.pop("logicalType", ""))
+    kind = node.get("type")
+    meaning = str(node.pop("logicalType", ""))
     name = str(node.get("connect.name") or f"{node.get('namespace')}.{node.get('name')}")
     unit = logical.TIME_UNITS.get(meaning) or logical.TIME_UNITS.get(name)
     if (

@@ -32,7 +32,8 @@ class Decoder:
         self._rules = AttributeRules(settings.attributes, counts)
         self._entity_field = settings.entity_field
         self._notices = Notices(log)
-        events, labels = settings.events_format, settings.labels_format
+        events = settings.events_format
+        labels = settings.labels_format
         as_on_the_wire = settings.attributes.scalars_only
         self._events = Layout(events, _parser(events, settings.registry, as_on_the_wire))
         self._labels = Layout(labels, _parser(labels, settings.registry, False))

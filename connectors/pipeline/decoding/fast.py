@@ -62,10 +62,12 @@ def read_labels(
     messages: Iterable[Message], topic: TopicFormat, general: Callable[[Message], Label | None]
 ) -> list[Label]:
     id_field, label_field = _fields(topic)
-    weight_field, constant = topic.weight_field, topic.constant
+    weight_field = topic.weight_field
+    constant = topic.constant
     labels = []
     for message in messages:
-        value, found = message.value, None
+        value = message.value
+        found = None
         if value is not None and len(value) <= MAX_BYTES and constant is None:
             try:
                 row = _decode(value)
@@ -88,7 +90,8 @@ def read_labels(
 
 
 def _fields(topic: TopicFormat) -> tuple[str, str]:
-    id_field, label_field = topic.id_field, topic.label_field
+    id_field = topic.id_field
+    label_field = topic.label_field
     return "id" if id_field is None else id_field, "label" if label_field is None else label_field
 
 

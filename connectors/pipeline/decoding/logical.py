@@ -8,7 +8,9 @@ from typing import Any
 DECIMAL = "org.apache.kafka.connect.data.Decimal"
 VARIABLE_DECIMAL = "io.debezium.data.VariableScaleDecimal"
 
-DAY, MILLISECOND, MICROSECOND = 86_400 * 10**9, 10**6, 10**3
+DAY = 86_400 * 10**9
+MILLISECOND = 10**6
+MICROSECOND = 10**3
 # In nanoseconds, by Avro's logical type or Connect's name. A time of day is left a number.
 TIME_UNITS = {
     "date": DAY,

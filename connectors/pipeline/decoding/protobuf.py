@@ -37,7 +37,8 @@ _CONFLUENT_FILES: dict[str, dict[str, Any]] = {
 
 
 def _compile(sources: Sources) -> Read:
-    pool, added = descriptor_pool.DescriptorPool(), set[str]()
+    pool = descriptor_pool.DescriptorPool()
+    added = set[str]()
 
     def add(name: str, file: Any) -> Any:
         file.name = name

@@ -87,7 +87,8 @@ class Registry:
 
     def _authorization(self) -> str | None:
         """Secrets are read for each request, so that a rotated one needs no restart."""
-        settings, parts = self._settings, self._parts
+        settings = self._settings
+        parts = self._parts
         if settings.token_file:
             token = read_secret(settings.token_file).strip()
             if not (token.isascii() and token.isprintable()):

@@ -72,7 +72,8 @@ class SchemaParser:
     def _gather(
         self, name: str, found: Registered | None, sources: Sources, met: set[Reference]
     ) -> None:
-        wanted, reason = self._format.name, self._format.reason
+        wanted = self._format.name
+        reason = self._format.reason
         if found is None:
             what = f"refers to '{printable(name, 80)}', which is" if name else "is"
             raise Unreadable(

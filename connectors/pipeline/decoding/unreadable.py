@@ -56,7 +56,8 @@ class UnreadableFields:
 
     def _weigh(self, name: str, text: str) -> None:
         if len(self._ordinary) + len(self._in_base64) >= _MAX_WATCHED:
-            self._ordinary, self._in_base64 = set(), {}
+            self._ordinary = set()
+            self._in_base64 = {}
         if len(text) > _MAX_DECIMAL_LENGTH or not from_base64(text):
             self._ordinary.add(name)
             self._decimals.discard(name)

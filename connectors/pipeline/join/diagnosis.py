@@ -12,7 +12,9 @@ log = logging.getLogger(__name__)
 
 PATIENCE_SECONDS = 20.0  # for events that follow their labels, yet well within a minute
 _STRAYS = 5  # fewer labels than this, with none that joins, may be chance
-_REUSES, _REUSE_SPAN = 50, 500  # redelivery is rarer than 50 reused ids within 500 events
+# Warn of this many reused ids within this many events. Redelivery is rarer than that.
+_REUSES = 50
+_REUSE_SPAN = 500
 
 
 class Diagnosis:
@@ -76,7 +78,8 @@ class Diagnosis:
         )
 
     def _start_again(self) -> None:
-        self._before, self._straying_since = dict(self._counts), None
+        self._before = dict(self._counts)
+        self._straying_since = None
 
     def _check_reuse(self) -> None:
         reuses = self._counts["reused_id"]

@@ -9,18 +9,18 @@ from connectors.pipeline.join.clock import wall_time
 from connectors.pipeline.join.diagnosis import Diagnosis
 from connectors.pipeline.join.rules import (
     EARLY,
-    LOTS,
     PENDING,
     REMEMBERED_IDS,
+    SAMPLE_RANKS,
     SETTLED,
     Entry,
     Outcome,
     Rules,
     id_text,
-    lot_of,
+    sample_rank,
 )
 from connectors.pipeline.join.settled import SettledIds
-from connectors.pipeline.join.table import Table
+from connectors.pipeline.join.table import WaitingTable
 from connectors.pipeline.packing import Served
 from connectors.pipeline.records import Event, Joined, Label
 from connectors.pipeline.settings import PipelineSettings
@@ -31,13 +31,15 @@ _MIN_EXPIRIES = 2048  # in one call: enough to keep up, and few enough to keep a
 
 
 class Join:
+    """Puts events and labels through the `Rules`, and keeps what must wait in the state store."""
+
     def __init__(self, settings: PipelineSettings, store: StateStore) -> None:
         self._settings = settings
         self._progress = store.progress
         self._counts = store.progress.counts.join
         self._rules = Rules(settings, self._counts)
         self._diagnosis = Diagnosis(self._counts)
-        self.table = Table(store.db, self._damaged)
+        self.table = WaitingTable(store.db, self._damaged)
         self._settled = SettledIds(store.db, REMEMBERED_IDS)
         self._progress.entries = self.table.sizes
         self._events_since_expiry = 0
@@ -45,7 +47,7 @@ class Join:
     def add(
         self, events: Sequence[Event], served: Sequence[Served], labels: Sequence[Label]
     ) -> Outcome:
-        """Take answered events, each with what is kept of it, and labels."""
+        """Take answered events, each with what is kept of it, and labels. Return what has met."""
         unnamed: list[Joined] = []
         arrivals: list[tuple[int, str, Any, Served | None]] = []
         for event, kept in zip(events, served, strict=True):
@@ -71,10 +73,10 @@ class Join:
         return outcome
 
     def will_wait(self, events: Sequence[Event]) -> list[bool]:
-        """Which events have an id, and one that a full join would keep."""
-        if (limit := self._progress.sample * LOTS) >= LOTS:
+        """Say of each event whether it will wait: it has an id, which a full join would keep."""
+        if (limit := self._progress.sample * SAMPLE_RANKS) >= SAMPLE_RANKS:
             return [event.id is not None for event in events]
-        return [event.id is not None and lot_of(id_text(event.id)) < limit for event in events]
+        return [event.id is not None and sample_rank(id_text(event.id)) < limit for event in events]
 
     def expire(self, clock: int | None) -> list[Joined]:
         """End the waits that are over by `clock`. Returns those with a label, in event order."""
@@ -109,7 +111,9 @@ class Join:
         waiting = self.table.find(keys)
         known = self._settled.find([key for key in keys if key not in waiting]) | waiting
         changed: dict[str, Entry] = {}
-        on_event, on_label, now = self._rules.event, self._rules.label, wall_time()
+        on_event = self._rules.event
+        on_label = self._rules.label
+        now = wall_time()
         new: Entry | None
         for timestamp, key, record, served in arrivals:
             time = timestamp if 0 <= timestamp < now else now
@@ -132,10 +136,12 @@ class Join:
         room = self._settings.max_pending - self.table.sizes[PENDING]
         if len(entries) <= room:
             return entries
-        kept, dropped, limit = [], [], self._progress.sample * LOTS
+        kept = []
+        dropped = []
+        limit = self._progress.sample * SAMPLE_RANKS
         for entry in entries:
             new = entry.state == PENDING and not entry.serial
-            if new and room <= 0 and lot_of(entry.id or "") >= limit:
+            if new and room <= 0 and sample_rank(entry.id or "") >= limit:
                 dropped.append(entry)
             else:
                 kept.append(entry)
@@ -144,11 +150,13 @@ class Join:
         return kept
 
     def _keep_within_size(self) -> None:
-        table, progress, limit = self.table, self._progress, self._settings.max_pending
+        table = self.table
+        progress = self._progress
+        limit = self._settings.max_pending
         if table.sizes[PENDING] < limit // 2:
             progress.sample = 1.0
         while (excess := table.sizes[PENDING] - limit) > 0:
-            outside = table.sweep(int(progress.sample * LOTS), excess)
+            outside = table.sweep(int(progress.sample * SAMPLE_RANKS), excess)
             table.remove(outside)
             self._overflow(outside)
             if len(outside) < excess:

@@ -15,7 +15,7 @@ PENDING: Final = 0  # an event waits for its label
 EARLY: Final = 1  # a label waits for its event
 SETTLED: Final = 2  # only remembered, to tell a repeated or late label from an early one
 
-LOTS = 2**32
+SAMPLE_RANKS = 2**32  # `sample_rank` is below this
 REMEMBERED_IDS = 1_000_000  # 28 MB of memory; repeated labels follow within far fewer
 
 
@@ -24,10 +24,13 @@ def id_text(value: Id) -> str:
     return str(int(value) if type(value) is float and value.is_integer() else value)
 
 
-def lot_of(key: str) -> int:
-    """The id's place in the sample that a full join keeps."""
+def sample_rank(key: str) -> int:
+    """Return a number for an id that looks random. A full join keeps the ids with the lowest.
+
+    It is stored, in a column named `lot`.
+    """
     # The multiplier (2³² over the golden ratio) scatters the CRCs of consecutive ids.
-    return zlib.crc32(key.encode()) * 2654435761 % LOTS
+    return zlib.crc32(key.encode()) * 2654435761 % SAMPLE_RANKS
 
 
 class Entry(msgspec.Struct, gc=False):
@@ -57,7 +60,8 @@ class Rules:
         self._counts = counts
 
     def take_outcome(self) -> Outcome:
-        outcome, self.outcome = self.outcome, Outcome()
+        outcome = self.outcome
+        self.outcome = Outcome()
         return outcome
 
     def event(
@@ -75,7 +79,9 @@ class Rules:
             if old.state != EARLY:
                 self._reuse(old)
             elif label is None:
-                label, weight, source = old.label, old.weight, None
+                label = old.label
+                weight = old.weight
+                source = None
             else:
                 self._repeat(old, label)
         if label is None:

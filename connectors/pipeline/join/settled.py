@@ -66,9 +66,12 @@ class SettledIds:
 @kernel
 def _link(ring: Ints, newest: Ints, count: int, ids: Ints, labels: Ints) -> None:
     for at in range(len(ids)):
-        number, bucket = count + at + 1, ids[at] & (len(newest) - 1)
+        number = count + at + 1
+        bucket = ids[at] & (len(newest) - 1)
         place = number % len(ring)
-        ring[place, 0], ring[place, 1], ring[place, 2] = ids[at], labels[at], newest[bucket]
+        ring[place, 0] = ids[at]
+        ring[place, 1] = labels[at]
+        ring[place, 2] = newest[bucket]
         newest[bucket] = number
 
 
@@ -77,7 +80,8 @@ def _look_up(ring: Ints, newest: Ints, count: int, ids: Ints) -> Ints:
     """Each id's latest label, or -1 if the ring does not hold the id."""
     labels = np.empty_like(ids)
     for at in range(len(ids)):
-        labels[at], number = -1, newest[ids[at] & (len(newest) - 1)]
+        labels[at] = -1
+        number = newest[ids[at] & (len(newest) - 1)]
         while number > max(count - len(ring), 0):
             place = number % len(ring)
             if ring[place, 0] == ids[at]:

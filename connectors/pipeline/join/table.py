@@ -12,7 +12,7 @@ from typing import Any
 
 import msgspec
 
-from connectors.pipeline.join.rules import EARLY, PENDING, Entry, lot_of
+from connectors.pipeline.join.rules import EARLY, PENDING, Entry, sample_rank
 from connectors.pipeline.packing import bytes_held, dump_served, load_served
 from connectors.pipeline.settings import Class
 
@@ -30,8 +30,11 @@ _dump_label = msgspec.msgpack.Encoder().encode
 _load_label = msgspec.msgpack.Decoder(tuple[Class, float]).decode
 
 
-class Table:
-    """`damaged` is called for each stored entry that cannot be read, and so is dropped."""
+class WaitingTable:
+    """The service's store for answered rows, and for labels that came before their events.
+
+    `damaged` is called for each stored entry that cannot be read, and so is dropped.
+    """
 
     def __init__(self, db: sqlite3.Connection, damaged: Callable[[], object]) -> None:
         count = "SELECT count(*) FROM entries WHERE state = ?"
@@ -63,7 +66,8 @@ class Table:
     def add(self, entries: Sequence[Entry]) -> None:
         if not entries:
             return
-        buffer, sizes = self._buffer, self.sizes
+        buffer = self._buffer
+        sizes = self.sizes
         for entry in entries:
             if not entry.serial:
                 self._serial = entry.serial = self._serial + 1
@@ -75,7 +79,8 @@ class Table:
             self._write(_SLICE)
 
     def remove(self, entries: Iterable[Entry]) -> None:
-        buffered, stored = [], []
+        buffered = []
+        stored = []
         for entry in entries:
             self.sizes[entry.state] -= 1
             if self._buffer.pop(entry.serial if entry.id is None else entry.id, None) is None:
@@ -93,18 +98,22 @@ class Table:
         clause = "WHERE state = ? AND time < ? ORDER BY time, rowid LIMIT ?"
         return self._read(clause, (state, before, limit))
 
-    def sweep(self, from_lot: int, limit: int) -> list[Entry]:
-        """The next pending entries with a high lot. Fewer than `limit` means that a pass ended."""
+    def sweep(self, from_rank: int, limit: int) -> list[Entry]:
+        """The next pending entries whose `sample_rank` is at least `from_rank`.
+
+        Each call goes on from the last. Fewer than `limit` means that a pass over the table ended.
+        """
         self.flush()
         clause = "NOT INDEXED WHERE rowid > ? AND state = ? AND lot >= ? ORDER BY rowid LIMIT ?"
-        found = self._read(clause, (self._sweep_position, PENDING, from_lot, limit))
+        found = self._read(clause, (self._sweep_position, PENDING, from_rank, limit))
         self._sweep_position = found[-1].serial if len(found) == limit else 0
         return found
 
     def pending(self) -> Iterator[list[Entry]]:
         """Every event that waits, a slice at a time. The caller may remove those it has seen."""
         self.flush()
-        clause, after = "NOT INDEXED WHERE rowid > ? AND state = ? ORDER BY rowid LIMIT ?", 0
+        clause = "NOT INDEXED WHERE rowid > ? AND state = ? ORDER BY rowid LIMIT ?"
+        after = 0
         while True:
             size = self.sizes[PENDING]
             if found := self._read(clause, (after, PENDING, _SLICE)):
@@ -150,7 +159,16 @@ def _stored(entry: Entry) -> tuple[object, ...]:
     # The column takes no null, and a number never equals an id, which is text.
     key = -entry.serial if entry.id is None else entry.id
     checksum = _checksum(label, served)
-    return entry.serial, key, entry.state, entry.time, lot_of(str(key)), label, served, checksum
+    return (
+        entry.serial,
+        key,
+        entry.state,
+        entry.time,
+        sample_rank(str(key)),
+        label,
+        served,
+        checksum,
+    )
 
 
 def _restored(

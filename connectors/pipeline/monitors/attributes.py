@@ -34,7 +34,8 @@ class Watch:
     last_row: int = 0
 
     def update(self, name: str, values: Sample, pace: int) -> None:
-        alarms, was_stuck = self.drift.alarms, self.stuck.stuck
+        alarms = self.drift.alarms
+        was_stuck = self.stuck.stuck
         self.drift.update(values, pace)
         self.stuck.update(values)
         if self.drift.alarms > alarms:
@@ -44,7 +45,8 @@ class Watch:
 
     def restart(self) -> None:
         """Drop all values. The count of alarms stays, since it is exported as a counter."""
-        self.drift, self.stuck = DriftDetector(alarms=self.drift.alarms), StuckDetector()
+        self.drift = DriftDetector(alarms=self.drift.alarms)
+        self.stuck = StuckDetector()
 
 
 @dataclass
@@ -58,7 +60,8 @@ class AttributeWatches:
         return {name: watch for name, watch in self.watches.items() if watch.last_row > oldest}
 
     def update(self, columns: Mapping[str, Column], rows: int) -> None:
-        start, self.rows = self.rows, self.rows + rows
+        start = self.rows
+        self.rows = self.rows + rows
         self._admit(columns)
         pace = WIDE_PACE if len(self.watches) > WIDE else 1
         for name, watch in self.watches.items():

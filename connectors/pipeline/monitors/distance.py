@@ -45,7 +45,8 @@ def distance(recent: Sample, reference: Sample) -> float:
 def far_outside(recent: Sample, reference: Sample) -> bool:
     """Whether a sorted sample's median lies far beyond the bulk of a sorted reference."""
     tail = int(TAIL * len(reference))
-    low, high = reference[tail], reference[-1 - tail]
+    low = reference[tail]
+    high = reference[-1 - tail]
     margin = FAR * (high - low)
     return not low - margin <= recent[len(recent) // 2] <= high + margin
 

@@ -71,7 +71,8 @@ class DriftDetector:
         self.window = waiting[whole:].copy()
 
     def _judge(self, window: Sample) -> None:
-        recent, reference = np.sort(window), np.sort(self.reference)
+        recent = np.sort(window)
+        reference = np.sort(self.reference)
         self.score = score = distance(recent, reference)
         if self.drifting:
             self.drifting = score > (self.usual_mean + min(self.limit, 1)) / 2

@@ -37,17 +37,17 @@ class EntityWatches:
         self.sensors = np.zeros((MAX_SENSORS, MAX_ENTITIES), SENSOR)
         self.unsaved: dict[int, None] = {}
         """The pages that have changed, with the longest unsaved first."""
-        self._slots: dict[str, int] = {}
+        self._indexes: dict[str, int] = {}
         self._free = list(reversed(range(MAX_ENTITIES)))
         self._notices = Notices(log)
 
     def reindex(self) -> None:
         """Take up tables that were loaded. Pages differ in age, so two may hold one entity."""
-        for slot in np.argsort(-self.entities["seen_at"], kind="stable").tolist():
-            name = self.names[slot]
-            if name is not None and self._slots.setdefault(name, slot) != slot:
-                self._clear(slot)
-        self._free = [slot for slot in reversed(range(MAX_ENTITIES)) if self.names[slot] is None]
+        for index in np.argsort(-self.entities["seen_at"], kind="stable").tolist():
+            name = self.names[index]
+            if name is not None and self._indexes.setdefault(name, index) != index:
+                self._clear(index)
+        self._free = [index for index in reversed(range(MAX_ENTITIES)) if self.names[index] is None]
 
     def update(self, names: Sequence[str | None], columns: Mapping[str, Column]) -> None:
         by_code = dict(sorted((checksum(name), name) for name in columns))
@@ -61,7 +61,7 @@ class EntityWatches:
             follow(self.sensors, self.entities, self._find(names[part]), codes, values[part])
 
     def forget(self, names: Iterable[str]) -> int:
-        known = self._slots.keys() & map(_short, names)
+        known = self._indexes.keys() & map(_short, names)
         for name in known:
             self._remove(name)
         return len(known)
@@ -71,35 +71,35 @@ class EntityWatches:
         faulty = np.flatnonzero(counts[:, 0] | counts[:, 1])
         faulty = faulty[self.entities["seen_at"][faulty] > time.time() - SILENT_SECONDS]
         names = {checksum(name): name for name in attributes}
-        listed = (fault for slot in faulty[:MAX_LISTED] for fault in self._faults(slot, names))
+        listed = (fault for index in faulty[:MAX_LISTED] for fault in self._faults(index, names))
         totals = dict(zip(KINDS, counts[faulty].sum(axis=0).tolist(), strict=True))
-        return Fleet(len(self._slots), totals, tuple(islice(listed, MAX_LISTED)))
+        return Fleet(len(self._indexes), totals, tuple(islice(listed, MAX_LISTED)))
 
-    def _faults(self, slot: int, names: Mapping[int, str]) -> Iterable[Fault]:
-        sensors = self.sensors[: self.entities["sensors"][slot], slot]
+    def _faults(self, index: int, names: Mapping[int, str]) -> Iterable[Fault]:
+        sensors = self.sensors[: self.entities["sensors"][index], index]
         for place, kind in zip(*sensors["faulty"].nonzero(), strict=True):
             if (attribute := names.get(int(sensors["attribute"][place]))) is not None:
-                yield Fault(self.names[slot] or "", attribute, KINDS[kind])
+                yield Fault(self.names[index] or "", attribute, KINDS[kind])
 
     def _find(self, names: Sequence[str | None]) -> NDArray[np.intp]:
-        """Each row's slot, or -1 if it names no entity."""
+        """The index of each row's entity in the arrays, or -1 if the row names none."""
         keys = {name: _short(name) for name in dict.fromkeys(names) if name is not None}
         now = time.time()
-        known = [self._slots[key] for key in keys.values() if key in self._slots]
+        known = [self._indexes[key] for key in keys.values() if key in self._indexes]
         self.entities["seen_at"][known] = now
         if len(keys) - len(known) > len(self._free):
             self._evict()
-        slots: dict[str | None, int] = {name: self._slot(key) for name, key in keys.items()}
-        self.entities["seen_at"][list(slots.values())] = now
-        self.unsaved |= dict.fromkeys(slot // PAGE for slot in slots.values())
-        slots[None] = -1
-        return np.array([slots[name] for name in names], np.intp)
+        indexes: dict[str | None, int] = {name: self._index_of(key) for name, key in keys.items()}
+        self.entities["seen_at"][list(indexes.values())] = now
+        self.unsaved |= dict.fromkeys(index // PAGE for index in indexes.values())
+        indexes[None] = -1
+        return np.array([indexes[name] for name in names], np.intp)
 
-    def _slot(self, key: str) -> int:
-        if key not in self._slots:
-            self._slots[key] = slot = self._free.pop()
-            self.names[slot] = key
-        return self._slots[key]
+    def _index_of(self, key: str) -> int:
+        if key not in self._indexes:
+            self._indexes[key] = index = self._free.pop()
+            self.names[index] = key
+        return self._indexes[key]
 
     def _evict(self) -> None:
         self._notices.warn(
@@ -107,19 +107,20 @@ class EntityWatches:
             f"over {MAX_ENTITIES:,} entities have been seen, so the longest silent are no longer "
             "watched; check that --entity-field names a device and not an event",
         )
-        for slot in np.argpartition(self.entities["seen_at"], PAGE)[:PAGE].tolist():
-            if (name := self.names[slot]) is not None:
+        for index in np.argpartition(self.entities["seen_at"], PAGE)[:PAGE].tolist():
+            if (name := self.names[index]) is not None:
                 self._remove(name)
 
     def _remove(self, name: str) -> None:
-        slot = self._slots.pop(name)
-        self._clear(slot)
-        self._free.append(slot)
+        index = self._indexes.pop(name)
+        self._clear(index)
+        self._free.append(index)
 
-    def _clear(self, slot: int) -> None:
-        self.sensors[: self.entities["sensors"][slot], slot] = 0
-        self.entities[slot], self.names[slot] = 0, None
-        self.unsaved[slot // PAGE] = None
+    def _clear(self, index: int) -> None:
+        self.sensors[: self.entities["sensors"][index], index] = 0
+        self.entities[index] = 0
+        self.names[index] = None
+        self.unsaved[index // PAGE] = None
 
 
 def _short(name: str) -> str:

@@ -39,7 +39,7 @@ class Monitors:
     """Quality, drift and faulty sensors in bounded memory, and cheap for batches of any size."""
 
     def __init__(self, positive_class: Class | None = None) -> None:
-        self._state = stored.State()
+        self._state = stored.MonitorState()
         self._state.outcomes.named = positive_class
         self._entities: EntityWatches | None = None
         self._batches: list[Batch] = []
@@ -56,7 +56,8 @@ class Monitors:
     ) -> Self:
         """From what `dump` gave, by key. Raises ValueError if it is damaged."""
         monitors = cls()
-        monitors._state, monitors._entities = stored.load(get), stored.load_entities(get)
+        monitors._state = stored.load(get)
+        monitors._entities = stored.load_entities(get)
         monitors._state.outcomes.named = positive_class
         return monitors
 
@@ -111,7 +112,8 @@ class Monitors:
     def report(self) -> Report:
         """The present figures. They cost a millisecond: ask once a second, not once a batch."""
         self._digest()
-        state, outcomes = self._state, self._state.outcomes
+        state = self._state
+        outcomes = self._state.outcomes
         watches = state.attributes.current()
         recent = summarize(Counter(outcome[:2] for outcome in outcomes.recent))
         repeats = [label == last for label, _, last in outcomes.recent if last is not None]
@@ -150,7 +152,9 @@ class Monitors:
             watch.restart()
 
     def _score(self) -> None:
-        parts, self._scored, self._labels = self._scored, [], 0
+        parts = self._scored
+        self._scored = []
+        self._labels = 0
         if parts:
             self._state.outcomes.score(LabelledAnswers.concat(parts))
 
@@ -159,9 +163,15 @@ class Monitors:
         self._score()
         if not self._batches:
             return
-        batch, decisions, names = Batch.concat(self._batches), self._decisions, self._names
-        self._batches, self._decisions, self._names, self._values = [], [], [], 0
-        columns, attributes = cast(dict[str, Column], batch.columns()), self._state.attributes
+        batch = Batch.concat(self._batches)
+        decisions = self._decisions
+        names = self._names
+        self._batches = []
+        self._decisions = []
+        self._names = []
+        self._values = 0
+        columns = cast(dict[str, Column], batch.columns())
+        attributes = self._state.attributes
         attributes.update(columns, batch.size)
         if names:
             self._entities = self._entities or EntityWatches()

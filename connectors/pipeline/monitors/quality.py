@@ -58,7 +58,8 @@ class ClassCounts:
                 self.correct[label] += count * (label == prediction)
 
     def quality(self) -> Quality:
-        labelled, predicted = self.labelled, self.predicted
+        labelled = self.labelled
+        predicted = self.predicted
         if not labelled:
             return Quality(0, None, None, None, {})
         names = sorted(labelled | predicted, key=labelled.__getitem__, reverse=True)

@@ -65,15 +65,18 @@ class RankingWindow:
         """Turn to the other of two classes."""
         for block in self.blocks:
             block.probability = (block.weights.sum(axis=1) - block.probability)[::-1]
-            block.weights, block.rows = block.weights[::-1, ::-1], block.rows[::-1]
+            block.weights = block.weights[::-1, ::-1]
+            block.rows = block.rows[::-1]
 
     def ranking(self) -> Ranking | None:
         rows = np.sum([block.rows for block in self.blocks], axis=0)
         negatives, positives = np.sum([block.weights for block in self.blocks], axis=0)[:, ::-1]
-        found, false = positives.cumsum(), negatives.cumsum()
+        found = positives.cumsum()
+        false = negatives.cumsum()
         if rows.min() < LEAST_LABELS or min(found[-1], false[-1]) <= 0:
             return None
-        total, held = found[-1] + false[-1], positives > 0
+        total = found[-1] + false[-1]
+        held = positives > 0
         return Ranking(
             roc_auc=float(negatives @ (found - positives / 2) / (found[-1] * false[-1])),
             average_precision=float(

@@ -40,33 +40,38 @@ ENTITY = np.dtype([("seen_at", "<f8"), ("readings", "<u2"), ("sensors", "u1"), (
 def follow(
     sensors: NDArray[np.void],
     entities: NDArray[np.void],
-    slots: NDArray[np.intp],
+    indexes: NDArray[np.intp],
     attributes: NDArray[np.uint32],
     values: NDArray[np.uint16],
 ) -> None:
     """Take rows of hashed `values`, with 0 for none, and a column for each of sorted `attributes`.
 
-    `sensors` is indexed by place and slot, so that places which no entity fills take no memory.
+    `indexes` (rows,) gives each row's entity, or -1. `values` is (rows, attributes). `sensors` is
+    (MAX_SENSORS, entities), in that order so that places which no entity fills take no memory.
     """
-    for row in range(len(slots)):
-        if slots[row] < 0:
+    for row in range(len(indexes)):
+        if indexes[row] < 0:
             continue
-        entity = entities[slots[row]]
+        entity = entities[indexes[row]]
         for place in range(entity["sensors"]):
-            sensor, value = sensors[place, slots[row]], 0
+            sensor = sensors[place, indexes[row]]
+            value = 0
             column = np.searchsorted(attributes, sensor["attribute"])
             if column < len(attributes) and attributes[column] == sensor["attribute"]:
-                value, values[row, column] = values[row, column], 0
+                value = values[row, column]
+                values[row, column] = 0
             _step(entity, sensor, MISSING, value == 0, True)
             if value:
                 # A flag only ever returns to its previous value, which is no evidence of varying.
                 _step(entity, sensor, STUCK, value == sensor["value"], value != sensor["previous"])
                 if value != sensor["value"]:
-                    sensor["previous"], sensor["value"] = sensor["value"], value
+                    sensor["previous"] = sensor["value"]
+                    sensor["value"] = value
         for column in range(len(attributes)):
             if values[row, column] and entity["sensors"] < MAX_SENSORS:
-                sensor = sensors[entity["sensors"], slots[row]]
-                sensor["attribute"], sensor["value"] = attributes[column], values[row, column]
+                sensor = sensors[entity["sensors"], indexes[row]]
+                sensor["attribute"] = attributes[column]
+                sensor["value"] = values[row, column]
                 sensor["longest"][MISSING] = entity["readings"]
                 entity["sensors"] += 1
         entity["readings"] = min(entity["readings"] + 1, _LONGEST_COUNTED)
@@ -74,7 +79,8 @@ def follow(
 
 @kernel
 def _step(entity: np.void, sensor: np.void, kind: int, goes_on: bool, is_evidence: bool) -> None:
-    length, longest = sensor["length"][kind], sensor["longest"][kind]
+    length = sensor["length"][kind]
+    longest = sensor["longest"][kind]
     if goes_on:
         sensor["length"][kind] = min(length + 1, _LONGEST_COUNTED)
         unusual = length + 1 >= max(LEAST_SPELL, SPELL_FACTOR * longest)
@@ -82,11 +88,12 @@ def _step(entity: np.void, sensor: np.void, kind: int, goes_on: bool, is_evidenc
             sensor["faulty"][kind] = True
             entity["faults"][kind] += 1
         return
-    # One fault does not excuse the next, but a second is taken for a habit, such as a nightly stop.
+    # One fault does not excuse the next, but a second is taken as normal, such as a nightly stop.
     if sensor["recovered"][kind] or not sensor["faulty"][kind]:
         sensor["longest"][kind] = max(longest, length)
     if sensor["faulty"][kind]:
-        sensor["faulty"][kind], sensor["recovered"][kind] = False, True
+        sensor["faulty"][kind] = False
+        sensor["recovered"][kind] = True
         entity["faults"][kind] -= 1
     sensor["length"][kind] = 0
     sensor["evidence"][kind] = min(sensor["evidence"][kind] + is_evidence, LEAST_EVIDENCE)

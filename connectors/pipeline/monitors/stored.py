@@ -36,7 +36,7 @@ _Document = TypeVar("_Document")
 
 
 @dataclass
-class State:
+class MonitorState:
     attributes: AttributeWatches = field(default_factory=AttributeWatches)
     prediction_drift: DriftDetector = field(default_factory=DriftDetector)
     outcomes: Outcomes = field(default_factory=Outcomes)
@@ -102,7 +102,7 @@ class _Page(Struct):
     """Of the type `SENSOR`, for as many places as the widest entity fills."""
 
 
-def dump(state: State) -> dict[str, bytes]:
+def dump(state: MonitorState) -> dict[str, bytes]:
     outcomes: Any = state.outcomes
     tally = outcomes.overall
     watches = {
@@ -129,10 +129,10 @@ def dump(state: State) -> dict[str, bytes]:
     return {KEY: _pack(document)}
 
 
-def load(get: Get) -> State:
+def load(get: Get) -> MonitorState:
     data = get(KEY)
     if data is None:
-        return State()
+        return MonitorState()
     old = data.startswith(b"{")
     document = msgspec.json.decode(data, type=_Format1) if old else _unpack(data, _Format2)
     watches = {
@@ -151,7 +151,9 @@ def load(get: Get) -> State:
     else:
         _load_outcomes(document, outcomes)
     attributes = AttributeWatches(watches, document.attributes.rows)
-    return State(attributes, _load_drift(document.prediction_drift), outcomes, document.last_label)
+    return MonitorState(
+        attributes, _load_drift(document.prediction_drift), outcomes, document.last_label
+    )
 
 
 def dump_entities(watches: EntityWatches | None, whole: bool) -> dict[str, bytes]:
@@ -163,9 +165,10 @@ def dump_entities(watches: EntityWatches | None, whole: bool) -> dict[str, bytes
         if not whole and sum(map(len, parts.values())) >= ENTITY_BYTES:
             break
         watches.unsaved.pop(page, None)
-        slots = slice(page * PAGE, (page + 1) * PAGE)
-        names, entities = watches.names[slots], watches.entities[slots]
-        sensors = watches.sensors[: entities["sensors"].max(), slots].view(np.uint8)
+        on_page = slice(page * PAGE, (page + 1) * PAGE)
+        names = watches.names[on_page]
+        entities = watches.entities[on_page]
+        sensors = watches.sensors[: entities["sensors"].max(), on_page].view(np.uint8)
         empty = names.count(None) == PAGE
         parts[f"{KEY}/{page}"] = (
             b"" if empty else _pack(_Page(names, entities.tobytes(), sensors.tobytes()))
@@ -177,14 +180,16 @@ def load_entities(get: Get) -> EntityWatches | None:
     watches = None
     for page in range(PAGES):
         if data := get(f"{KEY}/{page}"):
-            watches, document = watches or EntityWatches(), _unpack(data, _Page)
+            watches = watches or EntityWatches()
+            document = _unpack(data, _Page)
             entities = np.frombuffer(document.entities, ENTITY).reshape(PAGE)
             sensors = np.frombuffer(document.sensors, SENSOR).reshape(-1, PAGE)
             if not entities["sensors"].max() <= len(sensors) <= MAX_SENSORS:
                 raise ValueError("the entities and their sensors do not match")
-            slots = slice(page * PAGE, (page + 1) * PAGE)
-            watches.names[slots], watches.entities[slots] = document.names, entities
-            watches.sensors[: len(sensors), slots] = sensors
+            on_page = slice(page * PAGE, (page + 1) * PAGE)
+            watches.names[on_page] = document.names
+            watches.entities[on_page] = entities
+            watches.sensors[: len(sensors), on_page] = sensors
     if watches:
         watches.reindex()
     return watches

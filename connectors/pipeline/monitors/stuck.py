@@ -32,7 +32,8 @@ class StuckDetector:
 
     def update(self, values: Sample) -> None:
         changed = np.empty(len(values), bool)
-        changed[:1], changed[1:] = values[:1] != self.value, values[1:] != values[:-1]
+        changed[:1] = values[:1] != self.value
+        changed[1:] = values[1:] != values[:-1]
         [starts] = changed.nonzero()
         if not len(starts):
             self.run += len(values)

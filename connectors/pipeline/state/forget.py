@@ -35,7 +35,9 @@ def forget(folder: Path, values: Values) -> Erased:
     """All or nothing. If it is interrupted after that, running it again scrubs the file."""
     require_state(folder)
     with StateStore(folder) as store, store.explained():
-        model, kept, erased = kept_model(store), store.kept_models(), Erased()
+        model = kept_model(store)
+        kept = store.kept_models()
+        erased = Erased()
 
         met: set[object] = set()  # the attributes of the rows that wait
 
@@ -69,7 +71,8 @@ def forget(folder: Path, values: Values) -> Erased:
         store.keep_model(serving.dumps(model, tables=False), kept[-1].learned, changes)
         store.commit()
         _scrub(store)
-        erased.kept_models, erased.model_version = len(kept), store.progress.model_version
+        erased.kept_models = len(kept)
+        erased.model_version = store.progress.model_version
         return erased
 
 

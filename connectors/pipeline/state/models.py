@@ -42,7 +42,8 @@ class KeptModels:
 
     def read(self, kept: KeptModel) -> list[bytes]:
         """The model's head, then its changes, oldest first."""
-        parents, path = self._parents(), []
+        parents = self._parents()
+        path = []
         node = self._nodes().get(kept.number)
         while node is not None and node not in path:
             path.append(node)
@@ -91,7 +92,8 @@ class KeptModels:
             self._tidy()
 
     def _too_large(self) -> bool:
-        heads, changes = self._sizes("models").values(), self._sizes("changes").values()
+        heads = self._sizes("models").values()
+        changes = self._sizes("changes").values()
         one = max(heads) + max(changes, default=0)  # or more
         room = _ROOM if changes else _ROOM_WITHOUT_TABLES
         return sum(heads) + sum(changes) > max(room, _MOST_TIMES_ONE * one)
@@ -102,7 +104,8 @@ class KeptModels:
 
     def _tidy(self) -> None:
         """Delete the changes that no model needs, and merge those that none tells apart."""
-        parents, sizes = self._parents(), self._sizes("changes")
+        parents = self._parents()
+        sizes = self._sizes("changes")
         users = Counter([*parents.values(), *self._nodes().values()])
         for node in sorted(parents, reverse=True):  # a child's number is above its parent's
             if not users[node]:
@@ -116,7 +119,8 @@ class KeptModels:
                 merged = _merged([self._data("changes", each) for each in (parent, node)])
                 self._delete_changes(parent)
                 self._write_changes(node, merged)
-                sizes[node], parents[node] = len(merged), parents.pop(parent)
+                sizes[node] = len(merged)
+                parents[node] = parents.pop(parent)
                 query = "UPDATE change_links SET parent = ? WHERE number = ?"
                 self._db.execute(query, (parents[node], node))
 
@@ -167,10 +171,12 @@ def _worth_keeping(models: list[KeptModel]) -> set[KeptModel]:
 def _least_missed(models: list[KeptModel]) -> KeptModel:
     """The one that leaves the smallest gap for its age. The oldest goes last but one, and the
     last of the run before, which undoes a rollback, goes last."""
-    now, undo = models[-1].time + 1, _ends_of_runs(models)[-2:-1]
+    now = models[-1].time + 1
+    undo = _ends_of_runs(models)[-2:-1]
 
     def loss(at: int) -> tuple[bool, float]:
-        before, after = models[max(at - 1, 0)].time, models[at + 1].time
+        before = models[max(at - 1, 0)].time
+        after = models[at + 1].time
         return models[at] in undo, (after - before) / max(now - before, 1) if at else 1.0
 
     return models[min(range(len(models) - 1), key=loss)]

@@ -158,7 +158,8 @@ class StateStore:
         self, head: bytes, learned: int, changes: bytes | None = None, onto: KeptModel | None = None
     ) -> KeptModel:
         """Make this the current model, under the present run and version."""
-        run, version = self.progress.run, self.progress.model_version
+        run = self.progress.run
+        version = self.progress.model_version
         with self.explained():
             try:
                 return self.models.add(head, changes, onto, run, version, learned)

@@ -21,7 +21,8 @@ def summarize(path: Path) -> dict[str, Any]:
             raise UserError(f"{path} is a pickle, not a Star-ELM model; loading it could run code")
         return {"model": model, "state": None}
     with StateStore(path if path.is_dir() else path.parent, read_only=True) as store:
-        parts, state = store.model(), _state(store)
+        parts = store.model()
+        state = _state(store)
     if not parts:
         raise UserError(f"{path} holds no checkpoint yet")
     return {"model": _model(parts, path), "state": state}
@@ -50,7 +51,8 @@ def _model(parts: list[bytes], origin: Path) -> dict[str, Any] | None:
     if is_pickle(parts[0]):
         return None
     model = load_model(parts[0], str(origin), parts[1:])
-    about, point = model.describe(), model.operating_point
+    about = model.describe()
+    point = model.operating_point
     used = about.importances | about.retired
     unused = {name: 0.0 for name in about.kinds if name not in used}
     return {

@@ -10,7 +10,7 @@ import msgspec
 
 from connectors.pipeline.classes import class_hash
 from connectors.pipeline.decoding.ids import JSON_KEY_STARTS, key_text
-from connectors.pipeline.join.rules import REMEMBERED_IDS, SETTLED, Entry, lot_of
+from connectors.pipeline.join.rules import REMEMBERED_IDS, SETTLED, Entry, sample_rank
 from connectors.pipeline.join.settled import SettledIds
 from connectors.pipeline.settings import Class
 
@@ -57,10 +57,10 @@ def _hash_of(label: bytes | None) -> int | None:
 def _unquote_ids(db: sqlite3.Connection) -> None:
     """Release 1.0 kept the quotes of a key that a JSON serializer wrote. Labels now lack them."""
     db.create_function("unquoted", 1, _unquoted)
-    db.create_function("lot_of", 1, lot_of)
+    db.create_function("sample_rank", 1, sample_rank)
     for first in JSON_KEY_STARTS:
         db.execute(
-            "UPDATE OR IGNORE entries SET id = unquoted(id), lot = lot_of(unquoted(id)) "
+            "UPDATE OR IGNORE entries SET id = unquoted(id), lot = sample_rank(unquoted(id)) "
             "WHERE id >= ? AND id < ?",
             (chr(first), chr(first + 1)),
         )

@@ -35,7 +35,8 @@ class DensityChart(NamedTuple):
 
 
 def density_chart(densities: Densities) -> DensityChart | None:
-    grid, cut = densities.grid, densities.cut
+    grid = densities.grid
+    cut = densities.cut
     masses = {name: each / each.sum() for name, each in densities.curves.items() if each.sum() > 0}
     if not masses or not np.isfinite(cut):
         return None

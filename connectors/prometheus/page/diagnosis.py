@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from connectors.pipeline.monitors.status import Learning, Status
 from connectors.prometheus.labels import label_value
-from connectors.prometheus.page.history import Entry, Moment
+from connectors.prometheus.page.history import Moment, TimelineEntry
 
 # These five are the limits of the alerts in deploy/prometheus/alerts.yml.
 STALE_CHECKPOINT_SECONDS = 300
@@ -27,7 +27,9 @@ class Finding(NamedTuple):
     advice: str
 
 
-def findings(status: Status, now: float, before: Moment, entries: Sequence[Entry]) -> list[Finding]:
+def findings(
+    status: Status, now: float, before: Moment, entries: Sequence[TimelineEntry]
+) -> list[Finding]:
     """What is amiss, worst first. `before` is the service some minutes ago."""
     found = list(_flow(status, before, long_ago=now - before.at > QUIET_SECONDS))
     if status.learning:
@@ -61,7 +63,8 @@ def verdict(status: Status | None, problem: str | None, found: Sequence[Finding]
 
 
 def _flow(status: Status, before: Moment, long_ago: bool) -> Iterator[Finding]:
-    now, then = status.counts, before.counts
+    now = status.counts
+    then = before.counts
     rejected = {reason: n - then.rejected.get(reason, 0) for reason, n in now.rejected.items()}
     if count := sum(rejected.values()):
         most = count > now.events + now.labels - then.events - then.labels
@@ -91,7 +94,8 @@ def _flow(status: Status, before: Moment, long_ago: bool) -> Iterator[Finding]:
 
 
 def _labels(learning: Learning, status: Status, before: Moment) -> Iterator[Finding]:
-    now, then = status.counts, before.counts
+    now = status.counts
+    then = before.counts
     if time.time() - (learning.checkpointed_at or time.time()) > STALE_CHECKPOINT_SECONDS:
         advice = "Check the state folder's disk, and the right to write to the output topics."
         yield Finding("bad", "The state is not being saved", advice)
@@ -111,8 +115,10 @@ def _labels(learning: Learning, status: Status, before: Moment) -> Iterator[Find
 
 
 def _sensors(learning: Learning) -> Iterator[Finding]:
-    report, model = learning.monitors, learning.model
-    since, retired = time.time() - LOSS_SHOWN_SECONDS, model.retired if model else {}
+    report = learning.monitors
+    model = learning.model
+    since = time.time() - LOSS_SHOWN_SECONDS
+    retired = model.retired if model else {}
     changed = {name for at, change in learning.changes if at > since for name in change.attributes}
     if lost := [name for name in retired if name in changed and retired[name] >= IMPORTANT]:
         advice = "The model goes on without. Ask the producer; after a renaming, use --rename."

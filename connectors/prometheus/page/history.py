@@ -29,7 +29,7 @@ class Moment(NamedTuple):
         return cls(at, status.counts, sum(status.lag.values()), status.unreadable)
 
 
-class Entry(NamedTuple):
+class TimelineEntry(NamedTuple):
     at: float
     kind: str
     text: str
@@ -42,7 +42,7 @@ class History(logging.Handler):
     def __init__(self) -> None:
         super().__init__()
         self._moments: deque[Moment] = deque(maxlen=STEPS)
-        self._entries: dict[str, Entry] = {}
+        self._entries: dict[str, TimelineEntry] = {}
 
     def note(self, status: Status, at: float) -> None:
         if not self._moments or at - self._moments[-1].at >= STEP_SECONDS:
@@ -51,14 +51,17 @@ class History(logging.Handler):
     def moments(self) -> tuple[Moment, ...]:
         return tuple(self._moments.copy())
 
-    def entries(self) -> tuple[Entry, ...]:
+    def entries(self) -> tuple[TimelineEntry, ...]:
         return tuple(self._entries.values())
 
     def emit(self, record: logging.LogRecord) -> None:
         """A record that differs from an earlier one only in its figures takes that one's place."""
         if summary := getattr(record, "summary", None):
-            text, entries = printable(summary, 500), dict(self._entries)
+            text = printable(summary, 500)
+            entries = dict(self._entries)
             earlier = entries.pop(key := _NUMBER.sub("", text), None)
             kind = "warning" if record.levelno >= logging.WARNING else "notice"
-            entries[key] = Entry(record.created, kind, text, earlier.times + 1 if earlier else 1)
+            entries[key] = TimelineEntry(
+                record.created, kind, text, earlier.times + 1 if earlier else 1
+            )
             self._entries = dict(list(entries.items())[-MOST_ENTRIES:])

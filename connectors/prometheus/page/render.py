@@ -33,11 +33,13 @@ def render(status: Status | None, problem: str | None, history: History, now: fl
     """`status` is None while the service starts. `now` is on the clock of the history."""
     shown = status or Status("")
     present = Moment.of(shown, now)
-    moments, entries = history.moments() or (present,), history.entries()
+    moments = history.moments() or (present,)
+    entries = history.entries()
     found = diagnosis.findings(status, now, moments[0], entries) if status else []
     if problem:  # what it waits for would only distract from why it cannot work
         found = [each for each in found if each.level != "wait"]
-    earlier, learning = moments[-_RATE_STEPS:][0], shown.learning
+    earlier = moments[-_RATE_STEPS:][0]
+    learning = shown.learning
     densities = learning and learning.model and learning.model.densities
     return _TEMPLATES.get_template("page.html").render(
         status=status,

@@ -8,7 +8,7 @@ from connectors.pipeline.monitors.report import Report
 from connectors.pipeline.monitors.status import Learning
 from connectors.prometheus.labels import shown_attributes
 from connectors.prometheus.page.diagnosis import names
-from connectors.prometheus.page.history import MOST_ENTRIES, Entry
+from connectors.prometheus.page.history import MOST_ENTRIES, TimelineEntry
 
 # Below this share of positives, accuracy says little, and the ranking takes its place.
 RARE = 0.1
@@ -32,7 +32,8 @@ class Attribute(NamedTuple):
 
 def measures(report: Report) -> list[Measure]:
     """The most telling first."""
-    recent, ranking = report.recent, report.ranking
+    recent = report.recent
+    ranking = report.ranking
     rare = ranking is not None and ranking.observed_rate < RARE
     found = []
     if recent.accuracy is not None and report.baseline_accuracy is not None and not rare:
@@ -51,7 +52,8 @@ def measures(report: Report) -> list[Measure]:
 
 def attributes(learning: Learning) -> list[Attribute]:
     """Those in trouble, and then the most important."""
-    report, model = learning.monitors, learning.model
+    report = learning.monitors
+    model = learning.model
     kinds, presence = (model.kinds, model.presence) if model else ({}, {})
     active, lost = (model.importances, model.retired) if model else ({}, {})
     faults = Counter(fault[1:] for fault in (report.fleet.faults if report.fleet else ()))
@@ -65,14 +67,15 @@ def attributes(learning: Learning) -> list[Attribute]:
         }
         troubles = [state for state, holds in states.items() if holds]
         troubles += [f"{n} {kind}" for (each, kind), n in faults.items() if each == name]
-        importance, score = lost.get(name, active.get(name)), drift and drift.score
+        importance = lost.get(name, active.get(name))
+        score = drift and drift.score
         rows.append(
             Attribute(label, kinds.get(name), presence.get(name), importance, score, troubles)
         )
     return sorted(rows, key=lambda row: not row.troubles)
 
 
-def timeline(learning: Learning | None, logged: Sequence[Entry]) -> list[Entry]:
+def timeline(learning: Learning | None, logged: Sequence[TimelineEntry]) -> list[TimelineEntry]:
     """The model's changes among the log's findings, the latest first."""
     entries = list(logged)
     for at, change in learning.changes if learning else ():
@@ -81,5 +84,7 @@ def timeline(learning: Learning | None, logged: Sequence[Entry]) -> list[Entry]:
             "growth": f"took up {names(change.attributes)}",
             "drift": "the model's errors rose, so it turned to the recent rows",
         }[change.kind]
-        entries.append(Entry(at, change.kind, f"{text}, after {change.learned:,} rows learned"))
+        entries.append(
+            TimelineEntry(at, change.kind, f"{text}, after {change.learned:,} rows learned")
+        )
     return sorted(entries, reverse=True)[:MOST_ENTRIES]

@@ -42,7 +42,7 @@ def test_the_live_view_fits_a_small_terminal_and_shows_the_merge(monkeypatch):
         file=screen, force_terminal=True, color_system=None, width=80, height=24
     )
     with stage.Stage(lambda: running.status.counts.merges > 0) as running:
-        demo = sensors.Demo(running)
+        demo = sensors.SensorsDemo(running)
         with sensors_view.LiveView(demo, console) as view:
             demo.run(view.update)
     frames = re.findall("╭.*?╯", screen.getvalue(), re.DOTALL)

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from connectors.evaluation.doubts import doubt_columns, doubt_labels
-from connectors.evaluation.sample import KEPT_ROWS, Sample
+from connectors.evaluation.sample import KEPT_ROWS, FileSample
 
 RANDOM = random.Random(1)
 SHOPS = RANDOM.sample(range(10_000, 99_999), 200)
@@ -13,7 +13,7 @@ RISKS = [RANDOM.choice([0.02, 0.9]) for _ in range(300)]
 
 
 def doubts(rows, named=(), shuffled=False):
-    sample = Sample()
+    sample = FileSample()
     for row, label in rows:
         sample.add(row, label)
     assert sum(map(len, sample.by_class.values())) <= KEPT_ROWS

@@ -7,8 +7,8 @@ import pytest
 from sklearn import metrics
 
 from connectors.evaluation import ranking
-from connectors.evaluation.ranking import ALERT_RATES, Ranking
-from connectors.evaluation.scores import Odds
+from connectors.evaluation.ranking import ALERT_RATES, ScoreRanking
+from connectors.evaluation.scores import RankedAnswers
 
 
 def rows(count, share=0.05):
@@ -20,7 +20,7 @@ def rows(count, share=0.05):
 
 
 def ranked(labels, scores):
-    found = Ranking()
+    found = ScoreRanking()
     for label, score in zip(labels.tolist(), scores.tolist(), strict=True):
         found.add(score, label)
     return found
@@ -82,7 +82,7 @@ def test_any_class_may_be_the_positive_one(classes, named):
     rng = np.random.default_rng(1)
     shares = rng.dirichlet(np.ones(len(classes)), 500)
     labels = [str(rng.choice(list(classes), p=row)) for row in shares]
-    odds = Odds(named)
+    odds = RankedAnswers(named)
     for label, row in zip(labels, shares.tolist(), strict=True):
         odds.add(label, dict(zip(classes, row, strict=True)))
     assert odds.log_loss() == pytest.approx(metrics.log_loss(labels, shares))

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from connectors.evaluation.scores import CURVE_BINS, Curve
+from connectors.evaluation.scores import CURVE_BINS, AccuracyCurve
 
 
 def test_the_curve_keeps_its_shape_as_its_bins_widen():
-    curve = Curve()
+    curve = AccuracyCurve()
     for row in range(1, 20_001):
         curve.add(row, row <= 12_000 or row % 2 == 0)
     rows, shares = curve.rolling(1_600)

@@ -7,7 +7,7 @@ import pytest
 from connectors.pipeline.join import clock, diagnosis, join, table
 from connectors.pipeline.join.clock import Clock, wall_time
 from connectors.pipeline.join.join import Join
-from connectors.pipeline.join.rules import EARLY, PENDING, SETTLED, Entry, lot_of
+from connectors.pipeline.join.rules import EARLY, PENDING, SETTLED, Entry, sample_rank
 from connectors.pipeline.join.settled import SettledIds
 from connectors.pipeline.packing import Served
 from connectors.pipeline.records import Event, Label
@@ -152,7 +152,9 @@ def test_events_that_never_get_labels_do_not_shut_out_later_ones():
 
 
 def test_the_sample_is_the_same_in_every_release():
-    assert lot_of("123456789") == 0xCBF43926 * 2654435761 % 2**32  # CRC-32's published check value
+    assert (
+        sample_rank("123456789") == 0xCBF43926 * 2654435761 % 2**32
+    )  # CRC-32's published check value
 
 
 def test_early_labels_and_remembered_ids_are_bounded(monkeypatch):

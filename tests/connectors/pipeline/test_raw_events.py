@@ -56,6 +56,13 @@ def test_rows_come_back_from_the_disk_as_they_were(names):
         assert (back.names, back.keyed) == (batch.names, batch.keyed)
 
 
+def test_a_row_from_the_middle_of_a_batch_is_packed_alone_as_with_the_others():
+    batch = Reader().rows([e.attributes for e in payments(2) + labelled(2)])
+    for at, row in enumerate(packing.pack(batch)):
+        for packed in ([row], packing.pack(batch.part(at, at + 1))):
+            assert rows_of(packing.unpack(packed, Reader())) == [rows_of(batch)[at]]
+
+
 def test_a_row_is_read_once_and_learned_as_it_was_answered_at_any_delay(tmp_path, monkeypatch):
     monkeypatch.setattr(table, "_BUFFER_BYTES", 200_000)
     read = spy(monkeypatch, Reader, "rows")

@@ -43,6 +43,10 @@ class LabelColumn:
         return self._default is not None and class_key(label) == class_key(self._default)
 
     def read(self, value: Any, place: str) -> Class | None:
+        """Return a cell's class, or None if it has no label. `place` is for messages."""
+        is_plain = self._constant is None and type(value) in (str, int, bool)
+        if is_plain and (known := self._classes.find(value)) is not None and known == value:
+            return known  # Spelt just as a label that has passed the checks below.
         label = _label(value, place)
         if label is None:
             return None

@@ -7,10 +7,11 @@ from unittest import mock
 import numpy as np
 
 from benchmarks.events_streams import Stream
-from stream_elm.model import rebuild
-from stream_elm.network import logistic, trees
-from stream_elm.schema import batch, survey, window
+from stream_elm.experts import newton
+from stream_elm.experts.trees import Trees
+from stream_elm.rows import forms, survey
 from stream_elm.serving import Model
+from stream_elm.training import rebuild, window
 
 FRAMES_A_DELAY = 50  # Rows are taken by frames, which makes a label up to 2% later than stated.
 
@@ -42,13 +43,13 @@ def _changed(module: object, name: str, value: object) -> Callable[[Stream], np.
     return run
 
 
-def _without_columns(*forms: int) -> Callable[[Stream], np.ndarray]:
+def _without_columns(*dropped: int) -> Callable[[Stream], np.ndarray]:
     """The tables are still kept, so these runs do not show what the part costs."""
     deserving = survey._deserving
 
     def fewer(tally, *arguments):
         chosen = deserving(tally, *arguments)
-        return chosen[~np.isin(tally.slots[chosen] & batch.FORM, forms)]
+        return chosen[~np.isin(tally.features[chosen] & forms.FORM, dropped)]
 
     return _changed(survey, "_deserving", fewer)
 
@@ -58,12 +59,12 @@ def _without_times(stream: Stream) -> np.ndarray:
 
 
 WITHOUT = {
-    "No profiles": _without_columns(batch.PROFILE, batch.HABIT),
-    "No habits": _without_columns(batch.HABIT),
-    "No wide model": _without_columns(batch.WIDE),
+    "No profiles": _without_columns(forms.PROFILE, forms.DEVIATION),
+    "No deviations": _without_columns(forms.DEVIATION),
+    "No wide model": _without_columns(forms.WIDE),
     "No times": _without_times,
-    "No trees": _changed(trees, "grow", lambda *_: trees.Trees.none()),
-    "No logistic head or trees": _changed(rebuild, "_wants_odds", lambda *_: False),
-    "No nodes in that head": _changed(logistic, "NODES", 0),
+    "No trees": _changed(Trees, "rebuilt", lambda data: Trees.untrained(data.basis)),
+    "No logistic head or trees": _changed(rebuild, "_wants_logits", lambda *_: False),
+    "No nodes in that head": _changed(newton, "MOST_NODES", 1),
     "No long window": _changed(window, "SAMPLE_SPAN", 4_096),
 }

@@ -8,7 +8,7 @@ from river import dummy, ensemble, forest, linear_model, multiclass, preprocessi
 from vowpalwabbit import Workspace
 
 from stream_elm import KDEThreshold, StarELMClassifier
-from stream_elm.network.blend import Blend
+from stream_elm.experts.blend import Blend
 from stream_elm.serving import model_of
 
 OURS, FOREST, TREE, WABBIT = "Star-ELM", "ARF", "Hoeffding", "VW"
@@ -35,7 +35,7 @@ class HeadsOnly(Blend):
 
 def without_memory(task: Task) -> StarELMClassifier:
     model = star(task)
-    model_of(model).trainer.tuning.blend = HeadsOnly(np.array([2.0, 2.0, 0, 0, 0, 0, 0]))
+    model_of(model).trainer.tuning.blend = HeadsOnly(np.array([2.0, 2.0, 0, 0, 0, 0, 0]), np.eye(7))
     return model
 
 

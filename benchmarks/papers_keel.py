@@ -21,7 +21,7 @@ from benchmarks.printing import spread, table
 from benchmarks.streams import csv_files
 from stream_elm.batch import DensityELM
 from stream_elm.batch.sigmoid import Nodes, Scaling, output_weights
-from stream_elm.network.density import GRID, balanced, best_cut
+from stream_elm.decision.density import GRID, balanced, best_cut
 
 FOLDS = 5
 DENSITY = "Density threshold"

@@ -66,7 +66,7 @@ def save_model(keys: int, path: Path) -> None:
     for first in range(0, keys // len(KEYED), LEARNED):
         rows = [dict.fromkeys(KEYED, f"old{n}") for n in range(first, first + LEARNED)]
         rows += rows[:REGULARS]  # or the model would take them for ids that never repeat
-        model.count(model.reader.rows(rows), [0] * len(rows))
+        model.update_stages(model.reader.rows(rows), [0] * len(rows))
     path.write_bytes(serving.dumps(model))
 
 

@@ -31,7 +31,7 @@ from connectors.spark.arrivals import WATCHED_EVENTS
 from connectors.spark.folder import Folder
 from connectors.spark.session import session
 from connectors.spark.steps import Steps
-from stream_elm.serving import Batch, Model, Plan, absorb, digest
+from stream_elm.serving import Batch, DigestPlan, Model, absorb, digest
 from tests.spark.messages import Quiet, table_of
 
 SHARES = 4  # tasks among which `precision` deals out each micro-batch
@@ -58,7 +58,7 @@ def in_micro_batches(stream: Stream, size: int) -> np.ndarray:
         chances[start:stop, answers.classes] = answers.probabilities
         model.observe(rows.part(max(start, stop - WATCHED_EVENTS), stop))
         waiting, due = Batch.concat([waiting, answers.batch]), max(0, stop - stream.delay - learned)
-        plan, labels = Plan.of(model), stream.labels[learned:]
+        plan, labels = DigestPlan.of(model), stream.labels[learned:]
         digests = [
             digest(plan, waiting.take(at), labels[at].tolist(), np.ones(len(at)), learned + at)
             for at in (np.arange(share, due, SHARES) for share in range(min(SHARES, due)))

@@ -29,8 +29,9 @@ from benchmarks.printing import markdown
 from benchmarks.scenarios import trial
 from benchmarks.streams import data_option, dicts, tables
 from stream_elm import StarELMClassifier
-from stream_elm.network import merge, ridge
-from stream_elm.network.layer import Layer
+from stream_elm.experts import sums
+from stream_elm.experts.carry import carry_over
+from stream_elm.experts.layer import Layer
 from tests.support.released import CHECKOUT, COMMIT, unpack_release
 
 STREAMS = ("elec2", "weather", "magic04", "letter", "covtype")
@@ -38,7 +39,7 @@ BATCH = 1024
 ROUNDS = 3  # the learners take turns, and each keeps its best time
 ONE, MANY = "Star-ELM, by row", "Star-ELM, by 1,024"
 # These spend nearly all of their own time in matrix products and factorisations.
-BLAS_CALLERS = (ridge.gram, ridge.solve, ridge.Sums.of, Layer.outputs, merge.carry_over)
+BLAS_CALLERS = (sums.gram, sums.solve, sums.Sums.of, Layer.outputs, carry_over)
 EVENTS = 100_000  # rows of each stream of raw events
 # Run in a checkout of either release. Its first pass loads the kernels.
 TIMER = """

@@ -5,13 +5,17 @@ from typing import Any
 
 from river import base
 
-from stream_elm.model.labels import OperatingPoint, decide
-from stream_elm.model.model import Model
-from stream_elm.network.arrays import Floats
-from stream_elm.network.blend import softmax
-from stream_elm.schema import frames
-from stream_elm.schema.batch import Batch
-from stream_elm.schema.reader import Row, flat
+from stream_elm.decision.operating_point import OperatingPoint
+from stream_elm.experts.blend import softmax
+from stream_elm.formats import pickles
+from stream_elm.kernels.arrays import Floats
+from stream_elm.model import Model
+from stream_elm.rows import frames
+from stream_elm.rows.batch import Batch
+from stream_elm.rows.labels import decide
+from stream_elm.rows.reader import Row, flat
+
+_LONGEST_SHOWN = 40  # characters of a value, in `debug_one`
 
 
 class StarELMClassifier(base.MiniBatchClassifier):
@@ -92,7 +96,7 @@ class StarELMClassifier(base.MiniBatchClassifier):
         self._model = model
 
     def __setattr__(self, name: str, value: Any) -> None:
-        """The delay and the operating point take effect as soon as they are assigned."""
+        """Set an attribute. The delay and the operating point take effect at once."""
         if hasattr(self, "_model"):
             if name == "label_delay":
                 self._model.label_delay = value
@@ -100,6 +104,9 @@ class StarELMClassifier(base.MiniBatchClassifier):
             elif name in OperatingPoint._fields:
                 self._model.operating_point = OperatingPoint.of(vars(self) | {name: value})
         super().__setattr__(name, value)
+
+    def __setstate__(self, state: Any) -> None:
+        pickles.restore(self, state, pickles.upgrade_classifier)
 
     @property
     def _mutable_attributes(self) -> set[str]:
@@ -144,16 +151,18 @@ class StarELMClassifier(base.MiniBatchClassifier):
     def predict_one(self, x: Row, **kwargs: Any) -> Any:
         """The decision, or None before any learning."""
         model = self._model
-        best = model.predict(model.reader.row(x))[0]
+        best, _ = model.predict(model.reader.row(x))
         return model.labels.labels[best] if best >= 0 else None
 
     def predict_proba_one(self, x: Row, **kwargs: Any) -> dict[Any, float]:
         """Probabilities shifted by the thresholds, so that the largest is the decision."""
-        return self._model.labels.by_label(self._probabilities(self._model.reader.row(x))[0])
+        model = self._model
+        return model.labels.by_label(self._probabilities(model.reader.row(x), shifted=True)[0])
 
     def calibrated_proba_one(self, x: Row) -> dict[Any, float]:
         """Probabilities before the thresholds' shift."""
-        return self._model.labels.by_label(self._probabilities(self._model.reader.row(x), False)[0])
+        model = self._model
+        return model.labels.by_label(self._probabilities(model.reader.row(x), shifted=False)[0])
 
     def explain_one(self, x: Row) -> dict[Any, float]:
         """Each attribute's push towards the predicted class, in logits, largest first."""
@@ -161,21 +170,26 @@ class StarELMClassifier(base.MiniBatchClassifier):
 
     def debug_one(self, x: Row) -> str:
         """`explain_one` as a table, under the prediction."""
-        answer, values = self.predict_one(x), flat(x)
+        answer = self.predict_one(x)
         if answer is None:
             return "Nothing has been learned yet."
-        lines = [
-            (repr(n), repr(values[n])[:40], f"{p:+.3f}") for n, p in self.explain_one(x).items()
-        ]
-        table = [("Attribute", "Value", "Push"), *lines]
-        name, value, push = (max(map(len, column)) for column in zip(*table, strict=True))
-        head = f"Predicts {answer!r}, with probability {self.calibrated_proba_one(x)[answer]:.3g}"
-        return "\n".join([head, *(f"{a:<{name}}  {b:<{value}}  {c:>{push}}" for a, b, c in table)])
+        values = flat(x)
+        table = [("Attribute", "Value", "Push")]
+        for name, push in self.explain_one(x).items():
+            table.append((repr(name), repr(values[name])[:_LONGEST_SHOWN], f"{push:+.3f}"))
+
+        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+        probability = self.calibrated_proba_one(x)[answer]
+        lines = [f"Predicts {answer!r}, with probability {probability:.3g}"]
+        for name, value, shown in table:
+            lines.append(f"{name:<{widths[0]}}  {value:<{widths[1]}}  {shown:>{widths[2]}}")
+        return "\n".join(lines)
 
     def predict_many(self, X: Any) -> Any:
         """`predict_one` for each row, as a series of the frame's library."""
-        logits = self._model.predict(self._model.reader.frame(X))[1]
-        return frames.label_series(*decide(self._model.classes[: logits.shape[1]], logits), X)
+        _, logits = self._model.predict(self._model.reader.frame(X))
+        possible, chosen = decide(self._model.classes[: logits.shape[1]], logits)
+        return frames.label_series(possible, chosen, like=X)
 
     def predict_proba_many(self, X: Any) -> Any:
         """`predict_proba_one` for each row, as a frame with a column for each class."""
@@ -186,13 +200,14 @@ class StarELMClassifier(base.MiniBatchClassifier):
         return self._frame(X, shifted=False)
 
     def _frame(self, X: Any, shifted: bool) -> Any:
-        chances = self._probabilities(self._model.reader.frame(X), shifted)
-        return frames.probability_frame(chances, self._model.classes[: chances.shape[1]], X)
+        probabilities = self._probabilities(self._model.reader.frame(X), shifted)
+        classes = self._model.classes[: probabilities.shape[1]]
+        return frames.probability_frame(probabilities, classes, like=X)
 
-    def _probabilities(self, batch: Batch, shifted: bool = True) -> Floats:
-        scores = self._model.predict(batch, shifted)[1]
-        softmax(scores)
-        return scores
+    def _probabilities(self, batch: Batch, shifted: bool) -> Floats:
+        _, logits = self._model.predict(batch, shifted)
+        softmax(logits)
+        return logits
 
 
 def model_of(classifier: StarELMClassifier) -> Model:
@@ -200,7 +215,7 @@ def model_of(classifier: StarELMClassifier) -> Model:
 
 
 def classifier_of(model: Model) -> StarELMClassifier:
-    """A face for this very model, not for a copy."""
+    """Return a classifier around this very model, and not around a copy."""
     n_hidden, nominal, times, seed = model.settings
     classifier = StarELMClassifier(
         n_hidden=n_hidden,

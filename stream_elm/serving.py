@@ -1,6 +1,10 @@
 """All that `connectors` uses of the learner. Internal."""
 
 from stream_elm.classifier import classifier_of, model_of
+from stream_elm.decision.operating_point import OperatingPoint
+from stream_elm.description import Densities, Description
+from stream_elm.distributed.absorb import absorb
+from stream_elm.distributed.digest import Digest, DigestPlan, digest, for_stages
 from stream_elm.formats.files import (
     dump_changes,
     dump_snapshot,
@@ -9,20 +13,19 @@ from stream_elm.formats.files import (
     loads,
     merge_changes,
 )
-from stream_elm.model.description import Densities, Description
-from stream_elm.model.digest import Digest, Plan, absorb, digest, for_tables
-from stream_elm.model.journal import Change
-from stream_elm.model.labels import MAX_CLASSES, MAX_WEIGHT, OperatingPoint
-from stream_elm.model.model import Forgotten, Model
-from stream_elm.model.rehearsal import rehearse
-from stream_elm.model.scorer import Answers, Scorer
-from stream_elm.model.statistics import Statistics
-from stream_elm.network.compiler import kernel
-from stream_elm.schema.batch import ATTRIBUTE, Batch, Column, Entries, attribute_id, starts_of
-from stream_elm.schema.kinds import kinds_of
-from stream_elm.schema.reader import Reader
-from stream_elm.schema.values import MISSING_WORDS, Timestamp
-from stream_elm.schema.values import read as read_value
+from stream_elm.kernels.compiler import kernel
+from stream_elm.model import Forgotten, Model
+from stream_elm.rows.batch import Batch, Column, Entries, starts_of
+from stream_elm.rows.forms import ATTRIBUTE
+from stream_elm.rows.kinds import kinds_of
+from stream_elm.rows.labels import MAX_CLASSES, MAX_WEIGHT
+from stream_elm.rows.names import attribute_id
+from stream_elm.rows.reader import Reader
+from stream_elm.rows.values import MISSING_WORDS, Timestamp
+from stream_elm.rows.values import meaning_of as read_value
+from stream_elm.scorer import Answers, Scorer
+from stream_elm.training.journal import Change
+from stream_elm.warm_up import warm_up
 
 __all__ = [
     "ATTRIBUTE",
@@ -36,14 +39,13 @@ __all__ = [
     "Densities",
     "Description",
     "Digest",
+    "DigestPlan",
     "Entries",
     "Forgotten",
     "Model",
     "OperatingPoint",
-    "Plan",
     "Reader",
     "Scorer",
-    "Statistics",
     "Timestamp",
     "absorb",
     "attribute_id",
@@ -52,7 +54,7 @@ __all__ = [
     "dump_changes",
     "dump_snapshot",
     "dumps",
-    "for_tables",
+    "for_stages",
     "kernel",
     "kinds_of",
     "load_snapshot",
@@ -60,6 +62,6 @@ __all__ = [
     "merge_changes",
     "model_of",
     "read_value",
-    "rehearse",
     "starts_of",
-]  # fmt: skip
+    "warm_up",
+]

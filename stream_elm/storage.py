@@ -26,7 +26,8 @@ def save(model: StarELMClassifier, path: str | os.PathLike[str]) -> None:
             f"only a StarELMClassifier can be saved, not a {type(model).__name__}; "
             "pass the classifier itself, such as a pipeline's last step"
         )
-    data, target = dumps(model_of(model)), Path(path).resolve()
+    data = dumps(model_of(model))
+    target = Path(path).resolve()
     if target.exists() and not target.is_file():
         raise ValueError(f"cannot save over {os.fspath(path)}: it is not a regular file")
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".saving-") as folder:

@@ -6,15 +6,11 @@ from typing import Any
 import numpy as np
 from river import base
 
-from stream_elm.model.labels import Classes, OperatingPoint
-from stream_elm.network.arrays import Floats
-from stream_elm.network.blend import softmax
-from stream_elm.network.decision import Decision, Goal
-from stream_elm.schema.reader import Row
-
-LEAST = 1e-4  # smaller probabilities count as this, or a forest's zeros would be infinitely far
-SCALE = 6.5  # of logits to scores, which puts the odds of LEAST just inside the densities' grid
-AIM_GAP = 32  # rows between moves of the threshold, once each class has this many
+from stream_elm.decision.operating_point import OperatingPoint
+from stream_elm.decision.wrapped import WrappedThreshold
+from stream_elm.experts.blend import softmax
+from stream_elm.formats import pickles
+from stream_elm.rows.reader import Row
 
 
 class KDEThreshold(base.Wrapper[base.Classifier], base.Classifier):
@@ -71,16 +67,17 @@ class KDEThreshold(base.Wrapper[base.Classifier], base.Classifier):
         self.positive_class = positive_class
         self.cut = cut
         self.max_alert_rate = max_alert_rate
-        self._classes = Classes()
-        self._learned = 0
-        self._decision = Decision(self._goal())
+        self._threshold = WrappedThreshold()
+        self._threshold.move_to(OperatingPoint.of(vars(self)))
 
     def __setattr__(self, name: str, value: Any) -> None:
-        """The operating point takes effect as soon as it is assigned."""
-        if name in OperatingPoint._fields and hasattr(self, "_decision"):
-            self._decision.goal = self._goal(**{name: value})
-            self._decision.aim(SCALE)
+        """Set an attribute. The operating point takes effect as soon as it is assigned."""
+        if name in OperatingPoint._fields and hasattr(self, "_threshold"):
+            self._threshold.move_to(OperatingPoint.of(vars(self) | {name: value}))
         super().__setattr__(name, value)
+
+    def __setstate__(self, state: Any) -> None:
+        pickles.restore(self, state, pickles.upgrade_threshold)
 
     @property
     def _wrapped_model(self) -> base.Classifier:
@@ -103,42 +100,26 @@ class KDEThreshold(base.Wrapper[base.Classifier], base.Classifier):
     @property
     def thresholds(self) -> dict[Any, float]:
         """By class, summing to 1. The decision is the largest `calibrated / threshold`."""
-        return self._classes.thresholds(self._decision.shift)
+        return self._threshold.classes.by_label(self._threshold.threshold.as_probabilities())
 
     def learn_one(self, x: Row, y: Any, **kwargs: Any) -> None:
         """Note the row's score, then pass it on, with any other arguments, to the classifier."""
-        labels, new = self._classes.number([y])
-        chances = self._by_class(self.calibrated_proba_one(x))
+        self._threshold.classes.number([y])  # refuses a bad label before anything changes
+        given = self.calibrated_proba_one(x)
         self.classifier.learn_one(dict(x), y, **kwargs)
-        self._learned += 1
-        if new:
-            self._classes.extend(new)
-            self._decision.add_class()
-            self._decision.goal = self._goal()
-        elif len(chances) > 1:
-            scores = np.log(np.maximum(chances, LEAST))[None] / SCALE
-            self._decision.update(scores, SCALE, labels, np.ones(1))
-        if new or self._learned % AIM_GAP == 0 or self._decision.counts[labels[0]] < AIM_GAP:
-            self._decision.aim(SCALE)
+        self._threshold.learn(given, y)
 
     def predict_proba_one(self, x: Row, **kwargs: Any) -> dict[Any, float]:
         """Probabilities shifted by the thresholds, so that the largest is the decision."""
         given = self.calibrated_proba_one(x, **kwargs)
-        chances = self._by_class(given)
-        if len(chances) < 2 or not chances.any():
+        probabilities = self._threshold.in_order(given)
+        if len(probabilities) < 2 or not probabilities.any():
             return given
         with np.errstate(divide="ignore"):
-            logits = np.log(chances)[None] + self._decision.shift
+            logits = np.log(probabilities)[None] + self._threshold.threshold.shift
         softmax(logits)
-        return self._classes.by_label(logits[0])
+        return self._threshold.classes.by_label(logits[0])
 
     def calibrated_proba_one(self, x: Row, **kwargs: Any) -> dict[Any, float]:
         """The classifier's own probabilities, before the thresholds' shift."""
         return self.classifier.predict_proba_one(dict(x), **kwargs)
-
-    def _by_class(self, given: dict[Any, float]) -> Floats:
-        chances = np.array([given.get(label, 0.0) for label in self._classes.labels], np.float64)
-        return np.nan_to_num(chances)
-
-    def _goal(self, **changes: Any) -> Goal:
-        return OperatingPoint.of(vars(self) | changes).goal(self._classes)

@@ -29,7 +29,7 @@ from connectors.pipeline.newcomers import Admission, Newcomers
 from connectors.pipeline.packing import Served
 from connectors.pipeline.records import Joined, Row
 from connectors.pipeline.settings import Class
-from stream_elm.serving import Answers, Change, Digest, Plan, absorb
+from stream_elm.serving import Answers, Change, Digest, DigestPlan, absorb
 
 log = logging.getLogger(__name__)
 
@@ -289,13 +289,13 @@ class Coordinator:
         return admission
 
     def learn_digests(
-        self, plan: Plan, digests: Sequence[Digest], learned_before: Sequence[int]
+        self, plan: DigestPlan, digests: Sequence[Digest], learned_before: Sequence[int]
     ) -> None:
         """Learn rows that were summed up elsewhere, and whose classes have been admitted.
 
         `learned_before` has `Served.learned_before` for the last of the rows, in their order.
         """
-        rows = sum(int(digest.counts.sum()) for digest in digests)
+        rows = sum(int(digest.class_counts.sum()) for digest in digests)
         if self._measures_delay:
             self._measure_delay(learned_before, self.counts.learned + rows - len(learned_before))
         self._warn_if_no_positive(rows)

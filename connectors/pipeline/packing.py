@@ -115,7 +115,7 @@ def pack(batch: Batch) -> list[PackedRow]:
     """Cut an answered batch into its rows. Each has its own bytes, and so frees them alone."""
     if len(batch.entries.starts) == 2:
         return [_pack_one(batch)]
-    starts, features, values = batch.entries.tight()
+    starts, features, values = batch.entries.trimmed()
     spans = list(itertools.pairwise((starts * _ITEM_BYTES).tolist()))
     all_features = features.astype(_FEATURE).tobytes()
     all_values = values.astype(_VALUE).tobytes()

@@ -56,7 +56,7 @@ class Pipeline:
         self.learner = self._saved.learner
         self._explain = None if model_settings.classifier else self.learner.model.explain
         if executor and not model_settings.classifier:
-            self.learner.model.rebuild_beside(executor)
+            self.learner.model.rebuild_in_background(executor)
         self.monitors = self._restore_monitors(self._positive_class) if monitors else None
         self._coordinator = Coordinator(
             self.learner,

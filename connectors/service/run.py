@@ -28,7 +28,7 @@ from connectors.service.checkpoint import Checkpointer
 from connectors.service.loop import Loop
 from connectors.service.reporter import Reporter
 from connectors.service.roles import LearningRole, Role, ScoringRole
-from stream_elm.serving import rehearse
+from stream_elm.serving import warm_up
 
 log = logging.getLogger(__name__)
 
@@ -68,7 +68,7 @@ def serve(
             log.info(
                 "loading the learner's kernels; a first start compiles them, for up to a minute"
             )
-            rehearse()
+            warm_up()
         _tune_the_interpreter()
         reporter = Reporter(role, decoder, publish)
         Loop(settings, role, decoder, watcher, outbox, reporter).run(stopping)

@@ -21,7 +21,7 @@ from connectors.pipeline.records import Event, Label, Message, Rejected
 from connectors.pipeline.settings import DecodingSettings
 from connectors.spark import rows
 from connectors.spark.rows import EVENT, LABEL, REJECTED, REPORT, UNNAMED, Row
-from stream_elm.serving import Batch, Scorer, for_tables
+from stream_elm.serving import Batch, Scorer, for_stages
 
 COLUMNS = ("topic", "partition", "offset", "timestamp", "key", "value", "headers")
 WATCHED_EVENTS = 4096  # the latest of a micro-batch, which the model and the monitors observe
@@ -121,7 +121,7 @@ class Answering:
         kept = [at for at, e in enumerate(events) if e.id is not None or e.label is not None]
         report.counts.join["no_id"] += len(events) - len(kept)
         if self.counts_default and batch.keyed:
-            report.counted_as_default.append(Ordered(for_tables(batch.take(kept)), order[kept]))
+            report.counted_as_default.append(Ordered(for_stages(batch.take(kept)), order[kept]))
         return [found[at] for at in kept]
 
     def _row(self, kind: int, record: Event | Label, label: object, served: Served | None) -> Row:

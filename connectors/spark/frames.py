@@ -17,7 +17,7 @@ from pyspark.sql.pandas.types import from_arrow_type
 from connectors.pipeline.classes import class_name
 from connectors.spark.session import broadcast, persisted
 from stream_elm import StarELMClassifier
-from stream_elm.serving import Batch, Model, Plan, Scorer, absorb, digest, model_of
+from stream_elm.serving import Batch, DigestPlan, Model, Scorer, absorb, digest, model_of
 
 # Slices start small and grow by a quarter, since a young model changes most.
 _FIRST_ROWS = 256
@@ -57,7 +57,7 @@ def learn(
             past.append((start, inner.scorer()))
             while len(past) > 1 and past[1][0] <= (start + stop) // 2 - inner.label_delay:
                 past.popleft()
-            plan = Plan.of(inner)
+            plan = DigestPlan.of(inner)
             with broadcast(spark, (past[0][1], plan)) as shared:
                 part = rows.where(sql.col(_ROW).between(start, stop - 1))
                 found = _mapped(part, _Digesting(shared), _DIGESTS).toArrow()
@@ -109,7 +109,7 @@ def _mapped(
 
 
 class _Digesting:
-    def __init__(self, shared: "Broadcast[tuple[Scorer, Plan]]") -> None:
+    def __init__(self, shared: "Broadcast[tuple[Scorer, DigestPlan]]") -> None:
         self._shared = shared
 
     def __call__(self, chunks: Any) -> Iterator[pa.RecordBatch]:

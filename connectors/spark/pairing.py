@@ -18,7 +18,7 @@ from connectors.pipeline.records import Joined
 from connectors.pipeline.settings import Class, PipelineSettings
 from connectors.spark import rows
 from connectors.spark.rows import EVENT, GONE, REPORT, UNNAMED, Row
-from stream_elm.serving import MAX_CLASSES, Batch, Digest, Plan, digest, for_tables
+from stream_elm.serving import MAX_CLASSES, Batch, Digest, DigestPlan, digest, for_stages
 
 WATCHED_LABELS = 4 * RECENT_LABELS  # the latest of a micro-batch, behind the rolling metrics
 _CHUNK_ROWS = 10_000
@@ -65,7 +65,7 @@ class Pairing:
     """What a task is given. Its result depends on nothing else, so Spark may run it again."""
 
     settings: PipelineSettings
-    plan: Plan
+    plan: DigestPlan
     batch: int
     before: int | None  # the waits that began before this are over
 
@@ -96,7 +96,7 @@ class Pairing:
         pairs = [p for p in pairs if p.weight and class_key(p.label) != class_key(default)]
         batch = unpack([load_served(pair.served).row for pair in pairs], self.plan.scorer.reader)
         if batch.keyed:
-            report.corrections = Corrections(for_tables(batch), [pair.label for pair in pairs])
+            report.corrections = Corrections(for_stages(batch), [pair.label for pair in pairs])
 
     def summarise(self, pairs: Iterable[tuple[int, Joined]], report: Paired) -> None:
         """Score and digest pairs, each with its place in the order of learning."""

@@ -26,7 +26,7 @@ from connectors.spark.pairing import Pairing
 from connectors.spark.rows import EVENT, GONE, LABEL, REJECTED, SCHEMA, is_kind
 from connectors.spark.session import broadcast, persisted
 from connectors.spark.waiting import Due, Waiting
-from stream_elm.serving import Plan
+from stream_elm.serving import DigestPlan
 
 # For one task. It writes a file however few it has, and holds them in memory at about 1 KB each.
 _FEWEST_ROWS = 1000
@@ -153,7 +153,7 @@ class Steps:
         cores = self._spark.sparkContext.defaultParallelism
         size = arrivals.size + due.size
         tasks = max(1 + size // _MOST_ROWS, min(cores, 1 + size // _FEWEST_ROWS))
-        task = Pairing(self._settings, Plan.of(driver.model), batch, due.before)
+        task = Pairing(self._settings, DigestPlan.of(driver.model), batch, due.before)
         shares = stored.unionByName(arrivals.rows).repartition(tasks, "key")
         paired = self._start(task, shares, held)
         waiting.add(paired.where(sql.col("kind") <= GONE), due.before)

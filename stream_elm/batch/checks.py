@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import issparse
 
 from stream_elm.batch.sigmoid import Table
-from stream_elm.network.arrays import Ints
+from stream_elm.kernels.arrays import Ints
 
 Labels = NDArray[Any]
 

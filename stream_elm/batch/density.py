@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 
 from stream_elm.batch.elm import ELM
 from stream_elm.batch.sigmoid import Nodes
-from stream_elm.network.arrays import Floats
-from stream_elm.network.density import balanced, best_cut, densities, histogram
+from stream_elm.decision.density import balanced, best_cut, densities, histogram
+from stream_elm.kernels.arrays import Floats
 
 
 @dataclass(kw_only=True, eq=False)

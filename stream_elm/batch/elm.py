@@ -6,7 +6,7 @@ import numpy as np
 
 from stream_elm.batch.estimator import Estimator
 from stream_elm.batch.sigmoid import Nodes, output_weights
-from stream_elm.network.arrays import Floats
+from stream_elm.kernels.arrays import Floats
 
 
 @dataclass(kw_only=True, eq=False)

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from stream_elm.batch import checks
 from stream_elm.batch.sigmoid import Nodes, Scaling, blocks
-from stream_elm.network.arrays import Floats
-from stream_elm.network.ridge import one_hot
+from stream_elm.experts.sums import one_hot
+from stream_elm.kernels.arrays import Floats
 
 
 @dataclass(kw_only=True, eq=False)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_elm.network import ridge
-from stream_elm.network.arrays import Floats, Ints
+from stream_elm.experts import sums
+from stream_elm.kernels.arrays import Floats, Ints
 
 Table = NDArray[Any]  # the caller's numbers, in whatever dtype they came
 
@@ -91,6 +91,6 @@ def output_weights(outputs: Floats, targets: Floats, penalty: float) -> Floats:
     gram, cross = np.zeros((n_nodes, n_nodes)), np.zeros((n_nodes, targets.shape[1]))
     for rows in blocks(len(outputs)):
         block = outputs[rows].astype(np.float64)
-        gram += ridge.gram(block)
+        gram += sums.gram(block)
         cross += block.T @ targets[rows]
-    return ridge.solve(gram, cross, penalty)
+    return sums.solve(gram, cross, penalty)

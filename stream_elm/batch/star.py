@@ -8,8 +8,8 @@ import numpy as np
 from stream_elm.batch import checks
 from stream_elm.batch.estimator import Estimator
 from stream_elm.batch.sigmoid import Nodes, output_weights
-from stream_elm.network.arrays import Floats
-from stream_elm.network.merge import pair_winners, sensitivity
+from stream_elm.kernels.arrays import Floats
+from stream_elm.training.merge import pair_winners, sensitivity
 
 
 @dataclass(kw_only=True, eq=False)

@@ -1,19 +1,22 @@
-"""Models, snapshots and the changes of their tables, to bytes and back.
+"""Turns models, snapshots and the changes of their tables into bytes, and back.
 
 With `tables=False`, the tables' rows are left out. They are then stored by `dump_changes`, and
 given back to the loader oldest first. Loaders raise only ValueError.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 from stream_elm.formats import archive, v1
-from stream_elm.formats.integrity import Fields
-from stream_elm.formats.v2 import tables as rows
-from stream_elm.formats.v2.model import read_model, read_scorer, write_model, write_scorer
-from stream_elm.model.model import Model
-from stream_elm.model.scorer import Scorer
+from stream_elm.formats.records import stages
+from stream_elm.formats.records.model import read_model, read_scorer, write_model, write_scorer
+from stream_elm.formats.records.stages import TableChanges
+from stream_elm.model import Model
+from stream_elm.scorer import Scorer
 
-MODEL, SNAPSHOT, CHANGES = "stream-elm model", "stream-elm snapshot", "stream-elm table changes"
+MODEL = "stream-elm model"
+SNAPSHOT = "stream-elm snapshot"
+CHANGES = "stream-elm table changes"
 
 
 def dumps(model: Model, tables: bool = True) -> bytes:
@@ -22,14 +25,16 @@ def dumps(model: Model, tables: bool = True) -> bytes:
 
 def loads(data: bytes, *changes: bytes) -> Model:
     parts = list(map(_load_changes, changes))
+    return archive.unpack(MODEL, data, lambda version, content: model_from(version, content, parts))
 
-    def build(version: int, content: Any) -> Model:
-        model = read_model(Fields(v1.model(content) if version == 1 else content), parts)
-        if version == 1:
-            model.trainer.plan_audit()
-        return model
 
-    return archive.unpack(MODEL, data, build)
+def model_from(version: int, content: Any, changes: Sequence[TableChanges] = ()) -> Model:
+    """Make a model from the content of a model file of any version."""
+    if version > 1:
+        return read_model(content, changes)
+    model = read_model(v1.model(content))
+    model.trainer.plan_audit()  # format 1 has no importances
+    return model
 
 
 def dump_snapshot(scorer: Scorer, tables: bool = True) -> bytes:
@@ -37,25 +42,27 @@ def dump_snapshot(scorer: Scorer, tables: bool = True) -> bytes:
 
 
 def load_snapshot(data: bytes, *changes: bytes, onto: Scorer | None = None) -> Scorer:
-    """The changes are added to the tables of `onto`, which itself stays as it was."""
+    """Load a scorer. The changes are added to a copy of the tables of `onto`."""
     parts = list(map(_load_changes, changes))
 
     def build(version: int, content: Any) -> Scorer:
-        return read_scorer(Fields(v1.snapshot(content) if version == 1 else content), parts, onto)
+        return read_scorer(v1.snapshot(content) if version == 1 else content, parts, onto)
 
     return archive.unpack(SNAPSHOT, data, build)
 
 
 def dump_changes(source: Model | Scorer, since: int = 0) -> bytes:
-    """The rows that were written after `since`, which is an earlier `mark`."""
-    tables = source.tables if isinstance(source, Scorer) else source.keeper.tables
-    return archive.pack(CHANGES, rows.write_changes(rows.changes_of(tables, since)))
+    """Store the tables' rows that were written after `since`, which is an earlier `mark`."""
+    chain = source.stages if isinstance(source, Scorer) else source.features.chain
+    changes = stages.changes_of(chain.tables() if chain else {}, since)
+    return archive.pack(CHANGES, stages.write_changes(changes))
 
 
 def merge_changes(changes: list[bytes]) -> bytes:
-    """Oldest first. Of each row, the newest wins."""
-    return archive.pack(CHANGES, rows.write_changes(rows.merged(list(map(_load_changes, changes)))))
+    """Join stored changes that are given oldest first. Of each row, the newest wins."""
+    merged = stages.merged(list(map(_load_changes, changes)))
+    return archive.pack(CHANGES, stages.write_changes(merged))
 
 
-def _load_changes(data: bytes) -> rows.Changes:
-    return archive.unpack(CHANGES, data, lambda _, content: rows.read_changes(Fields(content)))
+def _load_changes(data: bytes) -> TableChanges:
+    return archive.unpack(CHANGES, data, lambda _, content: stages.read_changes(content))

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from stream_elm.serving import Model, Plan, absorb, digest, dump_changes, dumps, loads
+from stream_elm.serving import DigestPlan, Model, absorb, digest, dump_changes, dumps, loads
 
 YOUNG, MORE = 5000, 30_000
 
@@ -36,14 +36,14 @@ def digests(plan, batch, labels, shares, weights=None):
 
 def absorbed(model, batch, labels, shares, weights=None):
     model = model.copy()
-    plan = pickle.loads(pickle.dumps(Plan.of(model)))
+    plan = pickle.loads(pickle.dumps(DigestPlan.of(model)))
     absorb(model, plan, digests(plan, batch, labels, shares, weights))
     return model
 
 
 def test_one_share_or_many_give_the_same_statistics_and_model(grown):
     batch, labels = rows(grown, MORE, 11)
-    plan = Plan.of(grown)
+    plan = DigestPlan.of(grown)
     (one,), many = digests(plan, batch, labels, 1), digests(plan, batch, labels, 7)
     total = sum((each.statistics for each in many[1:]), many[0].statistics)
     assert total.rows == one.statistics.rows == MORE
@@ -66,7 +66,7 @@ def test_each_row_counts_once_as_in_one_process(grown):
     assert spread.learned == plain.learned == YOUNG + 20_000
     assert spread.describe().class_counts == plain.describe().class_counts
     assert dump_changes(spread) == dump_changes(plain)
-    summed = [model.trainer.fit.heads.long.weight for model in (spread, plain)]
+    summed = [model.trainer.fit.ensemble.ridge.long.weight for model in (spread, plain)]
     assert summed[0] == pytest.approx(summed[1], rel=0.05)
 
     unseen, truth = rows(plain, 5000, 12)
@@ -97,7 +97,7 @@ def test_a_young_model_learns_every_row_as_one_process_does():
 
 
 def test_sums_on_an_older_basis_are_refused(grown):
-    model, plan = grown.copy(), Plan.of(grown)
+    model, plan = grown.copy(), DigestPlan.of(grown)
     batch, labels = rows(grown, MORE, 11)
     model.learn(batch, labels)
     before = dumps(model)

@@ -15,7 +15,7 @@ from connectors.spark.arrivals import Answering
 from connectors.spark.checkpoint import Checkpoint
 from connectors.spark.driver import Driver
 from connectors.spark.pairing import Pairing
-from stream_elm.serving import Plan
+from stream_elm.serving import DigestPlan
 from tests.spark.messages import table_of
 
 STEPS = ("observe", "count_default", "admit", "learn_digests", "replace_default", "note_changes")
@@ -47,7 +47,7 @@ def micro_batch(driver, settings, events, labels):
     )
     arrivals, arrived = run_task(answering, messages)
     driver.take_arrivals([arrived], scorer)
-    pairing = Pairing(settings, Plan.of(driver.model), 0, NOW)
+    pairing = Pairing(settings, DigestPlan.of(driver.model), 0, NOW)
     driver.take_pairs([run_task(pairing, arrivals)[1]], pairing)
 
 

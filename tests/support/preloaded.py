@@ -13,5 +13,5 @@ for module in (
     "prometheus.exporter",
 ):
     importlib.import_module(f"connectors.{module}")
-importlib.import_module("stream_elm.serving").rehearse()
+importlib.import_module("stream_elm.serving").warm_up()
 gc.freeze()

@@ -39,10 +39,10 @@ def command(scenario: str, no_live: bool) -> None:
 
     from connectors.cli.demo.stage import Stage
     from connectors.cli.terminal import plain_console
-    from stream_elm.serving import rehearse
+    from stream_elm.serving import warm_up
 
     shown = importlib.import_module(f"{__name__}.{scenario}_view")
-    rehearse()
+    warm_up()
     stopping = catch_stop_signals()
     console = plain_console()
     live = console.is_interactive and not (no_live or console.options.ascii_only)

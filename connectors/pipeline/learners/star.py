@@ -63,7 +63,7 @@ class StarLearner:
         return self.model.answer(rows)
 
     def count_default(self, rows: Batch, default: Class) -> None:
-        self.model.presume(rows, default)
+        self.model.count_default(rows, default)
 
     def correct(self, rows: Batch, labels: Sequence[Class], default: Class) -> None:
         self.model.correct(rows, labels, default)

@@ -28,7 +28,7 @@ MODEL = ModelSettings(n_hidden=32, seed=0, positive_class="fraud")
 
 
 def rows_of(batch):
-    starts, slots, values = batch.entries.tight()
+    starts, slots, values = batch.entries.trimmed()
     return [(slots[a:b].tolist(), values[a:b].tobytes()) for a, b in itertools.pairwise(starts)]
 
 
@@ -152,8 +152,8 @@ def test_time_attributes_name_numbers_that_are_times():
 
 
 def test_names_that_never_repeat_leave_the_checkpoint_bounded(tmp_path, monkeypatch):
-    monkeypatch.setattr("stream_elm.schema.window.MOST_ENTRIES", 2000)
-    monkeypatch.setattr("stream_elm.schema.names.MOST_NAMES", 1000)
+    monkeypatch.setattr("stream_elm.training.window.MOST_ENTRIES", 2000)
+    monkeypatch.setattr("stream_elm.rows.names.MOST_NAMES", 1000)
     sizes = []
     with StateStore(tmp_path) as store:
         running = Pipeline(ModelSettings(n_hidden=16, seed=0), None, store, monitors=True)

@@ -11,7 +11,7 @@ from scipy.stats import norm
 from stream_elm.batch import ELM, DensityELM, StackedELM, StarELM
 from stream_elm.batch.sigmoid import BLOCK_ROWS, Nodes, Scaling
 from stream_elm.batch.star import merged
-from stream_elm.network import density
+from stream_elm.decision import density
 
 TOLERANCE = 1e-3  # training evaluates the nodes in float32
 

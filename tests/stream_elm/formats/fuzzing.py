@@ -42,7 +42,7 @@ def spoiled(value, rng):
 
 
 @functools.cache
-def lessons(version):
+def examples_of(version):
     if version == "v1":
         return messy(700, seed=6)
     return [(x, "bad" if y else "good") for x, y in events(700, cards=150)]
@@ -51,7 +51,7 @@ def lessons(version):
 @functools.cache
 def batch_of(version, name):
     source = KINDS[name][1]((FIXTURES / version / f"{name}.elm").read_bytes())
-    return source.reader.rows([x for x, _ in lessons(version)])
+    return source.reader.rows([x for x, _ in examples_of(version)])
 
 
 def load_and_use(version, name, path, change):
@@ -71,7 +71,7 @@ def load_and_use(version, name, path, change):
     source.answer(batch.part(0, 20))
     source.explain(batch.part(0, 2))
     if isinstance(source, Model):
-        source.learn(batch, [y for _, y in lessons(version)])
+        source.learn(batch, [y for _, y in examples_of(version)])
         source.answer(batch.part(0, 20))
         source.describe()
     return False

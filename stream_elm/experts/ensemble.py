@@ -1,0 +1,161 @@
+"""The list of experts, and the ensemble that takes rows through them to logits."""
+
+import copy
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from stream_elm.experts import sampling
+from stream_elm.experts.basis import Basis
+from stream_elm.experts.blend import combine
+from stream_elm.experts.expert import Expert, Output, RowsToScore
+from stream_elm.experts.layer import Layer, activate
+from stream_elm.experts.logistic import LogisticHead
+from stream_elm.experts.memory import Memory, confine
+from stream_elm.experts.neighbours import Neighbours
+from stream_elm.experts.ridge import RidgeHeads
+from stream_elm.experts.trees import Trees
+from stream_elm.kernels.arrays import Floats, Ints, Mask, no_ints, quick_tuple
+from stream_elm.kernels.compiler import direct, kernel
+from stream_elm.rows.batch import Entries
+from stream_elm.rows.encoder import Encoder, encode_into
+from stream_elm.rows.labelled import LabelledRows
+
+# The blend's weights are stored in the order of these experts' outputs, so a new one goes last.
+# The first two have more duties: the ridge heads rank the columns and show a drift, and the
+# logistic head says which rows are surprising.
+EXPERTS: list[type[Expert]] = [RidgeHeads, LogisticHead, Trees, Neighbours]
+
+SCORING_ROWS = 256  # scored at once, which bounds the memory that a large frame takes
+_ALL_SEEN = no_ints()
+
+
+def all_outputs() -> list[Output]:
+    """Return every expert's outputs, in the order of the blend's weights."""
+    return [output for kind in EXPERTS for output in kind.OUTPUTS]
+
+
+class Ensemble:
+    """One of each expert, with the encoder, the hidden layer and the memory that they share."""
+
+    def __init__(
+        self, encoder: Encoder, layer: Layer, memory: Memory, experts: list[Expert]
+    ) -> None:
+        self.encoder = encoder
+        self.layer = layer
+        self.memory = memory
+        self.experts = experts
+
+        ridge, logistic = experts[:2]
+        assert isinstance(ridge, RidgeHeads)
+        assert isinstance(logistic, LogisticHead)
+        self.ridge = ridge
+        self.logistic = logistic
+        self.heads = ridge, logistic
+
+        self.with_first_output: list[tuple[Expert, int]] = []
+        self.n_outputs = 0
+        for expert in experts:
+            self.with_first_output.append((expert, self.n_outputs))
+            self.n_outputs += len(expert.OUTPUTS)
+
+    @classmethod
+    def untrained(cls, basis: Basis) -> "Ensemble":
+        memory = Memory.empty(np.ones(basis.encoder.n_columns))
+        return cls(basis.encoder, basis.layer, memory, [kind.untrained(basis) for kind in EXPERTS])
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Ensemble":
+        experts = copy.deepcopy(self.experts, memo)
+        return Ensemble(self.encoder, self.layer, self.memory.copy(), experts)
+
+    def frozen(self) -> "Ensemble":
+        """Return a copy that scores as the ensemble does now, and cannot learn."""
+        experts = [expert.frozen() for expert in self.experts]
+        return Ensemble(self.encoder, self.layer, self.memory.copy(), experts)
+
+    @property
+    def logit_outputs(self) -> Mask:
+        """Which outputs come from experts that give logits."""
+        return np.array([expert.GIVES_LOGITS for expert in self.experts for _ in expert.OUTPUTS])
+
+    def outputs_of(self, expert: Expert) -> slice:
+        """Return where an expert's outputs are among all."""
+        first = next(first for each, first in self.with_first_output if each is expert)
+        return slice(first, first + len(expert.OUTPUTS))
+
+    def predict(self, rows: Entries, weights: Floats, shift: Floats) -> tuple[int, Floats]:
+        """Return the last row's best class, or -1 if there is none; and the logits.
+
+        The logits are rows × classes: the scores blended with `weights`, plus each class's `shift`.
+        """
+        n_rows = len(rows.starts) - 1
+        logits = np.empty((n_rows, len(shift)))
+        if not logits.size:
+            return -1, logits
+        if n_rows <= SCORING_ROWS:
+            return self._predict_into(rows, weights, shift, logits), logits
+        for start in range(0, n_rows, SCORING_ROWS):
+            stop = min(n_rows, start + SCORING_ROWS)
+            best = self._predict_into(rows.part(start, stop), weights, shift, logits[start:stop])
+        return best, logits
+
+    def prepare(self, codes: Floats, n_unseen: Ints = _ALL_SEEN) -> RowsToScore:
+        """Make rows to score from their codes, which are confined in place."""
+        hidden = np.empty((len(codes), self.layer.n_nodes), np.float32)
+        _confine_and_activate(self.layer, self.memory.metric, codes, hidden)
+        return RowsToScore(codes, hidden, self.memory, n_unseen, np.ones(self.n_outputs))
+
+    def scores(
+        self, rows: RowsToScore, n_classes: int, only: Collection[Expert] | None = None
+    ) -> Floats:
+        """Return rows × outputs × classes. With `only`, the other experts' scores are left at 0."""
+        scores = np.zeros((len(rows.codes), self.n_outputs, n_classes))
+        for expert, first in self.with_first_output:
+            is_asked = only is None or any(expert is each for each in only)
+            if is_asked and expert.takes_part():
+                expert.score(rows, scores, first)
+        return scores
+
+    def logistic_logits(self, rows: Entries) -> Floats:
+        """Return the logistic regression's logit of the second class, for each row."""
+        codes = self.encoder.encode(rows)
+        return self.logistic.logits(codes, self.layer.outputs(codes))
+
+    def surprise(self, rows: LabelledRows) -> Floats:
+        """Return how much each row has to teach, from 0 to 1, by the logistic regression."""
+        return sampling.surprise(self.logistic_logits(rows.entries), rows.labels)
+
+    def _predict_into(self, rows: Entries, weights: Floats, shift: Floats, logits: Floats) -> int:
+        """Do what `prepare`, `scores` and `combine` do, in fewer calls, which each row pays."""
+        n_rows, n_classes = logits.shape
+        codes = np.empty((n_rows, len(self.encoder.features)), np.float32)
+        hidden = np.empty((n_rows, len(self.layer.bias)), np.float32)
+        _encode_and_activate(self.encoder, self.layer, self.memory.metric, rows, codes, hidden)
+
+        to_score = quick_tuple(RowsToScore, (codes, hidden, self.memory, _ALL_SEEN, weights))
+        scores = np.zeros((n_rows, self.n_outputs, n_classes))
+        for expert, first in self.with_first_output:
+            if expert.takes_part():
+                expert.score(to_score, scores, first)
+        return combine(scores, weights, shift, logits)
+
+
+@kernel
+def confine_and_activate(layer: Layer, metric: Floats, codes: Floats, hidden: Floats) -> None:
+    """Confine the codes in place, and write the nodes' outputs to `hidden`."""
+    for row in range(len(codes)):
+        confine(codes[row], metric)
+        activate(layer, codes[row], hidden[row])
+
+
+_confine_and_activate = direct(confine_and_activate)
+
+
+@direct
+@kernel
+def _encode_and_activate(
+    encoder: Encoder, layer: Layer, metric: Floats, rows: Entries, codes: Floats, hidden: Floats
+) -> None:
+    encode_into(encoder, rows, codes)
+    confine_and_activate(layer, metric, codes, hidden)

@@ -1,0 +1,106 @@
+"""The arithmetic of profiles: decayed counts of each key's labels, and means of its numbers.
+
+Half-lives are counted in a key's own rows. That needs no unit of time, and suits a terminal with
+one payment a day as well as an airport with hundreds of flights.
+"""
+
+import numpy as np
+
+from stream_elm.features.profiles.layout import (
+    COUNTS,
+    LONG_RUN,
+    LONGEST,
+    MEANS,
+    N_HALF_LIVES,
+    N_TRACKED,
+    STREAM_COUNTS,
+    STREAM_SUMS,
+    SUMS,
+)
+from stream_elm.kernels.arrays import Floats, Ints
+from stream_elm.kernels.compiler import inner
+from stream_elm.rows.forms import FORM, NUMBER
+
+HALF_LIVES = np.array([2.0, 32.0, 1024.0])
+STREAM_HALF_LIVES = np.array([65_536.0, 128.0])  # the long run and the short
+# Imaginary rows at the stream's share, which are added to a key's own at each half-life. With
+# more, a key needs more rows before it stands out.
+PRIOR_ROWS = np.array([1.0, 4.0, 4.0])
+STREAM_PRIOR_ROWS = 4.0  # the same, for the stream's short run against its long one
+MEAN_ROWS = 64.0  # a key's mean of a number follows about this many of its latest rows
+LEAST_SHARE = 1e-6  # shares are held this far from 0 and 1, so that their logits are finite
+
+_KEEP = 0.5 ** (1 / HALF_LIVES)
+_STREAM_KEEP = 0.5 ** (1 / STREAM_HALF_LIVES)
+
+
+@inner
+def _logit(share: float) -> float:
+    share = min(max(share, LEAST_SHARE), 1 - LEAST_SHARE)
+    return float(np.log(share / (1 - share)))
+
+
+@inner
+def stream_share(stream: Floats) -> float:
+    """Return the share of the stream's rows that have the bit, in the long run."""
+    count = stream[STREAM_COUNTS + LONG_RUN]
+    total = min(max(stream[STREAM_SUMS + LONG_RUN], 0), count)
+    return float((total + 0.5) / (count + 1))
+
+
+@inner
+def lift(total: float, count: float, prior_rows: float, usual_share: float) -> float:
+    """Return how far `total / count`, shrunk towards the usual share, is above it, in logits."""
+    total = min(max(total, 0.0), count)  # a corrected label can take it past either
+    share = (total + prior_rows * usual_share) / (count + prior_rows)
+    return _logit(share) - _logit(usual_share)
+
+
+@inner
+def count_key(profile: Floats, target: float, weight: float, numbers: Floats) -> None:
+    """Add a row to a key's profile. `target` is its class's bit, and `numbers` are the tracked."""
+    for place in range(N_HALF_LIVES):
+        profile[COUNTS + place] = profile[COUNTS + place] * _KEEP[place] + weight
+        profile[SUMS + place] = profile[SUMS + place] * _KEEP[place] + weight * target
+
+    usual_rate = min(1.0, max(weight / profile[COUNTS + LONGEST], 1 / MEAN_ROWS))
+    for place in range(N_TRACKED):
+        if np.isfinite(numbers[place]):
+            mean = profile[MEANS + place]
+            rate = usual_rate if mean else 1.0  # a mean of 0 has had no number yet
+            profile[MEANS + place] += rate * (numbers[place] - mean)
+
+
+@inner
+def count_stream(stream: Floats, target: float, weight: float) -> None:
+    """Add a row to the whole stream's counts."""
+    for run in range(len(_STREAM_KEEP)):
+        keep = _STREAM_KEEP[run]
+        stream[STREAM_COUNTS + run] = stream[STREAM_COUNTS + run] * keep + weight
+        stream[STREAM_SUMS + run] = stream[STREAM_SUMS + run] * keep + weight * target
+
+
+@inner
+def read_tracked(
+    tracked: Ints, features: Ints, values: Floats, numbers: Floats, take_free_places: bool
+) -> None:
+    """Write the arcsinh of one row's tracked numbers to `numbers`, with NaN for those it lacks.
+
+    With `take_free_places`, its other numbers become tracked while `tracked` has room.
+    """
+    for place in range(N_TRACKED):
+        numbers[place] = np.nan
+    for entry in range(len(features)):
+        if features[entry] & FORM != NUMBER or not np.isfinite(values[entry]):
+            continue
+        found = -1  # its own place, or else the first free one
+        for place in range(N_TRACKED - 1, -1, -1):
+            if tracked[place] == features[entry]:
+                found = place
+                break
+            if take_free_places and not tracked[place]:
+                found = place
+        if found >= 0:
+            numbers[found] = np.arcsinh(values[entry])
+            if take_free_places:
+                tracked[found] = features[entry]

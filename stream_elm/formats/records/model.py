@@ -1,0 +1,119 @@
+"""A whole model, and a snapshot of its scorer."""
+
+from collections.abc import Collection, Hashable, Sequence
+from typing import Any
+
+from stream_elm.experts.ensemble import all_outputs
+from stream_elm.features.features import Features
+from stream_elm.fields import (
+    Document,
+    Fields,
+    FloatArray,
+    Inline,
+    Maybe,
+    Plain,
+    Record,
+    Sizes,
+    Whole,
+    inside,
+    read_fields,
+    write_fields,
+)
+from stream_elm.formats.records.ensemble import FrozenEnsemble
+from stream_elm.formats.records.rows import ClassLabels
+from stream_elm.formats.records.stages import (
+    TableChanges,
+    read_chain,
+    read_delayed,
+    write_chain,
+    write_delayed,
+)
+from stream_elm.formats.records.threshold import OPERATING_POINT
+from stream_elm.formats.records.trainer import TRAINER
+from stream_elm.model import Model, Settings
+from stream_elm.rows.labels import Classes
+from stream_elm.rows.reader import Reader
+from stream_elm.scorer import Scorer
+
+_DELAYED_STAGES = "echo"  # the name under which they are stored
+
+
+def _reader(**names: Collection[Hashable] | None) -> Reader:
+    return Reader(**{kind: frozenset(given or ()) for kind, given in names.items()})
+
+
+def _ids(stored: Any) -> frozenset[int]:
+    return frozenset(map(int, stored))
+
+
+READER = Record(_reader, {"nominal": Plain(), "times": Plain(), "settled": Plain()})
+
+# The feature stages stand next to these fields, each under its name.
+MODEL_FIELDS: Fields = {
+    "classes": ClassLabels(),
+    # These two are stored as the user gave them, and not as the reader has them.
+    "nominal": Plain(attribute="settings.nominal"),
+    "times": Plain(attribute="settings.times"),
+    "settled": Plain(attribute="reader.settled"),
+    "seed": Maybe(Plain(int), attribute="settings.seed"),
+    "point": Inline(OPERATING_POINT),
+    "edits": Whole(),
+    "noticed": Maybe(Plain(_ids)),
+    "trainer": TRAINER,
+}
+
+SCORER_FIELDS: Fields = {
+    "classes": ClassLabels(),
+    "revision": Whole(),
+    "reader": Inline(READER),
+    "experts": FrozenEnsemble(attribute="ensemble"),
+    "blend_weights": FloatArray("outputs"),
+    "shift": FloatArray("classes"),
+}
+
+
+def _known_sizes() -> Sizes:
+    return {"outputs": len(all_outputs())}
+
+
+def write_model(model: Model, with_rows: bool) -> Document:
+    """Return the model's document. Unless `with_rows`, the stages' tables are left out."""
+    features = model.features
+    document = write_fields(MODEL_FIELDS, model) | write_chain(features.chain, with_rows)
+    has_delayed = features.mark and features.delayed
+    document[_DELAYED_STAGES] = write_delayed(has_delayed) if has_delayed else None
+    return document
+
+
+def read_model(document: Document, changes: Sequence[TableChanges] = ()) -> Model:
+    sizes = _known_sizes()
+    stored = read_fields(MODEL_FIELDS, document, sizes)
+    features = Features(read_chain(document, changes))
+    if document[_DELAYED_STAGES] is not None:
+        with inside(_DELAYED_STAGES):
+            features.delayed = read_delayed(document[_DELAYED_STAGES], sizes)
+
+    trainer = stored["trainer"]
+    classes = Classes(stored["classes"])
+    trainer.tuning.threshold.goal = stored["point"].goal(classes)
+    return Model(
+        settings=Settings(trainer.n_nodes, stored["nominal"], stored["times"], stored["seed"]),
+        reader=READER.read(document, sizes),
+        trainer=trainer,
+        labels=classes,
+        point=stored["point"],
+        features=features,
+        edits=stored["edits"],
+        noticed=stored["noticed"],
+    )
+
+
+def write_scorer(scorer: Scorer, with_rows: bool) -> Document:
+    """Return the scorer's document. Unless `with_rows`, the stages' tables are left out."""
+    return write_fields(SCORER_FIELDS, scorer) | write_chain(scorer.stages, with_rows)
+
+
+def read_scorer(document: Document, changes: Sequence[TableChanges], onto: Scorer | None) -> Scorer:
+    stored = read_fields(SCORER_FIELDS, document, _known_sizes())
+    stages = read_chain(document, changes, onto.stages if onto else None)
+    return Scorer(**stored, stages=stages)

@@ -1,0 +1,341 @@
+"""The model: the learner's one face, which the River classifier and the service both use."""
+
+import copy
+import secrets
+from collections.abc import Collection, Hashable, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, field
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stream_elm import description
+from stream_elm.decision.operating_point import OperatingPoint
+from stream_elm.description import Description
+from stream_elm.features.features import REVIEW_GAP, Features
+from stream_elm.features.stage import ADD_LABEL, COUNT, COUNT_AND_FIT, FIT, REMOVE_LABEL
+from stream_elm.kernels.arrays import Floats, Ints, quick_tuple
+from stream_elm.rows.batch import Batch
+from stream_elm.rows.labelled import LabelledRows
+from stream_elm.rows.labels import MAX_CLASSES, MAX_WEIGHT, MIN_WEIGHT, Classes, checked_weights
+from stream_elm.rows.reader import Reader
+from stream_elm.scorer import Answers, Scorer
+from stream_elm.training.journal import Change
+from stream_elm.training.trainer import Background, Trainer
+
+# Made once, since making an array takes a twentieth of the time that learning a row does.
+_UNIT_WEIGHT = np.ones(1)
+_ONE_LABEL = list(np.arange(MAX_CLASSES)[:, None])
+_NO_SHIFT = [np.zeros(n_classes) for n_classes in range(MAX_CLASSES + 1)]
+
+
+class Settings(NamedTuple):
+    """What a model is made with, and keeps."""
+
+    n_hidden: int
+    nominal: Collection[Hashable] | None
+    times: Collection[Hashable] | None
+    seed: int | None
+
+
+class Forgotten(NamedTuple):
+    rows: int  # of the window
+    keys: int  # of the feature stages
+
+
+class _CheckedRows(NamedTuple):
+    """The rows that have weight, with their labels as numbers."""
+
+    batch: Batch
+    labels: Ints
+    weights: Floats
+    new_classes: list[Hashable]  # in the order of their numbers
+
+
+@dataclass
+class Model:
+    """Predicting changes nothing, and any split of a stream into calls gives the same model."""
+
+    settings: Settings
+    reader: Reader
+    trainer: Trainer
+    labels: Classes = field(default_factory=Classes)
+    point: OperatingPoint = field(default_factory=OperatingPoint)
+    features: Features = field(default_factory=Features)
+    edits: int = 0  # changes to the answers, other than by learned rows and rebuilds
+    # Only in a model from release 1.0: the attributes that `newly_read` need not report.
+    noticed: frozenset[int] | None = None
+
+    @classmethod
+    def new(
+        cls,
+        n_hidden: int = 256,
+        seed: int | None = None,
+        nominal: Collection[Hashable] | None = (),
+        times: Collection[Hashable] | None = (),
+        label_delay: int = 0,
+    ) -> "Model":
+        """Make a model that has learned nothing. `StarELMClassifier` describes the arguments."""
+        n_hidden = _whole_number("n_hidden", n_hidden, least=2)
+        settings = Settings(n_hidden, _storable(nominal), _storable(times), seed)
+        reader = Reader(frozenset(settings.nominal or ()), frozenset(settings.times or ()))
+        entropy = secrets.randbits(63) if seed is None else int(seed) % 2**63
+        label_delay = _whole_number("label_delay", label_delay, least=0)
+        return cls(settings, reader, Trainer(n_hidden, entropy, label_delay))
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Model":
+        # Without this, `copy` would take the way of `pickle`, through the stored format.
+        return Model(**copy.deepcopy(vars(self), memo))
+
+    # What it is.
+
+    @property
+    def learned(self) -> int:
+        """The number of rows that have been learned."""
+        return self.trainer.schedule.learned
+
+    @property
+    def classes(self) -> list[Hashable]:
+        return list(self.labels.labels)
+
+    @property
+    def mark(self) -> int:
+        """The reading of the feature stages' clock, by which their changes are asked for."""
+        return self.features.mark
+
+    @property
+    def revision(self) -> int:
+        """A number that rises with whatever can change an answer."""
+        schedule = self.trainer.schedule
+        rebuild_steps = 2 * schedule.rebuilds - bool(self.trainer.pending)  # start, and install
+        return schedule.learned + schedule.scored + rebuild_steps + self.mark + self.edits
+
+    @property
+    def label_delay(self) -> int:
+        return self.trainer.label_delay
+
+    @label_delay.setter
+    def label_delay(self, rows: int) -> None:
+        self.trainer.label_delay = _whole_number("label_delay", rows, least=0)
+
+    @property
+    def operating_point(self) -> OperatingPoint:
+        return self.point
+
+    @operating_point.setter
+    def operating_point(self, point: OperatingPoint) -> None:
+        goal = point.goal(self.labels)
+        self.point = point
+        tuning = self.trainer.tuning
+        if goal != tuning.threshold.goal:
+            tuning.threshold.goal = goal
+            tuning.aim()
+            self.edits += 1
+
+    def rebuild_in_background(self, executor: Executor, lag: int = 2048) -> None:
+        """Run rebuilds there from now on, and install each up to `lag` rows after it starts.
+
+        Observed and learned rows both count.
+        """
+        self.trainer.background = Background(executor, _whole_number("lag", lag, least=1))
+
+    def copy(self) -> "Model":
+        """Return a copy. It shares the window and the tables, so it costs only a few megabytes."""
+        return copy.deepcopy(self)
+
+    # Answering.
+
+    def scorer(self) -> Scorer:
+        """Return a scorer that answers as the model does now, and that any thread may use."""
+        return self._scorer(frozen=True)
+
+    def answer(self, batch: Batch) -> Answers:
+        return self._scorer(frozen=False).answer(batch)
+
+    def explain(self, batch: Batch) -> list[dict[Any, float]]:
+        return self._scorer(frozen=False).explain(batch)
+
+    def predict(self, batch: Batch, shifted: bool = True) -> tuple[int, Floats]:
+        """Return the last row's decision as an index into `classes`, or -1; and all rows' logits.
+
+        Unless `shifted`, both leave out the threshold's shift.
+        """
+        trainer = self.trainer
+        shift = trainer.tuning.threshold.shift if trainer.schedule.learned else _NO_SHIFT[0]
+        if not shifted:
+            shift = _NO_SHIFT[len(shift)]
+        rows = batch.entries
+        if batch.keyed and not batch.derived:
+            rows = self.features.derive(rows)
+        return trainer.fit.ensemble.predict(rows, trainer.tuning.blend.weights, shift)
+
+    # Learning.
+
+    def observe(self, batch: Batch) -> None:
+        """Note which attributes unlabelled rows have."""
+        self.trainer.observe(batch.entries)
+
+    def learn(
+        self, batch: Batch, labels: Sequence[Any], weights: Any = None, counted: bool = False
+    ) -> None:
+        """Learn rows. Those that have been answered are learned with the entries they had then.
+
+        `counted` says that the feature stages have counted them, through `count_default`.
+        Everything is checked first, so that a refused call leaves the model as it was.
+        """
+        batch, numbers, weights, new_classes = self._checked(batch, labels, weights)
+        update = FIT if counted else COUNT_AND_FIT
+        start = 0
+        for label in new_classes:  # each is added just before its first row
+            stop = int((numbers == len(self.labels.labels)).argmax())
+            self._learn(batch.part(start, stop), numbers[start:stop], weights[start:stop], update)
+            self.add_class(label, comes_next=True)
+            start = stop
+        self._learn(batch.part(start, batch.size), numbers[start:], weights[start:], update)
+
+    def learn_row(self, batch: Batch, label: Any, weight: float) -> None:
+        """Do as `learn` does for one row, but faster."""
+        number = self.labels.numbers.get(label)
+        if number is None or not MIN_WEIGHT <= weight <= MAX_WEIGHT:
+            self.learn(batch, [label], weight)
+            return
+        weights = _UNIT_WEIGHT if weight == 1 else np.array((weight,), np.float64)
+        self._learn(batch, _ONE_LABEL[number], weights, COUNT_AND_FIT)
+
+    def count_default(self, batch: Batch, default_label: Any) -> None:
+        """Count rows in their keys' profiles now, as the class that most of them will have."""
+        if batch.keyed:
+            self.update_stages(batch, [default_label] * batch.size, update=COUNT)
+
+    def correct(self, batch: Batch, labels: Sequence[Any], default_label: Any) -> None:
+        """Put these labels in the profiles, in place of the default that was counted."""
+        if not batch.keyed:
+            return
+        for row in range(batch.size):
+            if labels[row] != default_label:
+                one = batch.part(row, row + 1)
+                self.update_stages(one, [default_label], update=REMOVE_LABEL)
+                self.update_stages(one, [labels[row]], update=ADD_LABEL)
+
+    def update_stages(
+        self, batch: Batch, labels: Sequence[Any], weights: Any = None, update: int = COUNT_AND_FIT
+    ) -> None:
+        """Give labelled rows to the feature stages alone."""
+        batch, numbers, weights, new_classes = self._checked(batch, labels, weights)
+        for label in new_classes:
+            self.add_class(label, comes_next=False)
+        if batch.keyed:
+            rows = LabelledRows(batch.entries, numbers, weights, np.zeros(batch.size, np.int64))
+            self.features.learn_answered(rows, len(self.labels.labels), update)
+
+    def add_class(self, label: Hashable, comes_next: bool) -> None:
+        """Add a class. `comes_next` says that the next row to be learned is its first."""
+        self.labels.extend([label])
+        self.trainer.tuning.threshold.goal = self.point.goal(self.labels)
+        self.trainer.add_class(comes_next)
+        self.edits += 1
+
+    def forget(self, name: Hashable, values: Collection[Any]) -> Forgotten:
+        """Drop the rows that hold these values, and the values from the stages and the columns."""
+        rows = self.trainer.window.log.all().entries.holding(name, values)
+        n_keys = self.features.forget(name, values)
+        self.trainer.forget(rows)
+        self.edits += 1
+        return Forgotten(int(rows.sum()), n_keys)
+
+    # Reporting.
+
+    def changes(self, after: int = 0) -> list[Change]:
+        """Return the latest merges, growths and drifts whose number is above `after`."""
+        return self.trainer.journal.after(after)
+
+    def describe(self) -> Description:
+        return description.describe(self.trainer, self.labels)
+
+    def thresholds(self) -> dict[Any, float]:
+        return self.labels.by_label(self.trainer.tuning.threshold.as_probabilities())
+
+    def importances(self) -> dict[Hashable, float]:
+        return description.importances(self.trainer, self.trainer.latest_audit())
+
+    def kinds(self) -> dict[Hashable, str]:
+        return description.kinds(self.trainer, self.trainer.latest_audit())
+
+    def newly_read(self) -> list[Hashable]:
+        """Return the attributes that release 1.0 dropped and that are now used, each only once."""
+        if self.noticed is None:
+            return []
+        used = self.trainer.fit.basis.encoder.attributes_beyond_numbers()
+        new = set(used.tolist()) - self.noticed
+        self.noticed |= new
+        return self.trainer.names.of(new)
+
+    def _scorer(self, frozen: bool) -> Scorer:
+        tuning = self.trainer.tuning
+        ensemble = self.trainer.fit.ensemble
+        n_known = len(self.labels.labels) if self.learned else 0
+        return Scorer(
+            revision=self.revision,
+            reader=self.reader,
+            classes=self.labels.labels[:n_known],
+            ensemble=ensemble.frozen() if frozen else ensemble,
+            blend_weights=tuning.blend.weights,
+            shift=tuning.threshold.shift[:n_known],
+            stages=copy.deepcopy(self.features.chain) if frozen else self.features.chain,
+        )
+
+    def _checked(self, batch: Batch, labels: Sequence[Any], weights: Any) -> _CheckedRows:
+        if len(labels) != batch.size:
+            raise ValueError(f"there are {batch.size} rows but {len(labels)} labels")
+        weights = checked_weights(1.0 if weights is None else weights, batch.size)
+        kept = np.flatnonzero(weights)
+        if len(kept) < batch.size:
+            batch = batch.take(kept)
+            weights = weights[kept]
+            labels = [labels[row] for row in kept.tolist()]
+        numbers, new_classes = self.labels.number(labels)
+        return _CheckedRows(batch, numbers, weights, new_classes)
+
+    def _learn(self, batch: Batch, labels: Ints, weights: Floats, update: int) -> None:
+        """Take rows of known classes through the feature stages, and then to the trainer."""
+        size = len(labels)
+        if not size:
+            return
+        trainer = self.trainer
+        features = self.features
+        trainer.names.note(batch.names, trainer.presence.attributes)
+        first = trainer.schedule.learned
+        positions = np.arange(first, first + size)
+        rows = quick_tuple(LabelledRows, (batch.entries, labels, weights, positions))
+        if not (batch.keyed or features.chain):
+            trainer.learn(rows)
+            return
+
+        # The stages are reviewed at fixed counts of rows, so cut the rows there.
+        n_classes = len(self.labels.labels)
+        start = 0
+        while start < size:
+            stop = min(size, start + REVIEW_GAP - (first + start) % REVIEW_GAP)
+            part = rows if stop - start == size else rows.part(start, stop)
+            if batch.keyed and batch.derived:
+                features.learn_answered(part, n_classes, update)
+            elif batch.keyed:
+                part = features.learn_plain(part, n_classes, update, trainer.label_delay)
+            trainer.learn(part)
+            if (first + stop) % REVIEW_GAP == 0:
+                features.review(trainer.fit.telling_numbers, first + stop, n_classes)
+            start = stop
+
+
+def _whole_number(name: str, value: Any, least: int) -> int:
+    if not isinstance(value, Integral) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number, at least {least}, not {value!r}")
+    return int(value)
+
+
+def _storable(names: Any) -> Collection[Hashable] | None:
+    """Return a copy of the names: as they were given, if a file can hold that, or else a list."""
+    if names is None or isinstance(names, list | tuple | set | frozenset):
+        return copy.copy(names)
+    return list(names)

@@ -1,1 +1,0 @@
-"""The learner: a `Model`, and the parts that it owns."""

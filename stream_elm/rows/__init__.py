@@ -1,0 +1,1 @@
+"""From raw rows to arrays: reading values, and encoding them as the model's columns."""

@@ -1,0 +1,239 @@
+"""Reads dicts and data frames into a `Batch`."""
+
+import functools
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from itertools import chain
+from operator import is_
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stream_elm.kernels.arrays import Floats, Ints, quick_tuple
+from stream_elm.rows import frames
+from stream_elm.rows.batch import NO_ENTRIES, Batch, Entries, starts_of
+from stream_elm.rows.expansion import Expansion, expand_collection, expand_scalar
+from stream_elm.rows.forms import FIRST_TOKEN, LEVEL
+from stream_elm.rows.names import attribute_id
+from stream_elm.rows.values import LONGEST_LEVEL, hashed
+
+Row = Mapping[Any, Any]
+
+MOST_DEPTH = 32  # of nested dicts, as on Kafka
+_MOST_CACHED_NAMES = 1024  # the layout of a wider row is too large to keep
+# NumPy turns these types into floats just as `meaning_of` does, or raises.
+_PLAIN = frozenset({float, int, bool, str, type(None), np.float64, np.float32, np.int64, np.bool_})
+_FLOAT = np.dtype(np.float64)
+_INT = np.dtype(np.int64)
+
+
+class _RowLayout(NamedTuple):
+    """What follows from the names in a row. Streams repeat them, so it is worked out once."""
+
+    keys: tuple[Hashable, ...]  # the dict's own, in its order
+    starts: Ints  # of one row of plain numbers
+    features: Ints  # of such a row
+    names: dict[int, Hashable]
+    by_id: list[tuple[int, Hashable]]  # sorted, so that no result depends on a dict's order
+
+
+def _layout_of(keys: tuple[Hashable, ...]) -> _RowLayout:
+    ids = list(map(attribute_id, keys))
+    names = dict(zip(ids, keys, strict=True))
+    starts = np.array((0, len(ids)))
+    return _RowLayout(keys, starts, np.array(ids, _INT), names, sorted(names.items()))
+
+
+_cached_layout_of = functools.lru_cache(64)(_layout_of)
+_expand_short_text = functools.lru_cache(4096)(functools.partial(expand_scalar, None))
+
+
+class Reader:
+    """Turns rows into batches. Rows of plain numbers take fast paths, which NumPy does.
+
+    `nominal` names the attributes whose numbers are levels, and `times` those whose numbers are
+    times. `settled` names the attributes that a model of release 1.0 had learned. They keep the
+    kind that they had there, so they are never read as times.
+    """
+
+    def __init__(
+        self,
+        nominal: frozenset[Hashable] = frozenset(),
+        times: frozenset[Hashable] = frozenset(),
+        settled: frozenset[Hashable] = frozenset(),
+    ) -> None:
+        self.nominal = nominal
+        self.times = times
+        self.settled = settled
+        self._not_numbers = nominal | times
+        self._last_layout = _layout_of(())
+        # The last row's keys, its values and its batch. They are set together, for other threads.
+        self._last_row: tuple[object, tuple[Any, ...], Batch] = None, (), Batch(NO_ENTRIES, {})
+
+    def __reduce__(self) -> tuple[type["Reader"], tuple[frozenset[Hashable], ...]]:
+        return Reader, (self.nominal, self.times, self.settled)
+
+    def __deepcopy__(self, _: object) -> "Reader":
+        return self
+
+    def row(self, x: Row) -> Batch:
+        """Read one dict. One that is observed, answered and learned in turn is read only once."""
+        try:
+            keys = tuple(x.keys())
+            cells = tuple(x.values())
+        except (AttributeError, TypeError):
+            raise TypeError(
+                f"a row is a dict from names to values, not a {type(x).__name__}; "
+                "for a pandas Series, pass its .to_dict()"
+            ) from None
+        last_keys, last_cells, last_batch = self._last_row
+        if all(map(is_, cells, last_cells)) and keys == last_keys:
+            return last_batch
+        if not _PLAIN.issuperset(map(type, cells)):
+            return self._read_any((x,))  # not remembered, since a list can change in place
+
+        batch: Batch
+        numbers = None if self._not_numbers else _as_numbers(cells)
+        if numbers is None:
+            batch = self._read_any((x,))
+        else:
+            layout = self._layout(keys)
+            entries = quick_tuple(Entries, (layout.starts, layout.features, numbers))
+            batch = quick_tuple(Batch, (entries, layout.names, False, False))
+        self._last_row = keys, cells, batch
+        return batch
+
+    def rows(self, rows: Sequence[Row]) -> Batch:
+        """Read a list of dicts."""
+        if len(rows) == 1:
+            return self.row(rows[0])
+        if self._not_numbers:
+            return self._read_any(rows)
+        cells = list(chain.from_iterable([x.values() for x in rows]))
+        is_plain = cells and _PLAIN.issuperset(map(type, cells))
+        numbers = _as_numbers(cells) if is_plain else None
+        if numbers is None:
+            return self._read_any(rows)
+
+        keys_by_row = list(map(tuple, rows))
+        if keys_by_row.count(keys_by_row[0]) == len(rows):
+            return self._rectangle(keys_by_row[0], numbers, len(rows))
+        keys = list(chain.from_iterable(keys_by_row))
+        ids = list(map(attribute_id, keys))
+        starts = starts_of(list(map(len, keys_by_row)))
+        entries = Entries(starts, np.array(ids, _INT), numbers)
+        return Batch(entries, dict(zip(ids, keys, strict=True)))
+
+    def frame(self, native: Any) -> Batch:
+        """Read a data frame. Python works for each column and distinct value, and not each row."""
+        names, numbers, other_columns = frames.split(native, self._not_numbers)
+        size = len(numbers)
+        cells = np.ascontiguousarray(numbers, _FLOAT).ravel()
+        batch = self._rectangle(tuple(names), cells, size)
+        if not other_columns:
+            return batch
+
+        # Each column is a batch of `size` rows. Stack them, and then sort the entries into rows.
+        stacked = Batch.concat([batch, *map(self._read_column, other_columns)])
+        _, features, values = stacked.entries
+        rows = stacked.entries.row_of_each() % max(size, 1)
+        order = np.lexsort((features, rows))
+        starts = starts_of(np.bincount(rows, minlength=size))
+        return Batch(Entries(starts, features[order], values[order]), stacked.names, stacked.keyed)
+
+    def _read_column(self, column: frames.FrameColumn) -> Batch:
+        """Read one column of a frame. A categorical type counts as naming it in `nominal`."""
+        nominal = self.nominal
+        if column.categorical and column.name not in self.settled:
+            nominal |= {column.name}
+        reader = Reader(nominal, self.times, self.settled)
+        distinct = reader._read_any([{column.name: value} for value in column.distinct])
+        return distinct.take(column.indexes)
+
+    def _layout(self, keys: tuple[Hashable, ...]) -> _RowLayout:
+        layout = self._last_layout
+        if keys != layout.keys:
+            is_small = len(keys) <= _MOST_CACHED_NAMES
+            layout = _cached_layout_of(keys) if is_small else _layout_of(keys)
+            self._last_layout = layout
+        return layout
+
+    def _rectangle(self, keys: tuple[Hashable, ...], numbers: Floats, size: int) -> Batch:
+        """Make a batch of `size` rows that all have these keys. `numbers` holds them row by row."""
+        layout = self._layout(keys)
+        starts = np.arange(size + 1) * len(keys)
+        return Batch(Entries(starts, np.tile(layout.features, size), numbers), layout.names)
+
+    def _read_any(self, rows: Sequence[Row]) -> Batch:
+        """Read rows with values of any kind. Each row's entries are sorted by their features."""
+        starts = [0]
+        features: list[int] = []
+        values: list[float] = []
+        all_names = {}  # each distinct dict of names, by its identity
+        keyed = False
+        for nested in rows:
+            x = flat(nested)
+            layout = self._layout(tuple(x))
+            all_names[id(layout.names)] = layout.names
+            for attribute, name in layout.by_id:
+                value = x[name]
+                kind = type(value)
+                # The first two branches are shortcuts: `_expand` would give the same.
+                if kind is float and name not in self._not_numbers:
+                    features.append(attribute)
+                    values.append(value)
+                elif kind is int and name in self.nominal and value.bit_length() < 64:
+                    features.append(attribute | LEVEL)
+                    values.append(hashed(str(value)))
+                    keyed = True
+                else:
+                    forms, expanded = self._expand(name, value)
+                    features += map(attribute.__or__, forms)
+                    values += expanded
+                    keyed = keyed or (len(forms) > 0 and forms[-1] >= FIRST_TOKEN)
+            starts.append(len(features))
+
+        names = layout.names if len(all_names) == 1 else _merged(all_names)
+        arrays = np.array(starts), np.array(features, _INT), np.array(values, _FLOAT)
+        batch: Batch = quick_tuple(Batch, (quick_tuple(Entries, arrays), names, keyed, False))
+        return batch
+
+    def _expand(self, name: Hashable, value: Any) -> Expansion:
+        kind = type(value)
+        nominal = name in self.nominal
+        if kind is str and len(value) <= LONGEST_LEVEL:
+            return _expand_short_text(value, nominal, name in self.times, name in self.settled)
+        if isinstance(value, list | tuple | set | frozenset) or (kind is np.ndarray and value.ndim):
+            return expand_collection(name, value, nominal)
+        return expand_scalar(name, value, nominal, name in self.times, name in self.settled)
+
+
+def _as_numbers(cells: Sequence[Any]) -> Floats | None:
+    """Return values of the `_PLAIN` types as floats, or None if one is no number."""
+    try:
+        return np.fromiter(cells, _FLOAT, len(cells))
+    except (ValueError, OverflowError, TypeError):
+        return None
+
+
+def _merged(all_names: Mapping[int, Mapping[int, Hashable]]) -> dict[int, Hashable]:
+    merged: dict[int, Hashable] = {}
+    for names in all_names.values():
+        merged.update(names)
+    return merged
+
+
+def flat(x: Row) -> Row:
+    """Return the row with the values of nested dicts under dotted names."""
+    if dict in map(type, x.values()):
+        return dict(_flattened(x, prefix="", depth=0))
+    return x
+
+
+def _flattened(x: Row, prefix: str, depth: int) -> Iterator[tuple[Hashable, Any]]:
+    if depth > MOST_DEPTH:
+        raise ValueError(f"attribute {prefix[:40]!r} is nested more than {MOST_DEPTH} levels deep")
+    for key, value in x.items():
+        if type(value) is dict:
+            yield from _flattened(value, f"{prefix}{key}.", depth + 1)
+        else:
+            yield f"{prefix}{key}" if prefix else key, value

@@ -11,7 +11,7 @@ from connectors.files.examples import Example
 from connectors.files.schedule import LabelNews, Step
 from connectors.files.settings import FileSettings
 from connectors.kafka.clients.choice import open_client
-from connectors.kafka.clients.interface import Client, KafkaFault, Record
+from connectors.kafka.clients.interface import Client, KafkaFault, ProducerRecord
 from connectors.kafka.outbox import Outbox
 from connectors.kafka.outputs import MAX_RECORD_BYTES, size
 from connectors.kafka.settings import Connection, Topics
@@ -93,10 +93,10 @@ class Feeder:
             time.sleep(self._due - now)
         self._due = max(self._due, now - CATCH_UP_SECONDS) + self._interval
 
-    def _record(self, topic: str, example: Example, value: object) -> Record:
+    def _record(self, topic: str, example: Example, value: object) -> ProducerRecord:
         own = self._own_ids and example.id not in (None, "")
         key = id_text(example.id) if own else f"{self._run}-{example.row}"
-        record = Record(topic, key.encode(), msgspec.json.encode(value))
+        record = ProducerRecord(topic, key.encode(), msgspec.json.encode(value))
         if size(record) > MAX_RECORD_BYTES:
             raise UserError(
                 f"row {example.row:,} is over {MAX_RECORD_BYTES:,} bytes as JSON; "

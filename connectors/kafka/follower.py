@@ -7,7 +7,14 @@ from collections.abc import Mapping
 from contextlib import closing
 
 from connectors.errors import printable
-from connectors.kafka.clients.interface import Admin, Client, KafkaFault, Partition, Reader, Topic
+from connectors.kafka.clients.interface import (
+    Admin,
+    Client,
+    KafkaFault,
+    Partition,
+    Topic,
+    TopicReader,
+)
 from connectors.kafka.loader import Loaded, Loader
 from connectors.kafka.settings import EARLIEST, LATEST
 from connectors.kafka.topics import offsets_at
@@ -90,7 +97,7 @@ class Follower:
                         self._loader.load_newest()
             look_back *= 4
 
-    def _read(self, reader: Reader, admin: Admin, topics: Mapping[str, Topic]) -> None:
+    def _read(self, reader: TopicReader, admin: Admin, topics: Mapping[str, Topic]) -> None:
         """Wait until the reader moves on. Raises if it should have, and has not."""
         place = self._place
         end = place

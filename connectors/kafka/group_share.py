@@ -5,7 +5,14 @@ import time
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from connectors.kafka.clients.interface import Admin, Client, KafkaFault, Partition, Reader, Topic
+from connectors.kafka.clients.interface import (
+    Admin,
+    Client,
+    KafkaFault,
+    Partition,
+    Topic,
+    TopicReader,
+)
 from connectors.kafka.positions import Offsets
 from connectors.kafka.settings import EARLIEST, ServiceSettings
 from connectors.kafka.sources import POLL_SECONDS, Polled, Source
@@ -46,7 +53,7 @@ class GroupShare(Source):
         except KafkaFault as fault:  # usually a rebalance. At worst, events are answered twice
             log.info("offsets not committed yet: %s", fault)
 
-    def _open(self, admin: Admin, topics: Mapping[str, Topic]) -> Reader | None:
+    def _open(self, admin: Admin, topics: Mapping[str, Topic]) -> TopicReader | None:
         group = self._settings.group_id
         events = self._settings.topics.events
         self.positions.offsets = {}
@@ -64,7 +71,7 @@ class GroupShare(Source):
         log.info("joining the group %s on %s", group, events)
         return self._client.member(group, events)
 
-    def _read(self, reader: Reader, view: View) -> Polled:
+    def _read(self, reader: TopicReader, view: View) -> Polled:
         polled = reader.poll(POLL_SECONDS)
         self._idle = not polled
         if new := polled.keys() - self.positions.offsets.keys():
@@ -74,7 +81,7 @@ class GroupShare(Source):
             self._note_gap(partition, messages[-1].offset + 1, len(messages))
         return polled
 
-    def _adopt(self, reader: Reader, partitions: Collection[Partition]) -> list[Partition]:
+    def _adopt(self, reader: TopicReader, partitions: Collection[Partition]) -> list[Partition]:
         """Find where new partitions stand. Return those that had to go back to their start."""
         commits = reader.committed(partitions)
         rewound = []
@@ -99,7 +106,7 @@ class GroupShare(Source):
             self._gaps.append(_Gap(time.monotonic(), partition, first, missing))
             del self._gaps[:-_MOST_GAPS]
 
-    def _owed(self, reader: Reader, view: View) -> Offsets:
+    def _owed(self, reader: TopicReader, view: View) -> Offsets:
         self._release(ours := reader.partitions())
         if new := ours - self.positions.offsets.keys():
             self._adopt(reader, new)

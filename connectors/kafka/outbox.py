@@ -10,7 +10,7 @@ from connectors.kafka.clients.interface import (
     Client,
     Denied,
     KafkaFault,
-    Record,
+    ProducerRecord,
     Refused,
     TooLarge,
     Undelivered,
@@ -42,7 +42,7 @@ class Outbox:
     def __init__(self, client: Client) -> None:
         self._client = client
         self._writer: Writer | None = None
-        self._waiting: list[Record] = []
+        self._waiting: list[ProducerRecord] = []
         self._retry_at = 0.0
         self._bytes = 0
         self._batch_bytes: int | None = None
@@ -62,7 +62,7 @@ class Outbox:
         if not self._writer and not self.problem:
             self._hand_over()
 
-    def send(self, records: Sequence[Record]) -> None:
+    def send(self, records: Sequence[ProducerRecord]) -> None:
         self._waiting += records
         self.unconfirmed += len(records)
         self._bytes += sum([len(r.value or b"") + len(r.key or b"") for r in records])
@@ -167,7 +167,7 @@ class Outbox:
                 return [entry for entry in left if not isinstance(entry.fault, Refused)]
         return left
 
-    def _give_up(self, record: Record, cause: object) -> None:
+    def _give_up(self, record: ProducerRecord, cause: object) -> None:
         refusal = f"the topic {record.topic} refuses a message for good"
         if not is_dead_letter(record):
             raise UserError(f"{refusal}: {printable(cause, 300)}")

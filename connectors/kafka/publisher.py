@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from connectors.kafka.clients.interface import Record
+from connectors.kafka.clients.interface import ProducerRecord
 from connectors.kafka.settings import ServiceSettings
 from connectors.kafka.snapshots import CHUNK_BYTES, Chunks, Head, head_chunks, layer_chunks
 from connectors.kafka.topics import OutputTopic
@@ -72,7 +72,7 @@ class Publisher:
         """Make the next snapshot a whole one, for a topic that has lost the earlier ones."""
         self._whole_due = 0.0
 
-    def records(self, scorer: serving.Scorer, version: int) -> list[Record]:
+    def records(self, scorer: serving.Scorer, version: int) -> list[ProducerRecord]:
         """The snapshot, if one is due, and tombstones for the cells that nothing needs."""
         if time.monotonic() >= self._whole_due:
             self._layers = []
@@ -95,7 +95,7 @@ class Publisher:
         cells |= dict.fromkeys(self._filled - needed)
         self._filled = needed
         return [
-            Record(self._topic, b"snapshot/%d" % cell, value, partition=0)
+            ProducerRecord(self._topic, b"snapshot/%d" % cell, value, partition=0)
             for cell, value in cells.items()
         ]
 

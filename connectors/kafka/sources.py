@@ -9,7 +9,14 @@ from collections.abc import Mapping
 from contextlib import closing
 from operator import attrgetter
 
-from connectors.kafka.clients.interface import Admin, Client, KafkaFault, Partition, Reader, Topic
+from connectors.kafka.clients.interface import (
+    Admin,
+    Client,
+    KafkaFault,
+    Partition,
+    Topic,
+    TopicReader,
+)
 from connectors.kafka.interleave import Interleaver
 from connectors.kafka.positions import Offsets, Positions
 from connectors.kafka.rereading import Rereading
@@ -44,7 +51,7 @@ class Source(ABC):
         self._client = client
         self._settings = settings
         self._watcher = watcher
-        self._reader: Reader | None = None
+        self._reader: TopicReader | None = None
         self._topics: Mapping[str, Topic] | None = None
         self._stalls = Stalls()
         self._reviewed_at = 0.0
@@ -105,14 +112,14 @@ class Source(ABC):
         )
 
     @abstractmethod
-    def _open(self, admin: Admin, topics: Mapping[str, Topic]) -> Reader | None:
+    def _open(self, admin: Admin, topics: Mapping[str, Topic]) -> TopicReader | None:
         """None while there is no events topic."""
 
     @abstractmethod
-    def _read(self, reader: Reader, view: View) -> Polled: ...
+    def _read(self, reader: TopicReader, view: View) -> Polled: ...
 
     @abstractmethod
-    def _owed(self, reader: Reader, view: View) -> Offsets:
+    def _owed(self, reader: TopicReader, view: View) -> Offsets:
         """Take in a new view of the same topics, and give the offsets that are being waited for."""
 
     @abstractmethod
@@ -152,7 +159,7 @@ class WholeTopics(Source):
                 times.append(self._interleaver.passed(partition))
         return times
 
-    def _open(self, admin: Admin, topics: Mapping[str, Topic]) -> Reader | None:
+    def _open(self, admin: Admin, topics: Mapping[str, Topic]) -> TopicReader | None:
         positions = self.positions
         names = self._settings.topics
         starts, _, ends = extent(admin, topics)
@@ -179,7 +186,7 @@ class WholeTopics(Source):
         log.info("reading %s", ", ".join(_described(name, self._fetched, ends) for name in topics))
         return self._client.reader(self._fetched)
 
-    def _read(self, reader: Reader, view: View) -> Polled:
+    def _read(self, reader: TopicReader, view: View) -> Polled:
         more = True
         while True:
             awaited = self._awaited(view)
@@ -191,7 +198,7 @@ class WholeTopics(Source):
             reader.pause(full)
             more = self._fetch(reader, view) and bool(awaited) and not full
 
-    def _fetch(self, reader: Reader, view: View) -> bool:
+    def _fetch(self, reader: TopicReader, view: View) -> bool:
         """Whether anything came."""
         polled = reader.poll(POLL_SECONDS)
         for partition, messages in polled.items():
@@ -216,7 +223,7 @@ class WholeTopics(Source):
         unfinished = [p for p, offset in self._fetched.items() if offset < view.ends.get(p, 0)]
         return [p for p in unfinished if now - since.get(p, now) < PATIENCE_SECONDS]
 
-    def _owed(self, reader: Reader, view: View) -> Offsets:
+    def _owed(self, reader: TopicReader, view: View) -> Offsets:
         self._rereading.confirm(view.seen_at, self.positions.offsets)
         return {p: at for p, at in self._fetched.items() if self._interleaver.next_due(p) is None}
 

@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Iterable
 
-from connectors.kafka.clients.interface import Record
+from connectors.kafka.clients.interface import ProducerRecord
 from connectors.kafka.outputs import dead_letter
 from connectors.kafka.settings import ServiceSettings
 from connectors.notices import Notices
@@ -47,7 +47,9 @@ class Rejections:
             self._period_ends[topic] = now + _PERIOD_SECONDS
         self._read[topic] += messages
 
-    def dead_letters(self, rejections: Iterable[Rejected], decoded: bool = False) -> list[Record]:
+    def dead_letters(
+        self, rejections: Iterable[Rejected], decoded: bool = False
+    ) -> list[ProducerRecord]:
         """`decoded` is for those that only a learner rejects, such as a class past the limit."""
         letters = []
         samples = {}

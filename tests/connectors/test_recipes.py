@@ -7,7 +7,7 @@ import tomllib
 from pathlib import Path
 from types import SimpleNamespace
 
-from connectors.kafka.clients.interface import Record
+from connectors.kafka.clients.interface import ProducerRecord
 from connectors.pipeline.join.clock import wall_time
 from tests.support.messages import avro_record, local_registry
 
@@ -31,7 +31,9 @@ class Recipe:
     def send(self, topic, values, start, step=10, key=None):
         """Messages `step` milliseconds apart. None leaves a gap."""
         self.cluster.send(
-            Record(getattr(self.cluster.topics, topic), key, value, timestamp=start + n * step)
+            ProducerRecord(
+                getattr(self.cluster.topics, topic), key, value, timestamp=start + n * step
+            )
             for n, value in enumerate(values)
             if value is not None
         )

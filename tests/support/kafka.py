@@ -8,7 +8,7 @@ from contextlib import closing, suppress
 from kafka import KafkaAdminClient, TopicPartition
 
 from connectors.kafka.clients.choice import open_client
-from connectors.kafka.clients.interface import KafkaFault, Record
+from connectors.kafka.clients.interface import KafkaFault, ProducerRecord
 from connectors.kafka.outbox import Outbox
 from connectors.kafka.settings import EARLIEST, LATEST, Connection, Topics
 from connectors.kafka.topics import offsets_at
@@ -87,7 +87,9 @@ class Cluster:
             old = self.read(topic)
             self.delete(topic)
             self.create(topic, partitions=partitions)
-            self.send(Record(topic, m.key, m.value, (), m.partition, m.timestamp) for m in old)
+            self.send(
+                ProducerRecord(topic, m.key, m.value, (), m.partition, m.timestamp) for m in old
+            )
         else:
             with closing(self._real_admin()) as admin:
                 admin.create_partitions({topic: partitions})
@@ -120,7 +122,7 @@ class Cluster:
 
     def send_to(self, topic, pairs):
         """Deliver (key, value) pairs."""
-        self.send(Record(topic, key, value) for key, value in pairs)
+        self.send(ProducerRecord(topic, key, value) for key, value in pairs)
 
     def read(self, topic, at_least=0):
         """Every Message in the topic, once it has had `at_least` that many."""

@@ -3,7 +3,7 @@
 import random
 import time
 
-from connectors.kafka.clients.interface import Record
+from connectors.kafka.clients.interface import ProducerRecord
 
 NAMES = ("a", "b", "c", "d", "e", "f")
 
@@ -23,8 +23,8 @@ def traffic(topics, numbers, delay=20, names=NAMES, origin=None):
     for number in numbers:
         row, label = example(number, names)
         key, stamp = str(number), origin + number
-        events.append(Record(topics.events, key, row, timestamp=stamp))
-        labels.append(Record(topics.labels, key, {"label": label}, timestamp=stamp + delay))
+        events.append(ProducerRecord(topics.events, key, row, timestamp=stamp))
+        labels.append(ProducerRecord(topics.labels, key, {"label": label}, timestamp=stamp + delay))
     return events + labels
 
 

@@ -14,7 +14,7 @@ import msgspec
 from connectors.cli.demo.payments import DAY, PAYMENTS_A_DAY, Payment, simulate
 from connectors.cli.demo.stage import TOPICS, Stage
 from connectors.kafka.clients.choice import open_client
-from connectors.kafka.clients.interface import Record
+from connectors.kafka.clients.interface import ProducerRecord
 from connectors.kafka.outbox import Outbox
 from connectors.pipeline.settings import ModelSettings, PipelineSettings
 
@@ -72,7 +72,7 @@ class FraudDemo:
                 outbox.send([record for payment in burst for record in self._records(payment)])
                 outbox.deliver()
 
-    def _records(self, payment: Payment) -> Iterator[Record]:
+    def _records(self, payment: Payment) -> Iterator[ProducerRecord]:
         while self._chargebacks and self._chargebacks[0][0] <= payment.time:
             due, number = heapq.heappop(self._chargebacks)
             yield _record(TOPICS.labels, number, {"label": FRAUD}, due)
@@ -93,5 +93,7 @@ class FraudDemo:
             day.alerts.append((payment, answer))
 
 
-def _record(topic: str, number: int, value: object, seconds: float) -> Record:
-    return Record(topic, b"%d" % number, msgspec.json.encode(value), timestamp=int(seconds * 1000))
+def _record(topic: str, number: int, value: object, seconds: float) -> ProducerRecord:
+    return ProducerRecord(
+        topic, b"%d" % number, msgspec.json.encode(value), timestamp=int(seconds * 1000)
+    )

@@ -72,7 +72,7 @@ class Topic(NamedTuple):
     id: str | None  # changes when the topic is recreated; brokers before Kafka 2.8 have none
 
 
-class Record(NamedTuple):
+class ProducerRecord(NamedTuple):
     """A message to send. Without a partition, the key chooses one, as in the Java client."""
 
     topic: str
@@ -84,7 +84,7 @@ class Record(NamedTuple):
 
 
 class Undelivered(NamedTuple):
-    record: Record
+    record: ProducerRecord
     fault: KafkaFault | Denied | None  # None if it was still on its way
 
 
@@ -99,7 +99,7 @@ def unparsed(topic: str, partition: int, offset: int, cause: object) -> Message:
     return Message(topic, partition, offset, NO_TIME, None, None, fault=fault)
 
 
-class Reader(Protocol):
+class TopicReader(Protocol):
     def poll(self, seconds: float) -> dict[Partition, list[Message]]:
         """What has arrived, as soon as anything has, and at most `POLL_MESSAGES`."""
 
@@ -124,7 +124,7 @@ class Reader(Protocol):
 
 
 class Writer(Protocol):
-    def send(self, records: Sequence[Record]) -> None:
+    def send(self, records: Sequence[ProducerRecord]) -> None:
         """Queue records, without raising for those that fail."""
 
     def flush(self, seconds: float) -> int:
@@ -171,10 +171,10 @@ class Admin(Protocol):
 class Client(Protocol):
     """Opens connections. These and their methods raise only `KafkaFault` and `UserError`."""
 
-    def reader(self, offsets: Mapping[Partition, int]) -> Reader:
+    def reader(self, offsets: Mapping[Partition, int]) -> TopicReader:
         """Read from exact offsets. One that the topic does not hold is a fault, not a jump."""
 
-    def member(self, group: str, topic: str) -> Reader:
+    def member(self, group: str, topic: str) -> TopicReader:
         """Read a share of a topic from the group's offsets, or from the start without any."""
 
     def writer(self, batch_bytes: int | None = None) -> Writer:

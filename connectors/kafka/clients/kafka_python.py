@@ -94,8 +94,8 @@ class KafkaPython:
             producer._accumulator.config["batch_size"] = batch_bytes
         return KafkaPythonWriter(producer)
 
-    def admin(self) -> "_Admin":
-        return _Admin(self._open(KafkaAdminClient, _ADMIN), self)
+    def admin(self) -> "KafkaPythonAdmin":
+        return KafkaPythonAdmin(self._open(KafkaAdminClient, _ADMIN), self)
 
     def _open(self, kind: Any, defaults: Mapping[str, Any], known_topic: str | None = None) -> Any:
         networks = []
@@ -123,7 +123,7 @@ class KafkaPython:
             raise
 
 
-class _Admin:
+class KafkaPythonAdmin:
     def __init__(self, admin: KafkaAdminClient, owner: KafkaPython) -> None:
         self._admin = admin
         self._owner = owner

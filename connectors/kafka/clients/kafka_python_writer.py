@@ -15,7 +15,7 @@ from kafka.partitioner.default import murmur2
 from kafka.producer.producer_batch import FinalState, ProducerBatch
 from kafka.record.memory_records import MemoryRecordsBuilder
 
-from connectors.kafka.clients.interface import Denied, KafkaFault, Record, Undelivered
+from connectors.kafka.clients.interface import Denied, KafkaFault, ProducerRecord, Undelivered
 from connectors.kafka.clients.kafka_python_faults import fault_of
 from connectors.pipeline.join.clock import wall_time
 from stream_elm.serving import kernel
@@ -29,10 +29,10 @@ class KafkaPythonWriter:
         self._producer = producer
         # Splitting a batch would leave its result unset. The outbox makes smaller ones instead.
         producer._sender._can_split = lambda batch, error: False
-        self._batches: dict[ProducerBatch, list[Record]] = {}
+        self._batches: dict[ProducerBatch, list[ProducerRecord]] = {}
         self._unsent: list[Undelivered] = []
 
-    def send(self, records: Sequence[Record]) -> None:
+    def send(self, records: Sequence[ProducerRecord]) -> None:
         for topic in dict.fromkeys(map(attrgetter("topic"), records)):
             own = [record for record in records if record.topic == topic]
             try:
@@ -65,7 +65,7 @@ class KafkaPythonWriter:
             self._producer.close(timeout=1)
         return left + self._unsent
 
-    def _routes(self, topic: str, records: list[Record]) -> dict[int, list[Record]]:
+    def _routes(self, topic: str, records: list[ProducerRecord]) -> dict[int, list[ProducerRecord]]:
         partitions = self._producer.partitions_for(topic)
         if not partitions:
             raise errors.UnknownTopicOrPartitionError(topic)
@@ -83,7 +83,7 @@ class KafkaPythonWriter:
             raise errors.UnknownTopicOrPartitionError(topic)
         return routes
 
-    def _append(self, partition: TopicPartition, records: list[Record]) -> None:
+    def _append(self, partition: TopicPartition, records: list[ProducerRecord]) -> None:
         accumulator = self._producer._accumulator
         now = wall_time()
         with accumulator._tp_lock(partition):

@@ -87,8 +87,8 @@ class Librdkafka:
         overrides = {"batch.size": batch_bytes} if batch_bytes else {}
         return LibrdkafkaWriter(self._open(ck.Producer, _PRODUCER, **overrides))
 
-    def admin(self) -> "_Admin":
-        return _Admin(self)
+    def admin(self) -> "LibrdkafkaAdmin":
+        return LibrdkafkaAdmin(self)
 
     def _open(self, kind: Any, defaults: Mapping[str, Any], **overrides: Any) -> Any:
         settings = {"bootstrap.servers": self._servers, **_COMMON, **defaults, **self._options}
@@ -98,7 +98,7 @@ class Librdkafka:
             raise UserError(f"--kafka: {text_of(error.args[0])}") from None
 
 
-class _Admin:
+class LibrdkafkaAdmin:
     def __init__(self, owner: Librdkafka) -> None:
         self._owner = owner
         self._errors: list[KafkaError] = []

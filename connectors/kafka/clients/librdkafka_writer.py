@@ -7,7 +7,7 @@ from typing import Any
 
 from confluent_kafka import KafkaException
 
-from connectors.kafka.clients.interface import Denied, KafkaFault, Record, Undelivered
+from connectors.kafka.clients.interface import Denied, KafkaFault, ProducerRecord, Undelivered
 from connectors.kafka.clients.librdkafka_faults import fault_of
 
 _ANY_PARTITION = -1
@@ -17,12 +17,12 @@ _PURGE_SECONDS = 0.1  # the reports of a purge are at hand at once
 class LibrdkafkaWriter:
     def __init__(self, producer: Any) -> None:
         self._producer = producer
-        self._sent: list[Record] = []  # since all were last confirmed
+        self._sent: list[ProducerRecord] = []  # since all were last confirmed
         self._faults: dict[int, KafkaFault | Denied | None] = {}  # by place in that list
         self._fatal: KafkaFault | Denied | None = None
         self._closing = False
 
-    def send(self, records: Sequence[Record]) -> None:
+    def send(self, records: Sequence[ProducerRecord]) -> None:
         produce = self._producer.produce
         failed = self._failed
         for place, record in enumerate(records, len(self._sent)):

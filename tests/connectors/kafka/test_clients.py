@@ -12,7 +12,7 @@ from connectors.kafka.clients.interface import (
     POLL_MESSAGES,
     KafkaFault,
     Partition,
-    Record,
+    ProducerRecord,
     TooLarge,
 )
 from connectors.kafka.settings import CLIENTS, EARLIEST, LATEST
@@ -51,7 +51,7 @@ def test_each_library_reads_what_the_other_compressed(cluster, client, client_na
     other = cluster.connection(next(name for name in CLIENTS if name != client_name))
     other = replace(other, kafka={**other.kafka, "compression.type": codec})
     values = [b"%d" % i * 200 for i in range(50)]
-    write(open_client(other), [Record(topic, None, value) for value in values])
+    write(open_client(other), [ProducerRecord(topic, None, value) for value in values])
     with closing(client.reader({Partition(topic, 0): 0})) as reader:
         assert [message.value for message in read(reader, 50)] == values
 
@@ -61,7 +61,10 @@ def test_a_record_keeps_its_parts(cluster, client):
     topic = cluster.topics.events
     cluster.create(topic, partitions=2)
     headers = [("trace", b"1"), ("null", None)]
-    write(client, [Record(topic, b"k", None, headers, partition=1, timestamp=1_700_000_000_000)])
+    write(
+        client,
+        [ProducerRecord(topic, b"k", None, headers, partition=1, timestamp=1_700_000_000_000)],
+    )
     with closing(client.reader({Partition(topic, 1): 0})) as reader:
         [message] = read(reader, 1)
         assert reader.position(Partition(topic, 1)) == 1
@@ -76,7 +79,9 @@ def test_both_libraries_agree_on_keys_and_topic_ids(cluster):
     described = set()
     for name in CLIENTS:
         client = open_client(cluster.connection(name))
-        write(client, [Record(topic, bytes(range(200, 200 + i)), b"") for i in range(1, 41)])
+        write(
+            client, [ProducerRecord(topic, bytes(range(200, 200 + i)), b"") for i in range(1, 41)]
+        )
         with closing(client.admin()) as admin:
             described.add(admin.topics([topic])[topic])
     assert len({(m.key, m.partition) for m in cluster.read(topic, 80)}) == 40
@@ -90,7 +95,7 @@ def test_a_paused_partition_waits_and_loses_nothing(cluster, client):
     first, second = Partition(topic, 0), Partition(topic, 1)
     with closing(client.reader({first: 0, second: 0})) as reader:
         reader.pause([first])
-        cluster.send(Record(topic, None, i, partition=i % 2) for i in range(20))
+        cluster.send(ProducerRecord(topic, None, i, partition=i % 2) for i in range(20))
         assert {message.partition for message in read(reader, 10)} == {1}
         reader.pause([])
         assert [int(message.value) for message in read(reader, 10)] == list(range(0, 20, 2))
@@ -108,7 +113,7 @@ def test_an_offset_past_the_end_is_a_fault(cluster, client):
 def test_the_admin_reports_topics_and_offsets_and_creates_nothing(cluster, client):
     topic, missing = cluster.topics.events, cluster.topics.labels
     cluster.create(topic, partitions=3)
-    cluster.send(Record(topic, None, i, partition=p) for p in range(3) for i in range(p))
+    cluster.send(ProducerRecord(topic, None, i, partition=p) for p in range(3) for i in range(p))
     partitions = [Partition(topic, n) for n in range(3)]
     with closing(client.admin()) as admin:
         for _ in range(2):
@@ -168,8 +173,8 @@ def test_the_admin_outlives_a_coordinator_that_moves(embedded_cluster, client_na
 def test_only_the_record_that_was_refused_is_blamed(real_cluster, client_name):
     cluster, topic = real_cluster, real_cluster.topics.events
     cluster.create(topic, partitions=2)
-    large = Record(topic, None, bytes(2_000_000), partition=0)
-    small = Record(topic, None, b"small", partition=1)
+    large = ProducerRecord(topic, None, bytes(2_000_000), partition=0)
+    small = ProducerRecord(topic, None, b"small", partition=1)
     writer = open_client(cluster.connection(client_name)).writer()
     writer.send([large])
     wait_until(lambda: writer.flush(1) and writer.failed())
@@ -184,7 +189,7 @@ def test_an_outage_leaves_sends_unconfirmed_and_no_thread_behind(embedded_cluste
     cluster = embedded_cluster.create()
     client = open_client(cluster.connection(client_name))
     before = set(threading.enumerate())
-    record = Record(cluster.topics.events, None, b"1")
+    record = ProducerRecord(cluster.topics.events, None, b"1")
     writer = client.writer()
     writer.send([record])
     wait_until(lambda: not writer.flush(1))

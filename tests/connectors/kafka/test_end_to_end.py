@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from connectors.kafka.clients.interface import Partition, Record
+from connectors.kafka.clients.interface import Partition, ProducerRecord
 from connectors.kafka.outputs import MAX_RECORD_BYTES
 from connectors.pipeline.state.store import StateStore
 from tests.support.kafka import wait_until
@@ -24,8 +24,12 @@ def test_a_backlog_with_late_labels_poison_and_a_schema_shrink(cluster, serve, c
     topics = cluster.create(partitions=3).topics
     origin = 1_700_000_000_000
     cluster.send(traffic(topics, range(4000), delay=300, origin=origin))
-    poison = [Record(topics.events, why, v, timestamp=origin + 4000) for why, v in POISON.items()]
-    cluster.send([*poison, Record(topics.labels, "bad_label", [1], timestamp=origin + 4300)])
+    poison = [
+        ProducerRecord(topics.events, why, v, timestamp=origin + 4000) for why, v in POISON.items()
+    ]
+    cluster.send(
+        [*poison, ProducerRecord(topics.labels, "bad_label", [1], timestamp=origin + 4300)]
+    )
     shrunk = ("a", "b", "d", "e")
     cluster.send(traffic(topics, range(4000, 8000), delay=300, names=shrunk, origin=origin))
 
@@ -68,13 +72,13 @@ def test_odd_but_ordinary_messages(cluster, serve, client_name):
     topics = cluster.create().topics
     cluster.send(
         [
-            Record(topics.events, "gone", None),
-            Record(topics.events, None, {"a": 1}),
-            Record(topics.events, "nan", b'{"a": NaN, "b": 2}', [("trace", None)]),
-            Record(topics.events, "key", {"id": 7, "a": 1}),
-            Record(topics.events, "bad", b"{", [("trace", None), ("reason", b"theirs")]),
-            Record(topics.events, "big", b"x" * (MAX_RECORD_BYTES - 10)),
-            Record(topics.labels, "7", b'"yes"'),
+            ProducerRecord(topics.events, "gone", None),
+            ProducerRecord(topics.events, None, {"a": 1}),
+            ProducerRecord(topics.events, "nan", b'{"a": NaN, "b": 2}', [("trace", None)]),
+            ProducerRecord(topics.events, "key", {"id": 7, "a": 1}),
+            ProducerRecord(topics.events, "bad", b"{", [("trace", None), ("reason", b"theirs")]),
+            ProducerRecord(topics.events, "big", b"x" * (MAX_RECORD_BYTES - 10)),
+            ProducerRecord(topics.labels, "7", b'"yes"'),
         ]
     )
     service = serve(cluster, client=client_name)

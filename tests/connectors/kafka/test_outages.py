@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from connectors.kafka.clients.interface import Record
+from connectors.kafka.clients.interface import ProducerRecord
 from connectors.kafka.outbox import MAX_UNCONFIRMED
 from connectors.kafka.sources import BATCH_MESSAGES
 from tests.support.traffic import events_only, traffic
@@ -130,7 +130,9 @@ def test_added_partitions_are_read_from_their_start(cluster, serve):
     service.wait_for_metric("events_total", 5)
     with service.suspended():
         cluster.grow(topics.events, 3)
-        cluster.send(Record(topics.events, str(n), {"a": 1}, partition=n % 3) for n in range(5, 11))
+        cluster.send(
+            ProducerRecord(topics.events, str(n), {"a": 1}, partition=n % 3) for n in range(5, 11)
+        )
     assert answered_ids(cluster, 11) == list(range(11))
 
 

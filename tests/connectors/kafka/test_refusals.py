@@ -8,7 +8,7 @@ import pytest
 
 from connectors.errors import UserError
 from connectors.kafka.clients.choice import open_client
-from connectors.kafka.clients.interface import KafkaFault, Record
+from connectors.kafka.clients.interface import KafkaFault, ProducerRecord
 from connectors.kafka.outbox import MAX_UNCONFIRMED_BYTES, Outbox
 from connectors.kafka.outputs import STUB_BYTES
 from connectors.kafka.topics import OutputTopic
@@ -84,7 +84,7 @@ def test_a_lasting_refusal_drops_a_dead_letter_but_never_an_answer(
 ):
     topic = real_cluster.topics.predictions
     real_cluster.create(topic, config=config)
-    answer = Record(topic, b"k", bytes(200), timestamp=1)
+    answer = ProducerRecord(topic, b"k", bytes(200), timestamp=1)
     with closing(Outbox(open_client(real_cluster.connection(client_name)))) as outbox:
         outbox.send([answer._replace(headers=[("reason", b"bad_json")])])
         wait_until(outbox.deliver)
@@ -103,14 +103,14 @@ def test_writes_that_the_library_retries_in_silence_are_named(
     cluster = embedded_cluster.create()
     cluster.broker.fail_writes([NOT_ENOUGH_REPLICAS] * 1000)
     with closing(Outbox(open_client(cluster.connection(client_name)))) as outbox:
-        outbox.send([Record(cluster.topics.predictions, None, b"1")])
+        outbox.send([ProducerRecord(cluster.topics.predictions, None, b"1")])
         wait_until(lambda: outbox.deliver() or outbox.problem)
         assert "min.insync.replicas" in outbox.problem
 
 
 def test_a_few_large_records_fill_the_outbox(embedded_cluster):
     cluster = embedded_cluster.create()
-    large = Record(cluster.topics.dead_letter, None, bytes(MAX_UNCONFIRMED_BYTES // 64))
+    large = ProducerRecord(cluster.topics.dead_letter, None, bytes(MAX_UNCONFIRMED_BYTES // 64))
     with closing(Outbox(cluster.client)) as outbox:
         outbox.send([large] * 63)
         assert not outbox.full
@@ -147,7 +147,7 @@ def test_a_producer_opened_ahead_carries_the_first_record(embedded_cluster, clie
         outbox.connect()
         outbox.connect()
         assert opened.call_count == 1
-        outbox.send([Record(topic, b"1", b"{}")])
+        outbox.send([ProducerRecord(topic, b"1", b"{}")])
         wait_until(outbox.deliver)
         assert opened.call_count == 1
     assert [message.key for message in cluster.read(topic, 1)] == [b"1"]

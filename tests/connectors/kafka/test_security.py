@@ -10,7 +10,7 @@ import pytest
 
 from connectors.errors import UserError
 from connectors.kafka.clients.choice import open_client
-from connectors.kafka.clients.interface import Record
+from connectors.kafka.clients.interface import ProducerRecord
 from connectors.kafka.settings import Connection
 from tests.support.kafka import wait_until
 from tests.support.security import secured, self_signed
@@ -110,7 +110,7 @@ def test_librdkafka_writes_with_its_own_settings(embedded_cluster, settings):
     with closing(
         open_client(Connection(cluster.address, "librdkafka", settings)).writer()
     ) as writer:
-        writer.send([Record(cluster.topics.events, None, b"1")])
+        writer.send([ProducerRecord(cluster.topics.events, None, b"1")])
         wait_until(lambda: not writer.flush(1))
     assert cluster.count(cluster.topics.events) == 1
 

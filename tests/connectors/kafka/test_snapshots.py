@@ -6,7 +6,7 @@ import pytest
 
 from connectors.kafka import publisher as publisher_module
 from connectors.kafka import snapshots
-from connectors.kafka.clients.interface import Partition, Record
+from connectors.kafka.clients.interface import Partition, ProducerRecord
 from connectors.kafka.loader import Loader
 from connectors.kafka.publisher import Publisher
 from stream_elm import serving
@@ -108,4 +108,4 @@ def test_damaged_chunks_never_replace_the_model_or_raise():
         assert loader.loaded.head.version == 1
     not_a_head = snapshots.head_chunks(snapshots.Head(3, 0, b"whole, but not a model")).values[0]
     loader.clear()
-    assert follow(log.append([Record("models", b"k", not_a_head)]), loader).stuck
+    assert follow(log.append([ProducerRecord("models", b"k", not_a_head)]), loader).stuck

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from connectors.kafka.clients.choice import open_client
-from connectors.kafka.clients.interface import Partition, Record
+from connectors.kafka.clients.interface import Partition, ProducerRecord
 from connectors.kafka.group_share import GroupShare
 from connectors.kafka.positions import Positions
 from connectors.kafka.settings import ServiceSettings
@@ -52,7 +52,7 @@ def reading(client_name):
 
 
 def fill(cluster, numbers):
-    cluster.send(Record(cluster.topics.events, None, number) for number in numbers)
+    cluster.send(ProducerRecord(cluster.topics.events, None, number) for number in numbers)
 
 
 def recreate_under(reader, cluster):
@@ -125,7 +125,7 @@ def test_a_partition_that_delivers_nothing_is_named_and_the_others_go_on(
     raw.produce(cluster.address, topic, raw.sealed(header + b"\xff" * 100))
     reader = reading(cluster, WholeTopics)
     reader.until(lambda: f"{topic}[0] has a backlog" in (reader.source.problem or ""))
-    cluster.send([Record(topic, None, 5, partition=1)])
+    cluster.send([ProducerRecord(topic, None, 5, partition=1)])
     reader.until(lambda: reader.numbers == [5])
 
 

@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from connectors.kafka.clients.interface import Partition, Record
+from connectors.kafka.clients.interface import Partition, ProducerRecord
 from connectors.kafka.loader import Loader
 from connectors.kafka.snapshots import CHUNK_BYTES, Head, head_chunks
 from stream_elm import serving
@@ -98,15 +98,18 @@ def test_torn_corrupt_and_foreign_snapshots_are_passed_over(cluster, serve):
 
     def chunks(version, model):
         values = head_chunks(Head(version, 0, model)).values
-        return [Record(topics.model, f"{version}/{n}", value) for n, value in enumerate(values)]
+        return [
+            ProducerRecord(topics.model, f"{version}/{n}", value) for n, value in enumerate(values)
+        ]
 
     [corrupt] = chunks(3, snapshot_of("corrupt"))
     rubbish = [
         chunks(2, snapshot_of("torn") + bytes(CHUNK_BYTES))[0],
         corrupt._replace(value=corrupt.value[:-1] + b"?"),
         *chunks(4, b"whole, but not a model"),
-        *[Record(topics.model, "theirs", {"some": "JSON"})] * 40,  # past the first look back
-        Record(topics.model, "theirs", None),
+        *[ProducerRecord(topics.model, "theirs", {"some": "JSON"})]
+        * 40,  # past the first look back
+        ProducerRecord(topics.model, "theirs", None),
     ]
     cluster.send([*chunks(1, snapshot_of("first")), *rubbish])
     scorer = serve(cluster, "--role=scorer")

@@ -5,14 +5,14 @@ import shutil
 from click.testing import CliRunner
 
 from connectors.cli.main import main
-from connectors.kafka.clients.interface import Record
+from connectors.kafka.clients.interface import ProducerRecord
 from stream_elm import load
 from tests.support.streams import payments
 
 
 def send(cluster, events):
     values = [(str(e.id), e.attributes | {"label": e.label}) for e in events]
-    cluster.send(Record(cluster.topics.events, key, value) for key, value in values)
+    cluster.send(ProducerRecord(cluster.topics.events, key, value) for key, value in values)
 
 
 def run(*arguments):

@@ -1,7 +1,8 @@
 """The streaming Star-ELM as a River classifier."""
 
+import warnings
 from collections.abc import Collection, Hashable
-from typing import Any
+from typing import Any, Literal
 
 from river import base
 
@@ -22,8 +23,8 @@ class StarELMClassifier(base.MiniBatchClassifier):
     """An incremental Star-ELM that keeps working when attributes vanish, appear or drift.
 
     It takes raw rows (numbers, ids, text, times, lists, missing values), and needs no scaler,
-    encoder or list of classes. Predicting changes nothing, and any split of a stream into calls
-    gives the same model.
+    encoder or list of classes. Of the rows that you observe, it remembers what each key has been
+    doing. Predicting changes nothing, and any split of a stream into calls gives the same model.
 
     Parameters
     ----------
@@ -33,7 +34,8 @@ class StarELMClassifier(base.MiniBatchClassifier):
         What the decision maximises: `"balanced"` accuracy, plain `"accuracy"`, or `"f1"`.
     label_delay
         The number of rows learned between a prediction and its own label. **Set it when labels
-        come late**, or the model will trust its latest rows more than they deserve.
+        come late**, or the model will trust its latest rows more than they deserve. With
+        `"auto"`, it is measured from observed rows that come back to be learned.
     nominal_attributes
         Names of attributes to read as categories or keys even when they look like numbers.
     time_attributes
@@ -44,6 +46,14 @@ class StarELMClassifier(base.MiniBatchClassifier):
         A fixed cut on the positive class's calibrated probability, in place of the objective.
     max_alert_rate
         A ceiling on the share of rows that are given the positive class.
+    history
+        Whether to remember what each key has been doing: its pace, its partners and its trends.
+    clock
+        The time attribute that dates a row. By default, the one that moves forward with the
+        stream. With none, time is counted in rows.
+    observe_on_predict
+        Whether predicting a row also observes it, so that River's own loops get history. Equal
+        calls in a row count once.
     seed
         Makes the model reproducible.
 
@@ -71,36 +81,47 @@ class StarELMClassifier(base.MiniBatchClassifier):
         *,
         n_hidden: int = 256,
         objective: str = "balanced",
-        label_delay: int = 0,
+        label_delay: int | Literal["auto"] = 0,
         nominal_attributes: Collection[Hashable] | None = None,
         time_attributes: Collection[Hashable] | None = None,
         positive_class: Hashable | None = None,
         cut: float | None = None,
         max_alert_rate: float | None = None,
         seed: int | None = None,
+        history: bool = True,
+        clock: Hashable | None = None,
+        observe_on_predict: bool = False,
     ) -> None:
         if isinstance(nominal_attributes, str) or isinstance(time_attributes, str):
             name = "nominal" if isinstance(nominal_attributes, str) else "time"
             raise TypeError(f"{name}_attributes must be a collection of names, not one string")
-        model = Model.new(n_hidden, seed, nominal_attributes, time_attributes, label_delay)
+        model = Model.new(n_hidden, seed, nominal_attributes, time_attributes, 0, history, clock)
+        model.observes_on_predict = bool(observe_on_predict)
         model.operating_point = OperatingPoint(objective, positive_class, cut, max_alert_rate)
         self.n_hidden = model.settings.n_hidden
         self.objective = objective
-        self.label_delay = model.label_delay
+        self.label_delay = _set_delay(model, label_delay)
         self.nominal_attributes = nominal_attributes
         self.time_attributes = time_attributes
         self.positive_class = positive_class
         self.cut = cut
         self.max_alert_rate = max_alert_rate
         self.seed = seed
+        self.history = history
+        self.clock = clock
+        self.observe_on_predict = observe_on_predict
         self._model = model
 
     def __setattr__(self, name: str, value: Any) -> None:
-        """Set an attribute. The delay and the operating point take effect at once."""
+        """Set an attribute. Those in `_mutable_attributes` take effect at once."""
         if hasattr(self, "_model"):
             if name == "label_delay":
-                self._model.label_delay = value
-                value = self._model.label_delay
+                value = _set_delay(self._model, value)
+            elif name == "observe_on_predict":
+                self._model.observes_on_predict = bool(value)
+            elif name in ("history", "clock"):
+                settings = vars(self) | {name: value}
+                self._model.set_history(bool(settings["history"]), settings["clock"])
             elif name in OperatingPoint._fields:
                 self._model.operating_point = OperatingPoint.of(vars(self) | {name: value})
         super().__setattr__(name, value)
@@ -110,7 +131,7 @@ class StarELMClassifier(base.MiniBatchClassifier):
 
     @property
     def _mutable_attributes(self) -> set[str]:
-        return {"label_delay", *OperatingPoint._fields}
+        return {"label_delay", "history", "clock", "observe_on_predict", *OperatingPoint._fields}
 
     @property
     def _multiclass(self) -> bool:
@@ -134,24 +155,33 @@ class StarELMClassifier(base.MiniBatchClassifier):
     def learn_one(self, x: Row, y: Any, w: float = 1.0) -> None:
         """Learn a row. Weight 2 counts as the row twice, and weight 0 as no row."""
         model = self._model
-        model.learn_row(model.reader.row(x), y, w)
+        batch = model.reader.row(x)
+        if model.lateness.watched:
+            self._warn_if_late(batch)
+        model.learn_row(batch, y, w)
 
     def learn_many(self, X: Any, y: Any, w: Any = 1.0) -> None:
         """Learn a frame's rows, in order. `w` is one weight, or one for each row."""
-        self._model.learn(self._model.reader.frame(X), frames.to_list(y), w)
+        batch = self._model.reader.frame(X)
+        if self._model.lateness.watched:
+            self._warn_if_late(batch)
+        self._model.learn(batch, frames.to_list(y), w)
 
     def observe_one(self, x: Row) -> None:
-        """Note which attributes an unlabelled row has, so that a loss is seen before its label."""
-        self._model.observe(self._model.reader.row(x))
+        """Show the model an event that has no label yet, before predicting it.
+
+        The event joins its keys' history, and a lost attribute is noticed before any label.
+        """
+        self._model.observe_and_hold(self._model.reader.row(x))
 
     def observe_many(self, X: Any) -> None:
         """`observe_one` for each row of a frame."""
-        self._model.observe(self._model.reader.frame(X))
+        self._model.observe_and_hold(self._model.reader.frame(X))
 
     def predict_one(self, x: Row, **kwargs: Any) -> Any:
         """The decision, or None before any learning."""
         model = self._model
-        best, _ = model.predict(model.reader.row(x))
+        best, _ = model.predict(self._asked(model.reader.row(x)))
         return model.labels.labels[best] if best >= 0 else None
 
     def predict_proba_one(self, x: Row, **kwargs: Any) -> dict[Any, float]:
@@ -168,26 +198,35 @@ class StarELMClassifier(base.MiniBatchClassifier):
         """Each attribute's push towards the predicted class, in logits, largest first."""
         return self._model.explain(self._model.reader.row(x))[0]
 
+    def describe_one(self, x: Row) -> dict[str, float]:
+        """What history says of the row, by names such as `"card: events in 2 hours"`."""
+        return self._model.history_values(self._model.reader.row(x))[0]
+
     def debug_one(self, x: Row) -> str:
-        """`explain_one` as a table, under the prediction."""
-        answer = self.predict_one(x)
+        """`explain_one` as a table under the prediction, with what history saw in words."""
+        batch = self._model.reader.row(x)
+        classes, (answer,), (probabilities,), _ = self._model.answer(batch)
         if answer is None:
             return "Nothing has been learned yet."
+        (reasons,) = self._model.reasons(batch)
         values = flat(x)
-        table = [("Attribute", "Value", "Push")]
-        for name, push in self.explain_one(x).items():
-            table.append((repr(name), repr(values[name])[:_LONGEST_SHOWN], f"{push:+.3f}"))
+        has_because = any(reason.because for reason in reasons)
+        table = [("Attribute", "Value", "Push", "Because" if has_because else "")]
+        for name, push, because in reasons:
+            value = repr(values[name])[:_LONGEST_SHOWN]
+            table.append((repr(name), value, f"{push:+.3f}", _printable(because or "")))
 
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        probability = self.calibrated_proba_one(x)[answer]
+        probability = probabilities[classes.index(answer)]
         lines = [f"Predicts {answer!r}, with probability {probability:.3g}"]
-        for name, value, shown in table:
-            lines.append(f"{name:<{widths[0]}}  {value:<{widths[1]}}  {shown:>{widths[2]}}")
+        for shown_name, value, shown_push, because in table:
+            cells = f"{shown_name:<{widths[0]}}  {value:<{widths[1]}}  {shown_push:>{widths[2]}}"
+            lines.append(f"{cells}  {because}".rstrip())
         return "\n".join(lines)
 
     def predict_many(self, X: Any) -> Any:
         """`predict_one` for each row, as a series of the frame's library."""
-        _, logits = self._model.predict(self._model.reader.frame(X))
+        _, logits = self._model.predict(self._asked(self._model.reader.frame(X)))
         possible, chosen = decide(self._model.classes[: logits.shape[1]], logits)
         return frames.label_series(possible, chosen, like=X)
 
@@ -199,15 +238,46 @@ class StarELMClassifier(base.MiniBatchClassifier):
         """`calibrated_proba_one` for each row, as a frame with a column for each class."""
         return self._frame(X, shifted=False)
 
+    def _asked(self, batch: Batch) -> Batch:
+        """Return rows that are to be predicted, after observing them if that is the setting."""
+        if self._model.observes_on_predict:
+            self._model.observe_unless_repeated(batch)
+        return batch
+
+    def _warn_if_late(self, batch: Batch) -> None:
+        model = self._model
+        lateness = model.lateness.lateness(batch.entries, model.learned)
+        if lateness and not (model.label_delay or model.measures_delay):
+            warnings.warn(
+                f"an observed row came back to be learned {lateness:,} rows late, but label_delay "
+                'is 0, so the model will trust its latest rows too much; set label_delay="auto"',
+                stacklevel=3,
+            )
+
     def _frame(self, X: Any, shifted: bool) -> Any:
         probabilities = self._probabilities(self._model.reader.frame(X), shifted)
         classes = self._model.classes[: probabilities.shape[1]]
         return frames.probability_frame(probabilities, classes, like=X)
 
     def _probabilities(self, batch: Batch, shifted: bool) -> Floats:
-        _, logits = self._model.predict(batch, shifted)
+        _, logits = self._model.predict(self._asked(batch), shifted)
         softmax(logits)
         return logits
+
+
+def _printable(text: str) -> str:
+    """Return text in which an attribute's name cannot move a terminal's cursor."""
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+
+
+def _set_delay(model: Model, label_delay: Any) -> int | Literal["auto"]:
+    """Give the model a label delay, and return that as the parameter is to hold it."""
+    if isinstance(label_delay, str) and label_delay == "auto":
+        model.measures_delay = True
+        return "auto"
+    model.label_delay = label_delay
+    model.measures_delay = False
+    return int(model.label_delay)
 
 
 def model_of(classifier: StarELMClassifier) -> Model:
@@ -216,13 +286,16 @@ def model_of(classifier: StarELMClassifier) -> Model:
 
 def classifier_of(model: Model) -> StarELMClassifier:
     """Return a classifier around this very model, and not around a copy."""
-    n_hidden, nominal, times, seed = model.settings
+    n_hidden, nominal, times, seed, history, clock = model.settings
     classifier = StarELMClassifier(
         n_hidden=n_hidden,
-        label_delay=model.label_delay,
+        label_delay="auto" if model.measures_delay else model.label_delay,
         nominal_attributes=nominal,
         time_attributes=times,
         seed=seed,
+        history=history,
+        clock=clock,
+        observe_on_predict=model.observes_on_predict,
         **model.operating_point._asdict(),
     )
     classifier._model = model

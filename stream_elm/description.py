@@ -6,8 +6,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from stream_elm.decision.density import GRID, STEP
+from stream_elm.features.history.stage import History
+from stream_elm.features.history.words import Wording
 from stream_elm.kernels.arrays import Floats
+from stream_elm.rows.encoder import Encoder
 from stream_elm.rows.labels import Classes
+from stream_elm.training.history_choice import groups_in
 from stream_elm.training.importance import Audit
 from stream_elm.training.presence import IMPORTANCE, RETIRED
 from stream_elm.training.trainer import Trainer
@@ -25,6 +29,16 @@ class Densities:
 
 
 @dataclass(frozen=True)
+class HistorySummary:
+    """What history keeps, and what the model uses of it."""
+
+    events: int  # that have been observed
+    clock: Hashable | None  # the attribute that dates a row; None if time is counted in rows
+    kept: list[str]  # each group by its title, such as "pace of card"
+    used: list[str]  # those that have columns
+
+
+@dataclass(frozen=True)
 class Description:
     learned: int
     nodes: int
@@ -38,9 +52,10 @@ class Description:
     label_delay: int
     densities: Densities | None
     kinds: dict[Hashable, str] = field(default_factory=dict)
+    history: HistorySummary | None = None  # None if it is off, or no row has had a key
 
 
-def describe(trainer: Trainer, classes: Classes) -> Description:
+def describe(trainer: Trainer, classes: Classes, history: History | None) -> Description:
     audit = trainer.latest_audit()
     schedule = trainer.schedule
     unscored = trainer.window.log.latest(max(0, schedule.learned - schedule.scored)).labels
@@ -63,7 +78,16 @@ def describe(trainer: Trainer, classes: Classes) -> Description:
         label_delay=trainer.label_delay,
         densities=_densities(trainer.tuning, classes.labels) if len(counts) > 1 else None,
         kinds=kinds(trainer, audit),
+        history=summarise_history(history, trainer.fit.basis.encoder) if history else None,
     )
+
+
+def summarise_history(history: History, encoder: Encoder) -> HistorySummary:
+    plan = history.plan
+    titles = {feature: Wording(history).title(group) for feature, group in plan.groups.items()}
+    in_use = groups_in(encoder.features)
+    used = [title for feature, title in titles.items() if feature in in_use]
+    return HistorySummary(history.n_events, plan.names.get(plan.clock), list(titles.values()), used)
 
 
 def importances(trainer: Trainer, audit: Audit) -> dict[Hashable, float]:

@@ -5,6 +5,7 @@ import secrets
 from collections.abc import Collection, Hashable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
+from itertools import pairwise
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -14,15 +15,21 @@ from stream_elm import description
 from stream_elm.decision.operating_point import OperatingPoint
 from stream_elm.description import Description
 from stream_elm.features.features import REVIEW_GAP, Features
+from stream_elm.features.lateness import LatenessWatch
 from stream_elm.features.stage import ADD_LABEL, COUNT, COUNT_AND_FIT, FIT, REMOVE_LABEL
 from stream_elm.kernels.arrays import Floats, Ints, quick_tuple
-from stream_elm.rows.batch import Batch
+from stream_elm.reasons import Reason
+from stream_elm.rows.batch import NO_ENTRIES, Batch, Entries, joined
 from stream_elm.rows.labelled import LabelledRows
 from stream_elm.rows.labels import MAX_CLASSES, MAX_WEIGHT, MIN_WEIGHT, Classes, checked_weights
 from stream_elm.rows.reader import Reader
 from stream_elm.scorer import Answers, Scorer
 from stream_elm.training.journal import Change
 from stream_elm.training.trainer import Background, Trainer
+
+# Observed rows between the moments at which history hears which groups are wanted.
+PREFERENCE_GAP = 1024
+DELAY_GAP = 256  # learned rows between the moments at which a measured label delay is taken up
 
 # Made once, since making an array takes a twentieth of the time that learning a row does.
 _UNIT_WEIGHT = np.ones(1)
@@ -37,6 +44,8 @@ class Settings(NamedTuple):
     nominal: Collection[Hashable] | None
     times: Collection[Hashable] | None
     seed: int | None
+    history: bool = True
+    clock: Hashable | None = None
 
 
 class Forgotten(NamedTuple):
@@ -66,6 +75,9 @@ class Model:
     edits: int = 0  # changes to the answers, other than by learned rows and rebuilds
     # Only in a model from release 1.0: the attributes that `newly_read` need not report.
     noticed: frozenset[int] | None = None
+    measures_delay: bool = False  # from the rows that are held by `observe_and_hold`
+    observes_on_predict: bool = False  # whether its caller does, through `observe_unless_repeated`
+    lateness: LatenessWatch = field(default_factory=LatenessWatch)  # not stored
 
     @classmethod
     def new(
@@ -75,11 +87,17 @@ class Model:
         nominal: Collection[Hashable] | None = (),
         times: Collection[Hashable] | None = (),
         label_delay: int = 0,
+        history: bool = True,
+        clock: Hashable | None = None,
     ) -> "Model":
         """Make a model that has learned nothing. `StarELMClassifier` describes the arguments."""
         n_hidden = _whole_number("n_hidden", n_hidden, least=2)
-        settings = Settings(n_hidden, _storable(nominal), _storable(times), seed)
-        reader = Reader(frozenset(settings.nominal or ()), frozenset(settings.times or ()))
+        settings = Settings(
+            n_hidden, _storable(nominal), _storable(times), seed, bool(history), clock
+        )
+        reader = Reader(
+            frozenset(settings.nominal or ()), frozenset(settings.times or ()), clock=clock
+        )
         entropy = secrets.randbits(63) if seed is None else int(seed) % 2**63
         label_delay = _whole_number("label_delay", label_delay, least=0)
         return cls(settings, reader, Trainer(n_hidden, entropy, label_delay))
@@ -106,10 +124,11 @@ class Model:
 
     @property
     def revision(self) -> int:
-        """A number that rises with whatever can change an answer."""
+        """A number that rises with whatever can change an answer, apart from history."""
         schedule = self.trainer.schedule
+        learned_mark = self.features.chain.learned_mark if self.features.chain else 0
         rebuild_steps = 2 * schedule.rebuilds - bool(self.trainer.pending)  # start, and install
-        return schedule.learned + schedule.scored + rebuild_steps + self.mark + self.edits
+        return schedule.learned + schedule.scored + rebuild_steps + learned_mark + self.edits
 
     @property
     def label_delay(self) -> int:
@@ -140,6 +159,33 @@ class Model:
         """
         self.trainer.background = Background(executor, _whole_number("lag", lag, least=1))
 
+    def set_history(self, keeps_history: bool, clock: Hashable | None) -> None:
+        """Change the two settings of history. Turning it off erases it, and brings on a rebuild."""
+        if (keeps_history, clock) == (self.settings.history, self.settings.clock):
+            return
+        self.settings = self.settings._replace(history=keeps_history, clock=clock)
+        times = frozenset(self.settings.times or ())
+        self.reader = Reader(self.reader.nominal, times, self.reader.settled, clock)
+        self.edits += 1
+        history = self.features.history
+        if not keeps_history:
+            self.features.replace_history(None)
+            self.trainer.drop_history()
+        elif history and clock is not None:
+            history.plan = history.plan.dated_by(clock)
+
+    def without_history(self) -> "Model":
+        """Return a copy of only what has been learned. `take_history` makes it whole again."""
+        twin = self.copy()
+        twin.features.replace_history(None)
+        return twin
+
+    def take_history(self, current: "Model") -> None:
+        """Put a later model's history, and its settings of that, in place of this one's."""
+        self.set_history(current.settings.history, current.settings.clock)
+        self.features.replace_history(copy.deepcopy(current.features.history))
+        self._tell_preference()
+
     def copy(self) -> "Model":
         """Return a copy. It shares the window and the tables, so it costs only a few megabytes."""
         return copy.deepcopy(self)
@@ -150,11 +196,23 @@ class Model:
         """Return a scorer that answers as the model does now, and that any thread may use."""
         return self._scorer(frozen=True)
 
+    def derive(self, batch: Batch) -> Batch:
+        """Return the rows with their derived entries, unless they have them already."""
+        if batch.derived or not batch.keyed:
+            return batch
+        return Batch(self.features.derive_all(batch.entries), batch.names, True, True)
+
     def answer(self, batch: Batch) -> Answers:
-        return self._scorer(frozen=False).answer(batch)
+        return self._scorer(frozen=False).answer(self.derive(batch))
 
     def explain(self, batch: Batch) -> list[dict[Any, float]]:
-        return self._scorer(frozen=False).explain(batch)
+        return self._scorer(frozen=False).explain(self.derive(batch))
+
+    def reasons(self, batch: Batch) -> list[list[Reason]]:
+        return self._scorer(frozen=False).reasons(self.derive(batch))
+
+    def history_values(self, batch: Batch) -> list[dict[str, float]]:
+        return self._scorer(frozen=False).history_values(self.derive(batch))
 
     def predict(self, batch: Batch, shifted: bool = True) -> tuple[int, Floats]:
         """Return the last row's decision as an index into `classes`, or -1; and all rows' logits.
@@ -167,14 +225,37 @@ class Model:
             shift = _NO_SHIFT[len(shift)]
         rows = batch.entries
         if batch.keyed and not batch.derived:
-            rows = self.features.derive(rows)
+            rows = self.features.derive_all(rows)
         return trainer.fit.ensemble.predict(rows, trainer.tuning.blend.weights, shift)
 
     # Learning.
 
-    def observe(self, batch: Batch) -> None:
-        """Note which attributes unlabelled rows have."""
-        self.trainer.observe(batch.entries)
+    def observe(self, batch: Batch, frozen: bool = False) -> Batch:
+        """Note unlabelled rows: which attributes they have, and what their keys are doing.
+
+        Return the rows to answer. The caller must keep the answered rows, and give those to
+        `learn`. If `frozen`, only history moves.
+        """
+        history = self._observe(batch, frozen)
+        if not (batch.keyed and self.settings.history):
+            return batch
+        return Batch(joined(self.features.derive(batch.entries), history), batch.names, True, True)
+
+    def observe_and_hold(self, batch: Batch) -> None:
+        """Observe rows for a caller that will give back plain rows, which are matched by value."""
+        history = self._observe(batch, frozen=False)
+        learned = self.trainer.schedule.learned
+        holds_all = self.measures_delay or self.observes_on_predict
+        if holds_all or (batch.keyed and self.settings.history):
+            self.features.hold(batch.entries, history, learned, holds_all)
+        if learned >= self.lateness.next_watch and not self.trainer.label_delay:
+            self.lateness.note_observed(batch.entries, learned)
+
+    def observe_unless_repeated(self, batch: Batch) -> None:
+        """Observe and hold rows, unless they are the last that were, and are yet to be learned."""
+        held = self.features.observed
+        if not (held and held.were_last(batch.entries)):
+            self.observe_and_hold(batch)
 
     def learn(
         self, batch: Batch, labels: Sequence[Any], weights: Any = None, counted: bool = False
@@ -251,7 +332,7 @@ class Model:
         return self.trainer.journal.after(after)
 
     def describe(self) -> Description:
-        return description.describe(self.trainer, self.labels)
+        return description.describe(self.trainer, self.labels, self.features.history)
 
     def thresholds(self) -> dict[Any, float]:
         return self.labels.by_label(self.trainer.tuning.threshold.as_probabilities())
@@ -297,6 +378,37 @@ class Model:
         numbers, new_classes = self.labels.number(labels)
         return _CheckedRows(batch, numbers, weights, new_classes)
 
+    def _observe(self, batch: Batch, frozen: bool) -> Entries:
+        """Observe rows, and return their history entries."""
+        trainer = self.trainer
+        if not (self.settings.history and (batch.keyed or self.features.history)):
+            if not frozen:
+                trainer.observe(batch.entries)
+            return NO_ENTRIES
+        history = self.features.started_history()
+        if frozen:
+            return history.observe(batch, self.settings.clock)
+
+        room = PREFERENCE_GAP - trainer.schedule.observed % PREFERENCE_GAP
+        size = batch.size
+        if size > room:
+            edges = [0, *range(room, size, PREFERENCE_GAP), size]
+            parts = [self._observe(batch.part(*span), frozen) for span in pairwise(edges)]
+            return Batch.concat([Batch(part, {}) for part in parts]).entries
+        entries = history.observe(batch, self.settings.clock)
+        trainer.history_choice.groups = history.plan.groups
+        trainer.observe(batch.entries)
+        if size == room:
+            self._tell_preference()
+        return entries
+
+    def _tell_preference(self) -> None:
+        """Tell history which of its groups the model wants derived."""
+        if history := self.features.history:
+            choice = self.trainer.history_choice
+            choice.groups = history.plan.groups
+            history.prefer(choice.preference(self.trainer.fit.basis.encoder, self.learned))
+
     def _learn(self, batch: Batch, labels: Ints, weights: Floats, update: int) -> None:
         """Take rows of known classes through the feature stages, and then to the trainer."""
         size = len(labels)
@@ -308,7 +420,7 @@ class Model:
         first = trainer.schedule.learned
         positions = np.arange(first, first + size)
         rows = quick_tuple(LabelledRows, (batch.entries, labels, weights, positions))
-        if not (batch.keyed or features.chain):
+        if not (batch.keyed or features.chain or features.observed):
             trainer.learn(rows)
             return
 
@@ -316,16 +428,41 @@ class Model:
         n_classes = len(self.labels.labels)
         start = 0
         while start < size:
-            stop = min(size, start + REVIEW_GAP - (first + start) % REVIEW_GAP)
+            stop = min(size, start + self._rows_until_cut(first + start))
             part = rows if stop - start == size else rows.part(start, stop)
             if batch.keyed and batch.derived:
                 features.learn_answered(part, n_classes, update)
-            elif batch.keyed:
-                part = features.learn_plain(part, n_classes, update, trainer.label_delay)
+            else:
+                part = self._as_answered(batch, part, update)
             trainer.learn(part)
             if (first + stop) % REVIEW_GAP == 0:
                 features.review(trainer.fit.telling_numbers, first + stop, n_classes)
             start = stop
+
+    def _rows_until_cut(self, learned: int) -> int:
+        """Return how many rows may go together. One at which a delay is taken goes alone."""
+        if not self.measures_delay:
+            return REVIEW_GAP - learned % REVIEW_GAP
+        return DELAY_GAP - learned % DELAY_GAP if learned % DELAY_GAP else 1
+
+    def _as_answered(self, batch: Batch, rows: LabelledRows, update: int) -> LabelledRows:
+        """Give some of a batch's plain rows to the stages, and return them as answered."""
+        features = self.features
+        trainer = self.trainer
+        learned = trainer.schedule.learned
+        matches = features.take_held(rows.entries, learned)
+        if self.measures_delay and features.observed and learned % DELAY_GAP == 0:
+            trainer.label_delay = features.observed.measured_delay()
+        if not batch.keyed:
+            return rows
+
+        entries = features.learn_plain(rows, len(self.labels.labels), update, trainer.label_delay)
+        if self.settings.history:
+            plain = quick_tuple(Batch, (rows.entries, batch.names, True, False))
+            entries = features.with_history(plain, entries, matches, self.settings.clock)
+            trainer.history_choice.groups = features.started_history().plan.groups
+        answered: LabelledRows = quick_tuple(LabelledRows, (entries, *rows[1:]))
+        return answered
 
 
 def _whole_number(name: str, value: Any, least: int) -> int:

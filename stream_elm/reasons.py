@@ -4,6 +4,10 @@ An attribute is made ordinary by giving its columns their usual codes. Only the 
 slopes speak here; a vote or a tree has no part that is one attribute's.
 """
 
+import functools
+import math
+from collections import defaultdict
+from collections.abc import Hashable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -12,51 +16,120 @@ from stream_elm.experts.ensemble import Ensemble
 from stream_elm.experts.expert import Slopes
 from stream_elm.experts.layer import Layer, dot
 from stream_elm.experts.memory import confine
-from stream_elm.features.chain import credited_attributes
+from stream_elm.features.history.groups import PLACE
+from stream_elm.features.history.stage import History
+from stream_elm.features.history.words import Row, Wording
 from stream_elm.kernels.arrays import Floats, Ints
 from stream_elm.kernels.compiler import direct, inner, kernel
 from stream_elm.rows.batch import Entries, starts_of
 from stream_elm.rows.encoder import PART, TOTAL
-from stream_elm.rows.forms import WHOLE_STREAM
+from stream_elm.rows.forms import ATTRIBUTE, FORM, HISTORY, WHOLE_STREAM
+
+LEAST_SHARE_OF_PUSH = 0.25  # that history must be behind, for a reason to say what it saw
 
 
 class _ColumnGroups(NamedTuple):
-    """The columns for which each attribute gets the credit, laid out as in a CSR matrix."""
+    """The columns of each owner, such as an attribute, laid out as in a CSR matrix."""
 
-    starts: Ints  # attributes + 1
+    owners: Ints
+    starts: Ints  # owners + 1
     columns: Ints
     usual: Floats  # for each column of the encoder, its usual code
     total_of: Ints  # for each column of the encoder, the wide total that it is part of, or -1
 
 
+class Reason(NamedTuple):
+    """One attribute's part in an answer."""
+
+    attribute: Hashable
+    push: float  # towards the answer, in logits
+    because: str | None = None  # what history saw, if that is behind much of the push
+
+
 class Explainer:
-    """Works out reasons for one ensemble and blend."""
+    """Works out pushes for one ensemble and blend."""
 
     def __init__(self, ensemble: Ensemble, blend_weights: Floats, n_classes: int) -> None:
         self._ensemble = ensemble
         self._slopes = _blended_slopes(ensemble, blend_weights, n_classes)
 
-        encoder = ensemble.encoder
-        credited = credited_attributes(encoder.features)
-        attributes, n_columns = np.unique(credited, return_counts=True)
+    def of_attributes(self, rows: Entries, leaders: Ints, rivals: Ints) -> list[dict[int, float]]:
+        """Return what each attribute adds to each row's logit of one class over another."""
+        return self._pushes(self._by_attribute, rows, leaders, rivals)
+
+    def of_history(self, rows: Entries, leaders: Ints, rivals: Ints) -> list[dict[int, float]]:
+        """Return the same for each column of history, by its feature."""
+        return self._pushes(self._by_history_column, rows, leaders, rivals)
+
+    @functools.cached_property
+    def _by_attribute(self) -> _ColumnGroups:
+        return self._grouped(self._ensemble.encoder.credited)
+
+    @functools.cached_property
+    def _by_history_column(self) -> _ColumnGroups:
+        features = self._ensemble.encoder.features
+        return self._grouped(np.where(features & FORM == HISTORY, features, WHOLE_STREAM))
+
+    def _grouped(self, owners: Ints) -> _ColumnGroups:
+        """Group the columns by their owners. Those of `WHOLE_STREAM` are left out."""
+        encoder = self._ensemble.encoder
+        columns = np.flatnonzero(owners != WHOLE_STREAM)
+        columns = columns[np.argsort(owners[columns], kind="stable")]
+        distinct, n_columns = np.unique(owners[columns], return_counts=True)
         total_of = np.full(encoder.n_columns, -1)
         total_of[encoder.wide_sums[:, PART]] = encoder.wide_sums[:, TOTAL]
-        by_attribute = np.argsort(credited, kind="stable")
-        self._attributes = attributes.tolist()
-        self._groups = _ColumnGroups(starts_of(n_columns), by_attribute, encoder.usual, total_of)
+        return _ColumnGroups(distinct, starts_of(n_columns), columns, encoder.usual, total_of)
 
-    def pushes(self, rows: Entries, leaders: Ints, rivals: Ints) -> list[dict[int, float]]:
-        """Return what each attribute adds to each row's logit of one class over another."""
+    def _pushes(
+        self, groups: _ColumnGroups, rows: Entries, leaders: Ints, rivals: Ints
+    ) -> list[dict[int, float]]:
         codes = self._ensemble.encoder.encode(rows)
-        pushes = np.zeros((rows.size, len(self._attributes)))
+        pushes = np.zeros((rows.size, len(groups.owners)))
         layer = self._ensemble.layer
         metric = self._ensemble.memory.metric
-        _fill_pushes(layer, metric, self._slopes, self._groups, codes, leaders, rivals, pushes)
+        _fill_pushes(layer, metric, self._slopes, groups, codes, leaders, rivals, pushes)
+        owners = groups.owners.tolist()
+        return [dict(zip(owners, row, strict=True)) for row in pushes.tolist()]
 
-        by_attribute = [dict(zip(self._attributes, row, strict=True)) for row in pushes.tolist()]
-        for row in by_attribute:
-            row.pop(WHOLE_STREAM, None)
-        return by_attribute
+
+def reasons_of(
+    row: Row,
+    names: Mapping[int, Hashable],
+    pushes: dict[int, float],
+    history_pushes: dict[int, float],
+    history: History | None,
+) -> list[Reason]:
+    """Return the reasons of the attributes that a row has, the largest push first.
+
+    `pushes` is by attribute, and `history_pushes` by feature.
+    """
+    present = {feature & ATTRIBUTE for feature in row}
+    own = {attribute: pushes[attribute] for attribute in sorted(pushes.keys() & present)}
+
+    # A row can have its key's trend of a number that it lacks. The key then gets that credit.
+    columns: dict[int, dict[int, float]] = defaultdict(dict)
+    groups = history.plan.groups if history else {}
+    for feature, push in history_pushes.items():
+        if feature in row and (group := groups.get(feature & ~PLACE)):
+            if group.other not in present:
+                own[group.key] = own.get(group.key, 0.0) + push
+            columns[group.other if group.other in present else group.key][feature] = push
+
+    reasons = []
+    for attribute, push in sorted(own.items(), key=lambda item: -item[1]):
+        leading = _leading_column(columns[attribute], push)
+        because = Wording(history).sentence(row, leading) if history and leading else None
+        reasons.append(Reason(names[attribute], push, because))
+    return reasons
+
+
+def _leading_column(columns: dict[int, float], whole_push: float) -> int | None:
+    """Return the column that pushes most an attribute's way, if history does enough of that."""
+    sign = math.copysign(1, whole_push)
+    agreeing = {feature: sign * push for feature, push in columns.items() if sign * push > 0}
+    if sum(agreeing.values()) <= LEAST_SHARE_OF_PUSH * abs(whole_push):
+        return None
+    return max(agreeing, key=agreeing.__getitem__)
 
 
 def _blended_slopes(ensemble: Ensemble, weights: Floats, n_classes: int) -> Slopes:
@@ -84,10 +157,10 @@ def _fill_pushes(
     rivals: Ints,
     pushes: Floats,
 ) -> None:
-    """Write to `pushes`, which is rows × attributes and starts as zeros."""
+    """Write to `pushes`, which is rows × owners and starts as zeros."""
     n_nodes = len(layer.bias)
     inputs = np.empty(n_nodes, np.float32)  # of the nodes, for the row as it is
-    moved = np.empty(n_nodes, np.float32)  # the same, with one attribute made ordinary
+    moved = np.empty(n_nodes, np.float32)  # the same, with one owner's columns made ordinary
     node_leads = np.empty(n_nodes, np.float32)  # the slopes of the leader's lead
     for row in range(len(codes)):
         leader = leaders[row]
@@ -101,9 +174,9 @@ def _fill_pushes(
         _copy(inputs, moved)
         whole_lead = _lead_through_nodes(moved, node_leads)
 
-        for attribute in range(len(groups.starts) - 1):
+        for owner in range(len(groups.owners)):
             is_ordinary = True
-            for own in groups.columns[groups.starts[attribute] : groups.starts[attribute + 1]]:
+            for own in groups.columns[groups.starts[owner] : groups.starts[owner + 1]]:
                 excess = codes[row, own] - groups.usual[own]
                 for column in (own, groups.total_of[own]):
                     if excess and column >= 0:
@@ -112,9 +185,9 @@ def _fill_pushes(
                         is_ordinary = False
                         _add_column(layer, column, -excess, moved)
                         slope = slopes.columns[leader, column] - slopes.columns[rival, column]
-                        pushes[row, attribute] += excess * slope
+                        pushes[row, owner] += excess * slope
             if not is_ordinary:
-                pushes[row, attribute] += whole_lead - _lead_through_nodes(moved, node_leads)
+                pushes[row, owner] += whole_lead - _lead_through_nodes(moved, node_leads)
 
 
 @inner

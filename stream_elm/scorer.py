@@ -1,8 +1,10 @@
 """The scorer: all that a prediction needs, apart from the model that goes on learning."""
 
+import copy
 import functools
+import math
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -13,11 +15,12 @@ from stream_elm.experts.blend import softmax
 from stream_elm.experts.ensemble import Ensemble
 from stream_elm.experts.memory import EncodedRows
 from stream_elm.features.chain import StageChain, describe_columns
+from stream_elm.features.history.stage import History
+from stream_elm.features.history.words import Row, Wording
 from stream_elm.kernels.arrays import Floats, Ints
 from stream_elm.kernels.blas import one_blas_thread
-from stream_elm.reasons import Explainer
-from stream_elm.rows.batch import Batch
-from stream_elm.rows.forms import ATTRIBUTE, WHOLE_STREAM
+from stream_elm.reasons import Explainer, Reason, reasons_of
+from stream_elm.rows.batch import NO_ENTRIES, Batch, Entries, joined
 from stream_elm.rows.labels import decide
 from stream_elm.rows.reader import Reader
 from stream_elm.training.fit import Statistics
@@ -32,7 +35,7 @@ class Answers(NamedTuple):
 
 @dataclass(frozen=True)
 class Scorer:
-    """Answers rows. Two scorers of one model that can answer differently differ in `revision`."""
+    """Answers rows. `revision` names what was learned, and history moves apart from it."""
 
     revision: int
     reader: Reader
@@ -57,12 +60,40 @@ class Scorer:
     def basis(self) -> Basis:
         return Basis(self.ensemble.encoder, self.ensemble.layer, len(self.classes))
 
+    @property
+    def history(self) -> History | None:
+        return self.stages.history if self.stages else None
+
     def derive(self, batch: Batch) -> Batch:
-        """Return the rows with their derived entries, unless they have them already."""
+        """Return the rows with their derived entries, unless they have them already.
+
+        To history, each row is as if it came next.
+        """
         if batch.derived or not batch.keyed:
             return batch
-        entries = self.stages.derive(batch.entries) if self.stages else batch.entries
-        return Batch(entries, batch.names, keyed=True, derived=True)
+        history = self.history.entries_if_next(batch.entries) if self.history else NO_ENTRIES
+        return self._with_entries(batch, history)
+
+    def with_overlay(self) -> "Scorer":
+        """Return a scorer that can `observe`. What it observes lies over this one's history."""
+        if not (self.stages and self.history):
+            return self
+        return replace(self, stages=replace(self.stages, history=self.history.overlay()))
+
+    def observe(self, batch: Batch) -> Batch:
+        """Add rows to the overlay, and return them with their derived entries.
+
+        Only one thread may use a scorer that observes. Others can be given a `frozen` copy.
+        """
+        if not (batch.keyed and self.history):
+            return self.derive(batch)
+        if self.history.lower is None:
+            raise ValueError("only a scorer with an overlay can observe")
+        return self._with_entries(batch, self.history.observe(batch, clock=None))
+
+    def frozen(self) -> "Scorer":
+        """Return a copy that is left alone by what this one observes later. It copies no table."""
+        return replace(self, stages=copy.deepcopy(self.stages))
 
     def answer(self, batch: Batch) -> Answers:
         batch = self.derive(batch)
@@ -74,29 +105,31 @@ class Scorer:
 
     def explain(self, batch: Batch) -> list[dict[Any, float]]:
         """Return each row's attributes' pushes towards its answer, in logits, largest first."""
+        return [{each.attribute: each.push for each in row} for row in self.reasons(batch)]
+
+    def reasons(self, batch: Batch) -> list[list[Reason]]:
+        """Return each row's reasons for its answer, the largest push first."""
         if len(self.classes) < 2:
-            return [{} for _ in range(batch.size)]
+            return [[] for _ in range(batch.size)]
         batch = self.derive(batch)
         ranked = np.argsort(-(self._logits(batch) + self.shift), axis=1, kind="stable")
-        leaders = ranked[:, 0].copy()
-        rivals = ranked[:, 1].copy()
-        all_pushes = self._explainer.pushes(batch.entries, leaders, rivals)
+        contest = batch.entries, ranked[:, 0].copy(), ranked[:, 1].copy()
+        pushes = self._explainer.of_attributes(*contest)
+        history_pushes = self._explainer.of_history(*contest)
+        return [
+            reasons_of(row, batch.names, pushes[index], history_pushes[index], self.history)
+            for index, row in enumerate(_as_dicts(batch.entries))
+        ]
 
-        starts, features, values = batch.entries.trimmed()
-        attributes = np.where(np.isfinite(values), features & ATTRIBUTE, WHOLE_STREAM).tolist()
-        explained = []
-        for pushes, (start, stop) in zip(all_pushes, pairwise(starts.tolist()), strict=True):
-            present = sorted(pushes.keys() & attributes[start:stop])
-            present.sort(key=pushes.__getitem__, reverse=True)
-            explained.append({batch.names[attribute]: pushes[attribute] for attribute in present})
-        return explained
+    def history_values(self, batch: Batch) -> list[dict[str, float]]:
+        """Return each row's history entries by name, in their natural units."""
+        rows = _as_dicts(self.derive(batch).entries)
+        return [Wording(self.history).values(row) if self.history else {} for row in rows]
 
-    def derived_values(self, batch: Batch) -> list[dict[str, float]]:
-        """Return each row's derived entries, by names that people can read."""
-        starts, features, values = self.derive(batch).entries.trimmed()
+    def learned_values(self, batch: Batch) -> list[dict[str, float]]:
+        """Return each row's entries from the learning stages, by name."""
         described = []
-        for start, stop in pairwise(starts.tolist()):
-            row = dict(zip(features[start:stop].tolist(), values[start:stop].tolist(), strict=True))
+        for row in _as_dicts(self.derive(batch).entries):
             columns = describe_columns(row).items()
             described.append({column.named(batch.names): row[each] for each, column in columns})
         return described
@@ -107,6 +140,10 @@ class Scorer:
         with one_blas_thread:
             return Statistics.of(self.basis, self.ensemble, EncodedRows(codes, labels, weights))
 
+    def _with_entries(self, batch: Batch, history: Entries) -> Batch:
+        entries = self.stages.derive(batch.entries) if self.stages else batch.entries
+        return Batch(joined(entries, history), batch.names, keyed=True, derived=True)
+
     def _logits(self, batch: Batch) -> Floats:
         """Return the logits, before the threshold's shift, of rows that have been derived."""
         no_shift = np.zeros(len(self.shift))
@@ -116,3 +153,13 @@ class Scorer:
     @functools.cached_property
     def _explainer(self) -> Explainer:
         return Explainer(self.ensemble, self.blend_weights, len(self.classes))
+
+
+def _as_dicts(rows: Entries) -> list[Row]:
+    """Return each row's values by feature, without the missing ones."""
+    starts, features, values = rows.trimmed()
+    entries = list(zip(features.tolist(), values.tolist(), strict=True))
+    return [
+        {feature: value for feature, value in entries[start:stop] if math.isfinite(value)}
+        for start, stop in pairwise(starts.tolist())
+    ]

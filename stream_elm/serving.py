@@ -2,7 +2,7 @@
 
 from stream_elm.classifier import classifier_of, model_of
 from stream_elm.decision.operating_point import OperatingPoint
-from stream_elm.description import Densities, Description
+from stream_elm.description import Densities, Description, HistorySummary
 from stream_elm.distributed.absorb import absorb
 from stream_elm.distributed.digest import Digest, DigestPlan, digest, for_stages
 from stream_elm.formats.files import (
@@ -15,8 +15,9 @@ from stream_elm.formats.files import (
 )
 from stream_elm.kernels.compiler import kernel
 from stream_elm.model import Forgotten, Model
+from stream_elm.reasons import Reason
 from stream_elm.rows.batch import Batch, Column, Entries, starts_of
-from stream_elm.rows.forms import ATTRIBUTE
+from stream_elm.rows.forms import ATTRIBUTE, FORM, HISTORY, MOMENT
 from stream_elm.rows.kinds import kinds_of
 from stream_elm.rows.labels import MAX_CLASSES, MAX_WEIGHT
 from stream_elm.rows.names import attribute_id
@@ -29,9 +30,12 @@ from stream_elm.warm_up import warm_up
 
 __all__ = [
     "ATTRIBUTE",
+    "FORM",
+    "HISTORY",
     "MAX_CLASSES",
     "MAX_WEIGHT",
     "MISSING_WORDS",
+    "MOMENT",
     "Answers",
     "Batch",
     "Change",
@@ -42,9 +46,11 @@ __all__ = [
     "DigestPlan",
     "Entries",
     "Forgotten",
+    "HistorySummary",
     "Model",
     "OperatingPoint",
     "Reader",
+    "Reason",
     "Scorer",
     "Timestamp",
     "absorb",

@@ -18,8 +18,8 @@ def warm_up() -> None:
         numbers = [{name: rng.random() for name in names} for _ in range(_BATCH_ROWS)]
         labels = [classes[int(row["x"] * len(classes))] for row in numbers]
         batch = model.reader.rows([row | {"key": rng.choice("pq")} for row in numbers])
-        model.observe(batch)
-        answered = model.answer(batch).batch
+        answered = model.answer(model.observe(batch)).batch
         model.learn(answered or batch, labels)
     model.explain(batch)
+    model.features.started_history().warm_up()
     model.describe()

@@ -5,15 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from stream_elm.features.history.stage import History
 from stream_elm.features.profiles.stage import ProfileStage
-from stream_elm.features.stage import DerivedColumn, FeatureStage, Interleaved
+from stream_elm.features.stage import DerivedColumn, FeatureStage, Interleaved, LearningStage
 from stream_elm.features.table import Table
 from stream_elm.kernels.arrays import Ints
 from stream_elm.rows.batch import Entries
 from stream_elm.rows.forms import ATTRIBUTE, FIRST_DERIVED, FORM, short_id
 from stream_elm.rows.labelled import LabelledRows
 
-STAGES: list[type[FeatureStage]] = [ProfileStage]
+STAGES: list[type[LearningStage]] = [ProfileStage]
 
 
 @dataclass
@@ -21,7 +22,8 @@ class StageChain:
     """One of each stage. `copy.deepcopy` gives a copy that stays as it is, and copies no table."""
 
     clock: Ints  # the one that the stages share
-    stages: list[FeatureStage]
+    stages: list[LearningStage]
+    history: History | None = None  # made when a row is first observed
 
     @classmethod
     def new(cls) -> "StageChain":
@@ -33,12 +35,20 @@ class StageChain:
         """The clock's reading. The changes to the tables since any reading can be asked for."""
         return int(self.clock.item(0))
 
+    @property
+    def learned_mark(self) -> int:
+        """The clock's reading, without the ticks that are history's."""
+        return self.mark - (self.history.n_ticks if self.history else 0)
+
+    def all_stages(self) -> list[FeatureStage]:
+        return [*self.stages, self.history] if self.history else [*self.stages]
+
     def tables(self) -> dict[str, Table]:
         """Return every stage's tables, by name."""
-        return {name: table for stage in self.stages for name, table in stage.tables.items()}
+        return {name: table for stage in self.all_stages() for name, table in stage.tables.items()}
 
     def derive(self, rows: Entries) -> Entries:
-        """Return the rows with the entries that the stages give them now."""
+        """Return the rows with the entries that the learning stages give them now."""
         for stage in self.stages:
             rows = stage.derive(rows)
         return rows
@@ -56,7 +66,7 @@ class StageChain:
         first_unknown: int,
         finish: bool,
     ) -> Interleaved:
-        """Do as `FeatureStage.learn_and_derive` does, with each stage in turn."""
+        """Do as `LearningStage.learn_and_derive` does, with each stage in turn."""
         for stage in self.stages:
             result = stage.learn_and_derive(rows, n_classes, update, queries, first_unknown, finish)
             queries = result.derived
@@ -65,7 +75,7 @@ class StageChain:
     def forget(self, attribute: int, levels: list[float]) -> int:
         """Erase these levels from every stage. Return the most that any one stage knew."""
         self.clock += 1
-        return max(stage.forget(attribute, levels) for stage in self.stages)
+        return max(stage.forget(attribute, levels) for stage in self.all_stages())
 
 
 def describe_columns(features: Iterable[int]) -> dict[int, DerivedColumn]:

@@ -1,4 +1,4 @@
-"""What a feature stage is. To add one, subclass `FeatureStage` and list it in `chain.STAGES`."""
+"""What a feature stage is. To add one, subclass `LearningStage` and list it in `chain.STAGES`."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping
@@ -68,6 +68,19 @@ class FeatureStage(ABC):
         """Make a stage that has seen nothing."""
         return cls(clock, {name: Table(shape) for name, shape in cls.TABLES.items()})
 
+    @abstractmethod
+    def derive(self, rows: Entries) -> Entries:
+        """Return the rows with the entries that the stage gives them now. Changes nothing."""
+
+    @abstractmethod
+    def forget(self, attribute: int, levels: list[float]) -> int:
+        """Erase what is known of these levels of an attribute. Return how many were known."""
+
+
+@dataclass
+class LearningStage(FeatureStage):
+    """A stage whose state is moved by labelled rows."""
+
     @classmethod
     @abstractmethod
     def describe(cls, feature: int, attributes: Mapping[int, int]) -> DerivedColumn | None:
@@ -77,16 +90,8 @@ class FeatureStage(ABC):
         """
 
     @abstractmethod
-    def derive(self, rows: Entries) -> Entries:
-        """Return the rows with the entries that the stage gives them now. Changes nothing."""
-
-    @abstractmethod
     def learn(self, rows: LabelledRows, n_classes: int, update: int) -> None:
         """Take in labelled rows. `update` is one of the constants above."""
-
-    @abstractmethod
-    def forget(self, attribute: int, levels: list[float]) -> int:
-        """Erase what is known of these levels of an attribute. Return how many were known."""
 
     def review(self, telling_numbers: Ints) -> Entries | None:
         """Decide on a change of plan, given the attributes whose numbers now tell the most.

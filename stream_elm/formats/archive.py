@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 DOCUMENT = "stream-elm.json"
-VERSION = 2
+VERSION = 3
 COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
 
 _HEAD_BYTES = 64  # the first member's name is within these

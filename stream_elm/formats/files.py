@@ -7,7 +7,7 @@ given back to the loader oldest first. Loaders raise only ValueError.
 from collections.abc import Sequence
 from typing import Any
 
-from stream_elm.formats import archive, v1
+from stream_elm.formats import archive, v1, v2
 from stream_elm.formats.records import stages
 from stream_elm.formats.records.model import read_model, read_scorer, write_model, write_scorer
 from stream_elm.formats.records.stages import TableChanges
@@ -30,10 +30,13 @@ def loads(data: bytes, *changes: bytes) -> Model:
 
 def model_from(version: int, content: Any, changes: Sequence[TableChanges] = ()) -> Model:
     """Make a model from the content of a model file of any version."""
-    if version > 1:
-        return read_model(content, changes)
-    model = read_model(v1.model(content))
-    model.trainer.plan_audit()  # format 1 has no importances
+    if version <= 1:
+        content = v1.model(content)
+    if version <= 2:
+        content = v2.model(content)
+    model = read_model(content, changes)
+    if version <= 1:
+        model.trainer.plan_audit()  # format 1 has no importances
     return model
 
 
@@ -46,7 +49,11 @@ def load_snapshot(data: bytes, *changes: bytes, onto: Scorer | None = None) -> S
     parts = list(map(_load_changes, changes))
 
     def build(version: int, content: Any) -> Scorer:
-        return read_scorer(v1.snapshot(content) if version == 1 else content, parts, onto)
+        if version <= 1:
+            content = v1.snapshot(content)
+        if version <= 2:
+            content = v2.snapshot(content)
+        return read_scorer(content, parts, onto)
 
     return archive.unpack(SNAPSHOT, data, build)
 

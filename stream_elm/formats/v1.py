@@ -1,4 +1,4 @@
-"""Turns a document of format 1, from release 1.0, into one of format 2, whose reader checks it."""
+"""Turns a document of format 1, from release 1.0, into one of format 2."""
 
 from collections.abc import Hashable
 from typing import Any

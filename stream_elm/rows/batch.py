@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_elm.kernels.arrays import Floats, Ints, Mask
-from stream_elm.rows.forms import ATTRIBUTE, FORM, LEVEL, MEMBER, NUMBER
+from stream_elm.kernels.arrays import Floats, Ints, Mask, quick_tuple
+from stream_elm.kernels.compiler import direct, inner, kernel
+from stream_elm.rows.forms import ATTRIBUTE, FORM, LEVEL, MEMBER, MOMENT, NUMBER, is_token
 from stream_elm.rows.names import attribute_id
 from stream_elm.rows.values import level_hashes, meaning_of
 
@@ -82,6 +83,41 @@ def starts_of(lengths: Ints | Sequence[int]) -> Ints:
 NO_ENTRIES = Entries(np.zeros(1, np.int64), np.zeros(0, np.int64), np.zeros(0))
 
 
+def joined(first: Entries, second: Entries) -> Entries:
+    """Return rows that each have the first's entries, and then the second's."""
+    n_second = second.n_entries
+    if not n_second:
+        return first
+    size = first.n_entries + n_second
+    arrays = np.empty(len(first.starts), np.int64), np.empty(size, np.int64), np.empty(size)
+    out: Entries = quick_tuple(Entries, arrays)
+    _join(first, second, out)
+    return out
+
+
+@direct
+@kernel
+def _join(first: Entries, second: Entries, out: Entries) -> None:
+    end = 0
+    out.starts[0] = 0
+    for row in range(len(first.starts) - 1):
+        for source in (first, second):
+            for entry in range(source.starts[row], source.starts[row + 1]):
+                out.features[end] = source.features[entry]
+                out.values[end] = source.values[entry]
+                end += 1
+        out.starts[row + 1] = end
+
+
+@inner
+def has_token(rows: Entries, row: int) -> bool:
+    """Return whether a row is more than plain numbers."""
+    for entry in range(rows.starts[row], rows.starts[row + 1]):
+        if is_token(rows.features[entry]) and np.isfinite(rows.values[entry]):
+            return True
+    return False
+
+
 class Column(NamedTuple):
     """One attribute's values, in the rows that have it. A level's value is its hash."""
 
@@ -118,6 +154,19 @@ class Batch(NamedTuple):
     def neutral(self) -> "Batch":
         """Return the rows as if they had been answered when no feature stage knew anything."""
         return self._replace(derived=True)
+
+    def dated(self, name: Hashable, seconds: Floats) -> "Batch":
+        """Return the rows with a time under this name, which history reads and nothing else.
+
+        `seconds` has each row's time since 1970, or NaN. The rows must not have that attribute.
+        """
+        if not self.keyed:
+            return self
+        attribute = attribute_id(name)
+        features = np.full(self.size, attribute | MOMENT)
+        times = Entries(np.arange(self.size + 1), features, np.array(seconds, np.float64))
+        names = self.names if attribute in self.names else {**self.names, attribute: name}
+        return self._replace(entries=joined(self.entries, times), names=names)
 
     def holding(self, name: Hashable, values: Collection[Any]) -> Mask:
         """Return which rows have one of these values for an attribute."""

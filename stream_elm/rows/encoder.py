@@ -10,13 +10,13 @@ from stream_elm.rows.batch import Entries
 from stream_elm.rows.expansion import SIGN_MULTIPLIER
 from stream_elm.rows.forms import (
     ATTRIBUTE,
-    FIRST_LOGIT,
     FORM,
     INDEX,
     NUMBER,
     VECTOR,
     WHOLE_STREAM,
     WIDE,
+    is_logit,
     is_token,
 )
 from stream_elm.rows.index import hash_index, identities_of, identity_of, position_of
@@ -43,6 +43,7 @@ class Encoder(NamedTuple):
     centre: Floats
     scale: Floats
     usual: Floats  # the code of an absent value, when nothing else is known
+    credited: Ints  # the attribute that gets the credit in reasons; for most, their own
 
     linked: Ints  # the columns whose missing values are inferred from each other
     precision: Floats  # linked × linked: the inverse covariance of their codes
@@ -61,13 +62,14 @@ class Encoder(NamedTuple):
         centre: Floats,
         scale: Floats,
         usual: Floats,
+        credited: Ints,
         linked: Ints,
         precision: Floats,
         vector_columns: int,
     ) -> "Encoder":
         """Make an encoder, and work out its last two fields."""
         lookup = hash_index(identities_of(features, levels))
-        scaling = centre, scale, usual, linked, precision
+        scaling = centre, scale, usual, credited, linked, precision
         return cls(features, levels, *scaling, vector_columns, lookup, _wide_sums(features))
 
     @classmethod
@@ -79,6 +81,7 @@ class Encoder(NamedTuple):
             centre=np.zeros(0),
             scale=np.zeros(0),
             usual=np.zeros(0, np.float32),
+            credited=no_ints(),
             linked=no_ints(),
             precision=np.zeros((0, 0)),
             vector_columns=0,
@@ -87,6 +90,20 @@ class Encoder(NamedTuple):
     @property
     def n_columns(self) -> int:
         return len(self.features)
+
+    def extended(self, other: "Encoder", columns: Ints) -> "Encoder":
+        """Return an encoder with some of another's columns after these. They must not be linked."""
+        by_column = ("features", "levels", "centre", "scale", "usual", "credited")
+        arrays = {
+            name: np.concatenate([getattr(self, name), getattr(other, name)[columns]])
+            for name in by_column
+        }
+        return Encoder.of(
+            **arrays,
+            linked=self.linked,
+            precision=self.precision,
+            vector_columns=self.vector_columns,
+        )
 
     def identities(self) -> Ints:
         """Return each column's identity, by which two encoders' columns can be matched."""
@@ -192,7 +209,7 @@ def _scale_values(encoder: Encoder, raw: Floats, codes: Floats) -> None:
             codes[column] = encoder.usual[column]
             continue
         size = min(abs(deviation) / encoder.scale[column], FARTHEST)
-        if size and encoder.features[column] & FORM < FIRST_LOGIT:
+        if size and not is_logit(encoder.features[column]):
             size = np.log(np.float32(size + np.sqrt(size * size + 1)))  # arcsinh, but faster
         codes[column] = np.copysign(size, deviation)
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from stream_elm.kernels.arrays import Floats, Ints
-from stream_elm.rows.forms import CALENDAR, LEVEL, MEMBER, NUMBER, TIME, VECTOR, WORD
+from stream_elm.rows.forms import CALENDAR, LEVEL, MEMBER, MOMENT, NUMBER, TIME, VECTOR, WORD
 from stream_elm.rows.values import LONGEST_LEVEL, hashed, level_hashes, meaning_of
 
 # For each entry, its feature without the attribute's id; and its value.
@@ -29,8 +29,9 @@ _SEVERAL_WORDS = re.compile(rf"\s|[{_IDEOGRAPHS}]{{4}}")
 _WORD = re.compile(rf"[^\W{_IDEOGRAPHS}]+|\S")
 _DIGITS_TO_ZERO = str.maketrans("123456789", "0" * 9)  # a number's shape recurs; its digits do not
 
-_TIME_FEATURES = TIME, TIME + 1, TIME + 2, CALENDAR, CALENDAR + 1
+_TIME_FEATURES = TIME, TIME + 1, TIME + 2, MOMENT, CALENDAR, CALENDAR + 1
 _EPOCH = datetime.datetime(1970, 1, 1)
+_EPOCH_DAY = _EPOCH.toordinal()
 _LATEST_SECONDS = 1e11  # the year 5138; a greater number counts thousandths, or finer
 _SATURDAY = 5
 
@@ -102,11 +103,19 @@ def _expand_text(text: str) -> Expansion:
 
 
 def _expand_time(moment: datetime.datetime) -> Expansion:
-    """Give a time's place in the day and the week, in its own zone. The moment never recurs."""
+    """Give a time's place in the day and the week, in its own zone; and its moment."""
     weekday = moment.weekday()
     angle = (moment.hour + moment.minute / 60) * (math.tau / 24)
-    values = math.sin(angle), math.cos(angle), weekday >= _SATURDAY, moment.hour, weekday
-    return _TIME_FEATURES, values
+    quantities = math.sin(angle), math.cos(angle), weekday >= _SATURDAY, seconds_of(moment)
+    return _TIME_FEATURES, (*quantities, moment.hour, weekday)
+
+
+def seconds_of(moment: datetime.datetime) -> float:
+    """Return the seconds since 1970. A time with no zone is taken to be in UTC."""
+    days = moment.toordinal() - _EPOCH_DAY
+    seconds = ((days * 24 + moment.hour) * 60 + moment.minute) * 60 + moment.second
+    offset = moment.utcoffset()
+    return seconds + moment.microsecond / 1e6 - (offset.total_seconds() if offset else 0)
 
 
 def _expand_set(name: Hashable, members: Iterable[Any]) -> Expansion:

@@ -3,9 +3,9 @@
     | the attribute's id: 44 bits | form: 4 bits | index: 16 bits |
 
 One value of a row can give several entries. The text "two words" gives a `LEVEL` for the whole
-and a `WORD` for each word, and a time gives three `TIME` entries and two `CALENDAR` entries. The
-form says which of these an entry is, and the index tells apart entries of one form. The forms'
-numbers are stored, so they never change.
+and a `WORD` for each word, and a time gives `TIME`, `MOMENT` and `CALENDAR` entries. The form says
+which of these an entry is, and the index tells apart entries of one form. The forms' numbers are
+stored, so they never change.
 """
 
 from typing import Any
@@ -23,6 +23,7 @@ WHOLE_STREAM = 0  # stands as the attribute of features that describe the stream
 NUMBER = 0x00000  # so a plain number's feature is its attribute's id
 VECTOR = 0x10000  # one place of a list of numbers
 TIME = 0x20000  # the sine and cosine of a time's hour, and whether it is a weekend
+MOMENT = 0x30000  # a time's seconds since 1970. It never recurs, so only history reads it
 
 # Tokens. The value is a whole number, usually a hash, that only tells tokens apart.
 LEVEL = 0x40000  # a category's level, or a key such as a card's id
@@ -35,10 +36,10 @@ DEVIATION = 0x80000  # of one of the row's numbers, from the mean of its key's e
 DERIVED = 0x90000  # any other derived quantity
 PROFILE = 0xA0000  # a logit: the share of a class among a key's earlier rows
 WIDE = 0xB0000  # a logit: one attribute's part of the wide model's answer
+HISTORY = 0xC0000  # what a key has been doing
 
 FIRST_TOKEN = LEVEL
 FIRST_DERIVED = DEVIATION
-FIRST_LOGIT = PROFILE
 
 
 @inner
@@ -55,7 +56,11 @@ def are_tokens(features: Any) -> Any:
 
 def are_logits(features: Any) -> Any:
     """Return whether each feature's value is a logit."""
-    return features & FORM >= FIRST_LOGIT
+    forms = features & FORM
+    return (forms == PROFILE) | (forms == WIDE)
+
+
+is_logit = inner(are_logits)
 
 
 def short_id(attribute: Any) -> Any:

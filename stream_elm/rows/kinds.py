@@ -46,6 +46,7 @@ def kinds_by_id(entries: Entries) -> dict[int, str]:
     tally = Tally.of(entries)
     # A value that gives several entries of one form is counted by the one with index 0.
     counted = (tally.features & INDEX == 0) & (tally.features & ATTRIBUTE != WHOLE_STREAM)
+    counted &= ~np.isin(tally.features & FORM, (forms.MOMENT, forms.HISTORY))
     features, indexes, n_distinct = np.unique(
         tally.features[counted], return_inverse=True, return_counts=True
     )

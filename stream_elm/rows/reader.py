@@ -52,7 +52,7 @@ class Reader:
 
     `nominal` names the attributes whose numbers are levels, and `times` those whose numbers are
     times. `settled` names the attributes that a model of release 1.0 had learned. They keep the
-    kind that they had there, so they are never read as times.
+    kind that they had there, so they are never read as times. The `clock` counts among `times`.
     """
 
     def __init__(
@@ -60,17 +60,19 @@ class Reader:
         nominal: frozenset[Hashable] = frozenset(),
         times: frozenset[Hashable] = frozenset(),
         settled: frozenset[Hashable] = frozenset(),
+        clock: Hashable | None = None,
     ) -> None:
         self.nominal = nominal
-        self.times = times
+        self.times = times if clock is None else times | {clock}
         self.settled = settled
-        self._not_numbers = nominal | times
+        self.clock = clock
+        self._not_numbers = nominal | self.times
         self._last_layout = _layout_of(())
         # The last row's keys, its values and its batch. They are set together, for other threads.
         self._last_row: tuple[object, tuple[Any, ...], Batch] = None, (), Batch(NO_ENTRIES, {})
 
-    def __reduce__(self) -> tuple[type["Reader"], tuple[frozenset[Hashable], ...]]:
-        return Reader, (self.nominal, self.times, self.settled)
+    def __reduce__(self) -> tuple[type["Reader"], tuple[Any, ...]]:
+        return Reader, (self.nominal, self.times, self.settled, self.clock)
 
     def __deepcopy__(self, _: object) -> "Reader":
         return self

@@ -15,9 +15,11 @@ from stream_elm.rows.forms import (
     DEVIATION,
     FIRST_TOKEN,
     FORM,
+    HISTORY,
     INDEX,
     LEVEL,
     MEMBER,
+    MOMENT,
     NUMBER,
     PROFILE,
     VECTOR,
@@ -83,6 +85,7 @@ def survey(rows: Entries, retired: Ints, names: Names) -> tuple[Encoder, SeenAtt
         centre=centre,
         scale=scale,
         usual=np.where(zero_if_absent, code_of_zero, np.nan).astype(np.float32),
+        credited=features & ATTRIBUTE,
         linked=no_ints(),
         precision=np.zeros((0, 0)),
         vector_columns=vector_columns,
@@ -134,6 +137,7 @@ def _deserving(tally: Tally, n_rows: int, retired: Ints) -> Ints:
     least_count = 1 if n_rows < 8 else max(2, n_rows // ROWS_PER_SIGHTING)
     wanted = (tally.counts >= least_count) & ~np.isin(attributes, retired)
     wanted &= (forms != WORD) & (forms != CALENDAR)  # only the wide model reads these
+    wanted &= (forms != MOMENT) & (forms != HISTORY)  # `history_choice.py` adds the latter
 
     # A deviation goes with the number that it compares.
     numbers = short_id(features[wanted & (forms == NUMBER)])

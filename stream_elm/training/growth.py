@@ -8,9 +8,9 @@ from stream_elm.rows.encoder import Encoder
 from stream_elm.rows.forms import (
     ATTRIBUTE,
     DERIVED,
-    FIRST_TOKEN,
     FORM,
     LEVEL,
+    MOMENT,
     PROFILE,
     are_logits,
 )
@@ -32,7 +32,8 @@ def has_news(rows: Entries, fit: Fit, retired: Ints) -> bool:
 def is_arriving(latest: Entries, attributes: Ints) -> bool:
     """Return whether one of these attributes is in most of the very latest rows, so not rare."""
     features = latest.trimmed().features
-    held = features[features & FORM <= LEVEL] & ATTRIBUTE
+    forms = features & FORM
+    held = features[(forms <= LEVEL) & (forms != MOMENT)] & ATTRIBUTE
     distinct, counts = np.unique(held, return_counts=True)
     return bool(np.isin(distinct[2 * counts >= SUPPORT], attributes).any())
 
@@ -47,7 +48,7 @@ def _needs_column(rows: Entries, encoder: Encoder, retired: Ints) -> bool:
     attributes = features & ATTRIBUTE
 
     # A key's levels need no columns, since its profile stands for them.
-    is_quantity = (forms < FIRST_TOKEN) | (forms == DERIVED)
+    is_quantity = (forms < MOMENT) | (forms == DERIVED)
     is_logit_of_key = are_logits(features) & np.isin(attributes, keys_among(tally))
     is_bare_level = (forms == LEVEL) & ~np.isin(attributes | PROFILE, encoder.features)
     wanted = (is_quantity | is_logit_of_key | is_bare_level) & ~np.isin(attributes, retired)

@@ -15,7 +15,6 @@ from stream_elm.experts.expert import LOGIT_REACH
 from stream_elm.experts.memory import EncodedRows
 from stream_elm.experts.ridge import GREATEST_SCORE, LEAST_SCORE, PENALTY
 from stream_elm.experts.sums import Sums, one_hot
-from stream_elm.features.chain import credited_attributes
 from stream_elm.kernels.arrays import Floats, Ints
 from stream_elm.kernels.blas import one_blas_thread
 from stream_elm.rows.forms import WHOLE_STREAM
@@ -84,7 +83,7 @@ class ShuffleTest:
         self._encoder = ensemble.encoder
         self._layer = ensemble.layer
         self._owners = ensemble.encoder.attributes()
-        self._credited = credited_attributes(ensemble.encoder.features)
+        self._credited = ensemble.encoder.credited
         self._attributes = np.setdiff1d(self._owners, [WHOLE_STREAM]).tolist()
         self._can_measure = window.log.size >= FEWEST_ROWS and bool(self._attributes)
         if self._can_measure:

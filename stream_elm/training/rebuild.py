@@ -3,6 +3,7 @@
 It is a pure function of its request, so it can run on another thread while learning goes on.
 """
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,8 @@ from stream_elm.experts.logistic import WideLogits
 from stream_elm.experts.memory import EncodedRows, Memory
 from stream_elm.experts.ridge import RidgeHeads
 from stream_elm.experts.sums import Sums, one_hot
+from stream_elm.features.chain import credited_attributes
+from stream_elm.features.history.groups import Group
 from stream_elm.features.profiles.layout import N_TRACKED
 from stream_elm.kernels.arrays import Floats, Ints
 from stream_elm.kernels.blas import one_blas_thread
@@ -23,7 +26,7 @@ from stream_elm.rows.forms import FORM, NUMBER, WIDE
 from stream_elm.rows.labelled import LabelledRows
 from stream_elm.rows.names import Names
 from stream_elm.rows.survey import SeenAttributes, survey
-from stream_elm.training import growth
+from stream_elm.training import growth, history_choice
 from stream_elm.training.fit import Fit
 from stream_elm.training.importance import importance_of_lost
 from stream_elm.training.merge import JudgingRows, Merged, merge, refill
@@ -56,6 +59,7 @@ class RebuildRequest(NamedTuple):
     long_head: Sums | None  # if it knows more than the replay, and is to be carried over
     retired: Ints
     expected: Ints  # the attributes that need reserves
+    history_groups: Mapping[int, Group]  # that rows may have entries of
     class_counts: Ints
     n_nodes: int
     label_delay: int
@@ -74,6 +78,7 @@ class Rebuilt(NamedTuple):
     lost: dict[int, float]  # each attribute that was merged away, with its importance
     gained: Ints  # the attributes that have columns for the first time
     is_arriving: bool  # whether one of those has only just come, and will need more nodes
+    failed_groups: Ints  # of history, that had a fair trial and gained nothing
 
 
 class _Refitted(NamedTuple):
@@ -94,6 +99,11 @@ def rebuild(request: RebuildRequest) -> Rebuilt:
             sample = window.sample(request.old.surprise if had_regression else None)
             surveyed = window.rows_at(np.union1d(sample.positions, replay.rows.positions))
         encoder, seen = survey(surveyed, request.retired, request.names)
+        encoder = encoder._replace(credited=credited_attributes(encoder.features))
+        in_use = history_choice.groups_in(request.old.encoder.features)
+        encoder, failed_groups = history_choice.choose(
+            encoder, sample or replay.rows, request.history_groups, request.retired, in_use
+        )
 
         # 2. If an attribute has only just come, draw the new nodes from the rows that hold it.
         is_past_youth = replay.rows.positions[-1] >= YOUNG_ROWS
@@ -108,7 +118,8 @@ def rebuild(request: RebuildRequest) -> Rebuilt:
         fit, nodes_kept = _refit(request, encoder, replay, sample)
         lost = np.intersect1d(request.retired, old_attributes)
         lost_importances = importance_of_lost(request.old, window, lost)
-    return Rebuilt(fit, seen, nodes_kept, lost_importances, seen.ids[is_new], is_arriving)
+    gained = seen.ids[is_new]
+    return Rebuilt(fit, seen, nodes_kept, lost_importances, gained, is_arriving, failed_groups)
 
 
 def _wants_logits(request: RebuildRequest, rows: Entries) -> bool:

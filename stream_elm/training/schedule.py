@@ -140,7 +140,7 @@ class Schedule:
         self.drifts.spend(self.learned, max(DRIFT_GAP, 2 * label_delay))
         # The rebuild after that comes at the usual pace, but later if drifts keep coming.
         gap = max(REBUILD_GAP_FACTOR * max(since, DRAWING_ROWS), 2 * self.drifts.gap)
-        self._hasten_rebuilds(wait=max(0, DRAWING_ROWS - since), gap=gap)
+        self.hasten_rebuilds(wait=max(0, DRAWING_ROWS - since), gap=gap)
 
     def may_grow(self) -> bool:
         """Return whether something new in the rows may cause a rebuild now."""
@@ -151,7 +151,7 @@ class Schedule:
         self.growth_start = self.learned - n_rows
         self.growths.spend(self.learned, GROWTH_GAP)
         wait = max(REBUILD_GAP_FACTOR * n_rows, 2 * self.growths.gap)
-        self._hasten_rebuilds(wait, gap=REBUILD_GAP_FACTOR * wait)
+        self.hasten_rebuilds(wait, gap=REBUILD_GAP_FACTOR * wait)
 
     def decide_on_carrying(self, replay_start: int) -> bool:
         """Note a rebuild that replays the rows from here on. Return whether it keeps older sums.
@@ -166,7 +166,7 @@ class Schedule:
         self.long_head_start = replay_start
         return False
 
-    def _hasten_rebuilds(self, wait: int, gap: int) -> None:
+    def hasten_rebuilds(self, wait: int, gap: int) -> None:
         """Rebuild within `wait` rows, and again within `gap` more."""
         self.next_rebuild = min(self.next_rebuild, self.learned + wait)
         self.rebuild_gap = min(self.rebuild_gap, gap)

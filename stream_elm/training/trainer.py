@@ -19,6 +19,7 @@ from stream_elm.rows.names import Names
 from stream_elm.training import growth
 from stream_elm.training.deferred import Deferred
 from stream_elm.training.fit import Fit
+from stream_elm.training.history_choice import HistoryChoice, groups_in
 from stream_elm.training.importance import Audit, audit
 from stream_elm.training.intake import take_in
 from stream_elm.training.journal import Journal
@@ -34,6 +35,7 @@ LEAST_WINDOW = 4096
 # When rebuilds run in the background, one that an attribute's loss or return has caused is
 # installed within this many rows, since answers are worse until it is.
 URGENT_LAG = 256
+HISTORY_WAIT = 2048  # rows with history that a grown model learns before it first judges that
 FOREGROUND_ROWS = 128  # up to here, rebuilds and audits are quick, and too much needed to wait
 
 
@@ -69,6 +71,7 @@ class Trainer:
     journal: Journal = field(default_factory=Journal)
     audit: Deferred[Audit] = field(default_factory=lambda: Deferred.finished(Audit({}, {})))
     pending: PendingRebuild | None = None
+    history_choice: HistoryChoice = field(default_factory=HistoryChoice)
 
     # These belong to the process, so they are neither copied nor stored.
     background: Background | None = None
@@ -163,6 +166,12 @@ class Trainer:
         else:
             self._start_afresh()
 
+    def drop_history(self) -> None:
+        """Rebuild at the next step without history's columns, which rows no longer have."""
+        self.history_choice = HistoryChoice()
+        if groups_in(self.fit.basis.encoder.features):
+            self.schedule.hasten_rebuilds(wait=0, gap=self.schedule.rebuild_gap)
+
     def plan_audit(self) -> None:
         """Set up an audit of the model as it is now. It runs only if someone asks for it."""
         work = functools.partial(audit, self.fit.ensemble.frozen(), copy.deepcopy(self.window))
@@ -207,6 +216,8 @@ class Trainer:
             self._handle_drift(since_drift)
 
         is_batch_due = schedule.learned >= schedule.next_batch
+        if is_batch_due and not self.history_choice.has_begun:
+            self._look_for_history()
         if schema_changed or (schedule.learned >= schedule.next_rebuild and not self.pending):
             self._start_rebuild(urgent=schema_changed)
         elif is_batch_due and self._has_news():
@@ -260,6 +271,12 @@ class Trainer:
         batch = self.window.log.latest(self.schedule.learned - self.schedule.accumulated)
         return growth.has_news(batch.entries, self.fit, self.presence.retired())
 
+    def _look_for_history(self) -> None:
+        """Note when labelled rows begin to have history. A grown model then rebuilds sooner."""
+        has_begun = self.history_choice.begins_with(self.window.log.latest(1).entries)
+        if has_begun and self.schedule.learned > LEAST_WINDOW:
+            self.schedule.hasten_rebuilds(HISTORY_WAIT, gap=LEAST_WINDOW)
+
     def _start_afresh(self) -> None:
         """With no row to rebuild from, drop the fit, and build one at the next row."""
         self.fit = Fit.blank()
@@ -310,6 +327,7 @@ class Trainer:
             long_head=copy.deepcopy(self.fit.ensemble.ridge.long) if carries else None,
             retired=self.presence.retired(),
             expected=self.presence.expected(),
+            history_groups=self.history_choice.groups,
             class_counts=self.tuning.class_counts.copy(),
             n_nodes=self.n_nodes,
             label_delay=self.label_delay,
@@ -334,6 +352,7 @@ class Trainer:
         self.fit = copy.deepcopy(rebuilt.fit)  # copies of this trainer share the result
         self._catch_up(n_since_start)
         self._note_attributes(rebuilt)
+        self.history_choice.note(rebuilt.failed_groups, schedule.learned)
 
         if rebuilt.is_arriving:  # a new attribute had few rows, so rebuild again when it has more
             schedule.note_growth(growth.SUPPORT + n_since_start)

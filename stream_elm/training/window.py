@@ -15,7 +15,7 @@ from stream_elm.experts.sampling import draws
 from stream_elm.kernels.arrays import Floats, Ints, Mask
 from stream_elm.kernels.compiler import direct, inner, kernel
 from stream_elm.rows.batch import Entries
-from stream_elm.rows.forms import ATTRIBUTE, FORM, NUMBER, WORD
+from stream_elm.rows.forms import ATTRIBUTE, FORM, MOMENT, NUMBER, WORD
 from stream_elm.rows.index import hash_index, position_of
 from stream_elm.rows.labelled import LabelledRows, RowLog, finish_row
 from stream_elm.rows.survey import MOST_COLUMNS
@@ -208,7 +208,7 @@ def append_to_window(buffer: LabelledRows, size: int, new: LabelledRows, followe
             is_unsampled = is_long and feature > id_bound and feature & FORM == NUMBER
             if is_unsampled and position_of(followed, feature) < 0:
                 continue
-            if np.isfinite(new.entries.values[entry]):
+            if np.isfinite(new.entries.values[entry]) and feature & FORM != MOMENT:
                 buffer.entries.features[end] = feature
                 buffer.entries.values[end] = new.entries.values[entry]
                 end += 1

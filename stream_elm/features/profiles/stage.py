@@ -17,7 +17,7 @@ from stream_elm.features.profiles.layout import (
 )
 from stream_elm.features.profiles.learning import LearningRoom, learn_row
 from stream_elm.features.profiles.wide import MOST_PAIRED, MOST_PAIRS, RowTokens
-from stream_elm.features.stage import DerivedColumn, FeatureStage, Interleaved
+from stream_elm.features.stage import DerivedColumn, Interleaved, LearningStage
 from stream_elm.features.table import TableArrays, TableRows, TableShape
 from stream_elm.fields import Fields, FloatArray, IntArray, WholeInArray, require
 from stream_elm.kernels.arrays import Floats, Ints, quick_tuple
@@ -47,7 +47,7 @@ def _check_rows(rows: TableRows) -> None:
 
 
 @dataclass
-class ProfileStage(FeatureStage):
+class ProfileStage(LearningStage):
     """Gives a row its keys' profiles, its numbers' deviations, and the wide model's logit."""
 
     NAME: ClassVar[str] = "tables"
@@ -186,7 +186,7 @@ def _learn_and_derive(
     finish: bool,
     out: Entries,
 ) -> int:
-    """Do what `FeatureStage.learn_and_derive` says, into `out`. Return the rows learned."""
+    """Do what `LearningStage.learn_and_derive` says, into `out`. Return the rows learned."""
     longest = 1
     for starts in (rows.entries.starts, queries.starts):
         for row in range(len(starts) - 1):

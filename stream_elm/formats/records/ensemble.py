@@ -50,6 +50,7 @@ ENCODER = Record(
         "centre": FloatArray("columns"),
         "scale": FloatArray("columns", least=1e-200),
         "usual": FloatArray("columns", single=True),
+        "column_credits": IntArray("columns", attribute="credited"),
         "linked": IntArray("linked", below="columns"),
         "precision": FloatArray("linked", "linked"),
         "fold": Whole(most=INDEX, attribute="vector_columns"),

@@ -8,6 +8,7 @@ from stream_elm.features.features import Features
 from stream_elm.fields import (
     Document,
     Fields,
+    Flag,
     FloatArray,
     Inline,
     Maybe,
@@ -20,6 +21,7 @@ from stream_elm.fields import (
     write_fields,
 )
 from stream_elm.formats.records.ensemble import FrozenEnsemble
+from stream_elm.formats.records.history import OBSERVED_ROWS
 from stream_elm.formats.records.rows import ClassLabels
 from stream_elm.formats.records.stages import (
     TableChanges,
@@ -38,15 +40,18 @@ from stream_elm.scorer import Scorer
 _DELAYED_STAGES = "echo"  # the name under which they are stored
 
 
-def _reader(**names: Collection[Hashable] | None) -> Reader:
-    return Reader(**{kind: frozenset(given or ()) for kind, given in names.items()})
+def _reader(clock: Hashable | None, **names: Collection[Hashable] | None) -> Reader:
+    sets = {kind: frozenset(given or ()) for kind, given in names.items()}
+    return Reader(**sets, clock=clock)
 
 
 def _ids(stored: Any) -> frozenset[int]:
     return frozenset(map(int, stored))
 
 
-READER = Record(_reader, {"nominal": Plain(), "times": Plain(), "settled": Plain()})
+READER = Record(
+    _reader, {"nominal": Plain(), "times": Plain(), "settled": Plain(), "clock": Plain()}
+)
 
 # The feature stages stand next to these fields, each under its name.
 MODEL_FIELDS: Fields = {
@@ -56,6 +61,11 @@ MODEL_FIELDS: Fields = {
     "times": Plain(attribute="settings.times"),
     "settled": Plain(attribute="reader.settled"),
     "seed": Maybe(Plain(int), attribute="settings.seed"),
+    "keeps_history": Flag(attribute="settings.history"),
+    "clock": Plain(attribute="settings.clock"),
+    "measures_delay": Flag(),
+    "observes_on_predict": Flag(),
+    "observed": Maybe(OBSERVED_ROWS, attribute="features.observed"),
     "point": Inline(OPERATING_POINT),
     "edits": Whole(),
     "noticed": Maybe(Plain(_ids)),
@@ -88,7 +98,7 @@ def write_model(model: Model, with_rows: bool) -> Document:
 def read_model(document: Document, changes: Sequence[TableChanges] = ()) -> Model:
     sizes = _known_sizes()
     stored = read_fields(MODEL_FIELDS, document, sizes)
-    features = Features(read_chain(document, changes))
+    features = Features(read_chain(document, changes), observed=stored["observed"])
     if document[_DELAYED_STAGES] is not None:
         with inside(_DELAYED_STAGES):
             features.delayed = read_delayed(document[_DELAYED_STAGES], sizes)
@@ -96,8 +106,11 @@ def read_model(document: Document, changes: Sequence[TableChanges] = ()) -> Mode
     trainer = stored["trainer"]
     classes = Classes(stored["classes"])
     trainer.tuning.threshold.goal = stored["point"].goal(classes)
+    if features.history:
+        trainer.history_choice.groups = features.history.plan.groups
+    made_with = (stored[name] for name in ("nominal", "times", "seed", "history", "clock"))
     return Model(
-        settings=Settings(trainer.n_nodes, stored["nominal"], stored["times"], stored["seed"]),
+        settings=Settings(trainer.n_nodes, *made_with),
         reader=READER.read(document, sizes),
         trainer=trainer,
         labels=classes,
@@ -105,6 +118,8 @@ def read_model(document: Document, changes: Sequence[TableChanges] = ()) -> Mode
         features=features,
         edits=stored["edits"],
         noticed=stored["noticed"],
+        measures_delay=stored["measures_delay"],
+        observes_on_predict=stored["observes_on_predict"],
     )
 
 

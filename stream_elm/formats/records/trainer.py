@@ -35,6 +35,7 @@ from stream_elm.rows.survey import SeenAttributes
 from stream_elm.training import presence as lines
 from stream_elm.training.deferred import Deferred
 from stream_elm.training.drift import N_BLOCKS, ErrorRiseDetector
+from stream_elm.training.history_choice import HistoryChoice
 from stream_elm.training.importance import Audit
 from stream_elm.training.journal import Change, ChangeKind, Journal
 from stream_elm.training.presence import Presence
@@ -193,6 +194,7 @@ REBUILT = Record(
         "lost": ById(Real()),
         "gained": IntArray(None),
         "arriving": Flag(attribute="is_arriving"),
+        "failed_groups": IntArray(None),
     },
 )
 
@@ -247,6 +249,7 @@ TRAINER = Record(
         "journal": JOURNAL,
         "audit": _Finished(AUDIT),
         "pending": Maybe(PENDING_REBUILD),
+        "history_choice": Record(HistoryChoice, {"failed_at": ById(Whole()), "has_begun": Flag()}),
     },
     _check_trainer,
 )

@@ -11,7 +11,7 @@ from scipy.special import expit, logit
 from stream_elm.features.profiles import counts as profiles
 from stream_elm.features.profiles import learning, wide
 from stream_elm.features.profiles.stage import ProfileStage
-from stream_elm.features.stage import COUNT_AND_FIT, FeatureStage
+from stream_elm.features.stage import COUNT_AND_FIT, LearningStage
 from stream_elm.rows import forms
 from stream_elm.rows.forms import ATTRIBUTE, FORM, INDEX
 from stream_elm.rows.labelled import LabelledRows
@@ -175,7 +175,7 @@ def test_learning_and_deriving_in_one_kernel_is_as_row_by_row(delay, finish):
     arguments = rows, 2, COUNT_AND_FIT, entries, -delay, finish
 
     fast = ProfileStage.new(np.zeros(1, np.int64)).learn_and_derive(*arguments)
-    slow = FeatureStage.learn_and_derive(ProfileStage.new(np.zeros(1, np.int64)), *arguments)
+    slow = LearningStage.learn_and_derive(ProfileStage.new(np.zeros(1, np.int64)), *arguments)
     assert fast.n_learned == slow.n_learned == (200 if finish else 199 - delay)
     assert fast.derived.n_entries > entries.n_entries
     for found, expected in zip(fast.derived, slow.derived, strict=True):
@@ -185,7 +185,7 @@ def test_learning_and_deriving_in_one_kernel_is_as_row_by_row(delay, finish):
 def test_each_derived_value_has_a_name():
     model = small(events(600, cards=20))
     batch = answer(model, events(1, seed=1, cards=20)).batch
-    (named,) = model_of(model).scorer().derived_values(batch)
+    (named,) = model_of(model).scorer().learned_values(batch)
     is_derived = batch.entries.trimmed().features & FORM >= forms.FIRST_DERIVED
     assert len(named) == is_derived.sum()
     assert "card: amount against its labelled rows" in named

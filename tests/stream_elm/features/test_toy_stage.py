@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from stream_elm.features import chain
-from stream_elm.features.stage import COUNT, DerivedColumn, FeatureStage
+from stream_elm.features.stage import COUNT, DerivedColumn, LearningStage
 from stream_elm.features.table import TableShape, claim, find
 from stream_elm.fields import WholeInArray
 from stream_elm.kernels.compiler import kernel
@@ -33,7 +33,7 @@ def visit(table, key, clock):
 
 
 @dataclass
-class Parity(FeatureStage):
+class Parity(LearningStage):
     """Says whether a row's door has been in an odd number of labelled rows."""
 
     NAME: ClassVar = "parity"
@@ -96,7 +96,7 @@ def registered():
 def parities(source, names=("d1", "d2", "d3", "d4", "d5", "d6")):
     batch = source.reader.rows([{"door": name} for name in names])
     scorer = source.scorer() if hasattr(source, "scorer") else source
-    return [row["door: odd visits"] for row in scorer.derived_values(batch)]
+    return [row["door: odd visits"] for row in scorer.learned_values(batch)]
 
 
 def odd_in(rows, names=("d1", "d2", "d3", "d4", "d5", "d6")):

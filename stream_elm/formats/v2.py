@@ -1,0 +1,45 @@
+"""Turns a document of format 2, from release 2.0, into one of format 3, whose reader checks it.
+
+Format 3 adds history. A model of format 2 has none yet, and starts to keep it.
+"""
+
+from stream_elm.features.chain import credited_attributes
+from stream_elm.fields import Document
+from stream_elm.kernels.arrays import no_ints
+
+
+def snapshot(old: Document) -> Document:
+    return {**old, "experts": _experts(old["experts"]), "clock": None, "history": None}
+
+
+def model(old: Document) -> Document:
+    return {
+        **old,
+        "trainer": _trainer(old["trainer"]),
+        "keeps_history": True,
+        "clock": None,
+        "measures_delay": False,
+        "observes_on_predict": False,
+        "history": None,
+        "observed": None,
+        "echo": old["echo"] and {**old["echo"], "history": None},
+    }
+
+
+def _trainer(old: Document) -> Document:
+    pending = old["pending"]
+    return {
+        **old,
+        "fit": _fit(old["fit"]),
+        "tuning": {**old["tuning"], "past": list(map(_experts, old["tuning"]["past"]))},
+        "pending": pending and {**pending, "fit": _fit(pending["fit"]), "failed_groups": no_ints()},
+        "history_choice": {"failed_at": [], "has_begun": False},
+    }
+
+
+def _fit(old: Document) -> Document:
+    return {**old, "experts": _experts(old["experts"])}
+
+
+def _experts(old: Document) -> Document:
+    return {**old, "column_credits": credited_attributes(old["column_slots"])}

@@ -99,7 +99,7 @@ class ObservedRows:
         return WaitingRows(lines[:, :N_STORED], starts, features[kept], values[kept], *totals)
 
     def add(self, rows: Entries, derived: Entries, learned: int, even_plain: bool) -> None:
-        """Hold rows with their history entries; those of plain numbers only if `even_plain`."""
+        """Hold rows with their history entries; plain numbers only if `even_plain`."""
         while not _add(self._arrays, rows, derived, learned, even_plain):
             self._refill(self.waiting, rows.size, derived.n_entries)
 

@@ -129,7 +129,9 @@ class Table:
         rows = self.changes()
         found = np.isin(rows.keys, keys)
         zeros = np.zeros(found.sum(), np.int64)
-        self.put(TableRows(rows.slots[found], zeros, zeros + clock, 0 * rows.data[found]))
+        self.put(
+            TableRows(rows.slots[found], zeros, zeros + clock, np.zeros_like(rows.data[found]))
+        )
         return rows.keys[found]
 
     def _current_rows(self) -> Ints:

@@ -19,7 +19,8 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 
-# Sums may be reordered for SIMD, and NaN keeps its meaning.
+# Sums may be reordered for SIMD, and NaN keeps its meaning. But `np.isfinite(a + b)` is then always
+# true, since it subtracts the sum from itself: test such a value with `np.isnan`.
 _OPTIONS: dict[str, Any] = {
     "fastmath": {"reassoc", "contract", "nsz"},
     "error_model": "numpy",

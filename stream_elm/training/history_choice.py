@@ -223,7 +223,7 @@ class _Trial:
         is_first_half = np.arange(rows.size) * N_BLOCKS // rows.size % 2 == 0
         for label in classes:
             targets = (rows.labels == label).astype(float)
-            inputs = _with_constant(_most_telling(base_codes, targets))
+            inputs = _with_constant(_most_telling(_with_sizes(base_codes), targets))
             for half in (is_first_half, ~is_first_half):
                 beta = _regression(inputs[half], targets[half], self._weights[half], None)
                 self._tasks.append(_Task(targets, half, inputs @ beta))
@@ -233,7 +233,7 @@ class _Trial:
         n_rare = min((task.targets[has_group].sum() for task in self._tasks), default=0)
         if has_group.sum() < FEWEST_ROWS or n_rare < FEWEST_CLASS_ROWS:
             return _Gain(0.0, 0.0, was_fair=False)
-        inputs = _with_constant(np.hstack([codes, np.abs(codes)]))  # either end may tell
+        inputs = _with_constant(_with_sizes(codes))
         before = np.zeros(len(codes))
         after = np.zeros(len(codes))
         for targets, is_fitted, logits in self._tasks:
@@ -251,6 +251,11 @@ class _Trial:
         was_fair = positions[-1] - positions[0] >= FAIR_SPAN and n_rare >= FAIR_CLASS_ROWS
         sigmas = falls.sum() / max(standard_error, 1e-9)
         return _Gain(sigmas, falls.sum() / max(self._weights @ before, 1e-9), was_fair)
+
+
+def _with_sizes(codes: Floats) -> Floats:
+    """Add each column's absolute value, since either of its ends may tell."""
+    return np.hstack([codes, np.abs(codes)])
 
 
 def _with_constant(codes: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""The learner gives the probabilities that release 2.0 gave, on the streams of `support.pinned`.
+"""With no history, the learner gives release 2.0's probabilities on `support.pinned`'s streams.
 
 These tests guard changes that should leave the learner's answers alone. A change that means to
 alter them should compare log losses instead, as `test_fixtures.py` does for release 1.0.

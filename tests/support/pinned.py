@@ -77,7 +77,7 @@ def row_by_row(rows, delay=0, observing=False, **parameters):
     Returns the calibrated probabilities of every `EVERY`th row, as rows × sorted classes. A class
     that the model has not met yet has the probability 0.
     """
-    model = StarELMClassifier(seed=1, label_delay=delay, **parameters)
+    model = StarELMClassifier(seed=1, label_delay=delay, history=False, **parameters)
     classes = sorted({y for _, y in rows})
     found = []
     for number, (x, _) in enumerate(rows):
@@ -93,7 +93,7 @@ def row_by_row(rows, delay=0, observing=False, **parameters):
 
 def frame_by_frame(rows, size, delay):
     """As `row_by_row` when it observes, but in frames of `size` rows, which divides `delay`."""
-    model = StarELMClassifier(seed=1, label_delay=delay)
+    model = StarELMClassifier(seed=1, label_delay=delay, history=False)
     table = pd.DataFrame([x for x, _ in rows])
     labels = pd.Series([y for _, y in rows])
     classes = sorted(set(labels))

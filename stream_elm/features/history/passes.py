@@ -124,7 +124,7 @@ def _derive_group(
     if group[FAMILY] == PACE:
         read(state.layers, own_key(owner, PACE_ROW), inputs.row)
         pace.derive(inputs.row, when, out)
-    elif group[FAMILY] == PAIR and np.isfinite(other):
+    elif group[FAMILY] == PAIR and not np.isnan(other):
         read(state.layers, own_key(owner, PACE_ROW), inputs.row)
         n_events = inputs.row[pace.N_EVENTS]
         read(state.layers, pair_key(owner, inputs.owners[group[OTHER_INPUT]]), inputs.row)
@@ -132,7 +132,7 @@ def _derive_group(
         pairs.derive(inputs.row, n_events, inputs.second_row, group[PARTNER_PLACE], when, out)
     elif group[FAMILY] == TREND:
         read(state.layers, own_key(owner, state.plan.inputs[group[OTHER_INPUT]]), inputs.row)
-        value = trends.scaled(other, state.plan.scalings[index]) if np.isfinite(other) else np.nan
+        value = np.nan if np.isnan(other) else trends.scaled(other, state.plan.scalings[index])
         trends.derive(inputs.row, state.pooled[index], value, out)
     elif group[FAMILY] == SPAN:
         out[0] = np.arcsinh((other - key) / DAY)
@@ -146,7 +146,7 @@ def _put(entries: Floats, first_feature: int, out: Entries, end: int) -> int:
     """
     for place in range(len(entries)):
         value = entries[place]
-        if np.isfinite(value):
+        if not np.isnan(value):
             out.features[end] = first_feature + place
             out.values[end] = _rounded(value)
             end += 1
@@ -196,7 +196,8 @@ def _update(state: HistoryArrays, updated: Mask, inputs: RowInputs, when: EventT
 @inner
 def _has_both(group: Ints, inputs: RowInputs) -> bool:
     """Return whether the row has both of a group's attributes."""
-    return bool(np.isfinite(inputs.values[group[KEY_INPUT]] + inputs.values[group[OTHER_INPUT]]))
+    lacks_key = np.isnan(inputs.values[group[KEY_INPUT]])
+    return not (lacks_key or np.isnan(inputs.values[group[OTHER_INPUT]]))
 
 
 @kernel

@@ -49,7 +49,7 @@ def rewound(timing: Floats, n_events: int) -> Floats:
 @inner
 def date(timing: Floats, given: float) -> EventTime:
     """Return the next event's time. Without a plausible one, it is a usual step after the last."""
-    if np.isfinite(given) and not timing[N_DATED]:
+    if not (np.isnan(given) or timing[N_DATED]):
         return EventTime(given, given)
     if abs(given - timing[PRESENT]) < IMPLAUSIBLE_JUMP:
         return EventTime(given, timing[PRESENT])
@@ -60,7 +60,7 @@ def date(timing: Floats, given: float) -> EventTime:
 def advance(timing: Floats, given: float) -> EventTime:
     """Move the present on by an event, and return that event's time."""
     when = date(timing, given)
-    if not np.isfinite(given):
+    if np.isnan(given):
         timing[LAST] = when.time
         timing[PRESENT] = when.time
         return when

@@ -58,7 +58,7 @@ def derive(row: Floats, pooled: Floats, value: float, out: Floats) -> None:
     fast = row[FAST]
     middle = row[MIDDLE]
     recent_variance = row[RECENT_VARIANCE]
-    if np.isfinite(value):
+    if not np.isnan(value):
         fast += max(FAST_RATE, 1 / (n_values + 1)) * (value - fast)
         middle += max(MIDDLE_RATE, 1 / (n_values + 1)) * (value - middle)
         if n_values:

@@ -29,6 +29,10 @@ _TITLES = (
 _UNITS = (("day", DAY), ("hour", HOUR), ("minute", MINUTE), ("second", 1.0))
 # A count that is decayed at some half-life is mostly of the events within twice that.
 _HALF_LIVES_SPANNED = 2
+_LEAST_BURST = 1.25  # earlier events; of fewer, the time since the last says more
+_PLAINLY_UNUSUAL = (
+    3.0  # spreads; a value that is so far out is the plainest thing to say of a trend
+)
 _AT_LIMIT = 0.98  # of a capped time; rounding can leave it this far below the cap
 
 
@@ -67,20 +71,25 @@ class Wording:
         return say(row, group, feature & PLACE, **self._names(group))
 
     def _of_pace(self, row: Row, group: Group, place: int, key: str, other: str) -> str:
-        value = self._natural(row, group, place)
         gap = self._natural(row, group, groups.GAP)
         if gap >= _AT_LIMIT * LONGEST_GAP:
             return f"the first event of this {key} in {self._duration(LONGEST_GAP)} or more"
-        if place == groups.GAP or value < 0.5:
+        counts = [
+            self._natural(row, group, groups.FIRST_COUNT + index)
+            for index in range(len(PACE_HALF_LIVES))
+        ]
+        telling_count = counts[max(0, place - groups.FIRST_COUNT)]
+        if telling_count < _LEAST_BURST:
             return f"{self._duration(gap)} after this {key}'s last event"
 
-        half_life = PACE_HALF_LIVES[place - groups.FIRST_COUNT]
+        # Speak of the shortest time that holds most of those events.
+        index = next(index for index, count in enumerate(counts) if count >= telling_count / 2)
+        half_life = PACE_HALF_LIVES[index]
         span = self._duration(_HALF_LIVES_SPANNED * half_life)
-        seen = f"about {value + 1:.0f} events of this {key} in the last {span}"
+        seen = f"about {counts[index] + 1:.0f} events of this {key} in the last {span}"
         if half_life == PACE_HALF_LIVES[-1]:
             return seen
-        long_count = self._natural(row, group, len(PACE_HALF_LIVES))
-        usual = max(0.0, long_count - value) * half_life / PACE_HALF_LIVES[-1]
+        usual = max(0.0, counts[-1] - telling_count) * half_life / PACE_HALF_LIVES[-1]
         return f"{seen}; usually {usual:.1f}"
 
     def _of_pair(self, row: Row, group: Group, place: int, key: str, other: str) -> str:
@@ -98,6 +107,9 @@ class Wording:
         return f"this {key} first used this {other} {self._duration(age)} ago"
 
     def _of_trend(self, row: Row, group: Group, place: int, key: str, other: str) -> str:
+        has_value = group.feature + groups.VALUE_EXCESS in row
+        if has_value and abs(self._natural(row, group, groups.VALUE_EXCESS)) >= _PLAINLY_UNUSUAL:
+            place = groups.VALUE_EXCESS
         if place == groups.RECENT_MEAN:
             return f"this {key}'s recent {other} is about {self._natural(row, group, place):.4g}"
         value = self._natural(row, group, place)

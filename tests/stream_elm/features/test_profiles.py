@@ -90,7 +90,7 @@ def test_the_wide_model_is_a_logistic_regression_by_adagrad():
 def test_a_row_is_learned_with_the_columns_with_which_it_was_answered(delay):
     rng = np.random.default_rng(0)
     rows = [(x | dict(enumerate(rng.random(6))), y) for x, y in events(2400)]  # the tracked change
-    model, answered = small(label_delay=delay, n_hidden=16), []
+    model, answered = small(label_delay=delay, n_hidden=16, history=False), []
     for n, row in enumerate(rows):
         answered.append(answer(model, [row]).batch)
         if n >= delay:
@@ -183,7 +183,7 @@ def test_learning_and_deriving_in_one_kernel_is_as_row_by_row(delay, finish):
 
 
 def test_each_derived_value_has_a_name():
-    model = small(events(600, cards=20))
+    model = small(events(600, cards=20), history=False)
     batch = answer(model, events(1, seed=1, cards=20)).batch
     (named,) = model_of(model).scorer().learned_values(batch)
     is_derived = batch.entries.trimmed().features & FORM >= forms.FIRST_DERIVED

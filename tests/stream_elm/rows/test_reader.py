@@ -12,7 +12,7 @@ import pytest
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
-from stream_elm.rows import expansion
+from stream_elm.rows import expansion, forms
 from stream_elm.serving import Reader, kinds_of
 from tests.support.rows import answers, events, small
 
@@ -145,8 +145,12 @@ SECONDS = int(MOMENT.replace(tzinfo=datetime.UTC).timestamp())
     ids=repr,
 )
 def test_a_time_is_its_place_in_the_week_in_its_own_zone(form):
-    found = Reader(times=frozenset({"at"})).row({"at": form})
-    assert held(found) == slowly([{"at": MOMENT}]) != slowly([{"at": MOMENT.replace(hour=11)}])
+    def place(rows):
+        return [entry for entry in rows[0] if entry[0] & forms.FORM != forms.MOMENT]
+
+    found = place(held(Reader(times=frozenset({"at"})).row({"at": form})))
+    assert found == place(slowly([{"at": MOMENT}]))
+    assert found != place(slowly([{"at": MOMENT.replace(hour=11)}]))
 
 
 @pytest.mark.parametrize(

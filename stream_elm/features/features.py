@@ -115,6 +115,8 @@ class Features:
         """
         if not (self.observed and matches):
             return joined(derived, self.started_history().observe(batch, clock, only_spans=True))
+        if not (matches.n_entries or matches.n_unmatched):
+            return derived
         of_others = NO_ENTRIES
         if matches.n_unmatched:
             others = _unmatched(batch, matches.lines)

@@ -56,6 +56,7 @@ class _Arrays(NamedTuple):
 class Matches(NamedTuple):
     lines: Ints  # for each row, the line of the held row that it equals, or `NO_MATCH`
     n_unmatched: int
+    n_entries: int  # of all the matches together
 
 
 class WaitingRows(NamedTuple):
@@ -114,10 +115,10 @@ class ObservedRows:
         return _were_last(self._arrays, rows)
 
     def take_oldest(self, rows: Entries, first_position: int) -> Matches:
-        """Match each row with the oldest equal one, which then waits no more, and note its delay."""
+        """Match each row with the oldest equal one, which waits no more, and note its delay."""
         matches = np.empty(len(rows.starts) - 1, np.int64)
-        n_unmatched = _take_oldest(self._arrays, rows, first_position, self.delays, matches)
-        result: Matches = quick_tuple(Matches, (matches, n_unmatched))
+        counts = _take_oldest(self._arrays, rows, first_position, self.delays, matches)
+        result: Matches = quick_tuple(Matches, (matches, *counts))
         return result
 
     def with_entries(self, rows: Entries, matches: Ints, of_others: Entries, most: int) -> Entries:
@@ -279,8 +280,9 @@ def _were_last(held: _Arrays, rows: Entries) -> bool:
 @kernel
 def _take_oldest(
     held: _Arrays, rows: Entries, first_position: int, delays: Ints, matches: Ints
-) -> int:
+) -> tuple[int, int]:
     n_unmatched = 0
+    n_entries = 0
     for row in range(len(matches)):
         slot = held.lookup[_slot_of(held.lookup, _hash_of(rows, row))]
         line = NO_MATCH
@@ -294,13 +296,14 @@ def _take_oldest(
             n_unmatched += 1
             continue
 
+        n_entries += held.lines[line, STOP] - held.lines[line, START]
         position = first_position + row
         delay = position - held.lines[line, LEARNED_BEFORE]
         if not held.lines[line, LEARNED_BEFORE]:
             # Nothing was being learned then. The rows observed since show what the delay will be.
             delay = max(delay, held.counts[ALL_ROWS] - 1 - held.lines[line, ROWS_BEFORE])
         delays[position % len(delays)] = delay
-    return n_unmatched
+    return n_unmatched, n_entries
 
 
 @direct

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_elm.kernels.arrays import Floats, Ints, quick_tuple
+from stream_elm.kernels.arrays import Floats, Ints
 from stream_elm.kernels.compiler import inner
 from stream_elm.rows.index import scatter
 
@@ -30,7 +30,9 @@ ROWS_IN_USE = 0, KEY
 SPARE_ROWS = 65_536
 SPARE_SHARE = 0.2
 
-_NO_LIMIT = 2**62
+# The places in `TableArrays.bounds`.
+LIMIT = 0  # rows from here on were written by another copy, and are passed over
+SHARED = 1  # rows before this may be read by a copy, and are never written again
 
 
 class TableShape(NamedTuple):
@@ -46,8 +48,7 @@ class TableArrays(NamedTuple):
     tags: Ints  # rows × (KEY, STAMP)
     links: Ints  # rows × (SLOT, OLDER)
     data: Floats  # rows × width, in float32
-    limit: int  # rows from here on were written by another copy, and are passed over
-    shared: int  # rows before this may be read by a copy, and are never written again
+    bounds: Ints  # (LIMIT, SHARED); the only array that each copy has of its own
 
 
 class TableRows(NamedTuple):
@@ -78,30 +79,21 @@ class Table:
         self._allocate(n_rows=0)
 
     def __deepcopy__(self, _: object) -> "Table":
-        self.arrays = self.arrays._replace(shared=self.arrays.limit)
+        bounds = self.arrays.bounds
+        bounds[SHARED] = bounds[LIMIT]
         copy = object.__new__(Table)
         copy.shape = self.shape
-        copy.arrays = self.arrays
+        copy.arrays = self.arrays._replace(bounds=bounds.copy())
         return copy
 
     def writable(self, n_rows: int) -> TableArrays:
-        """Return arrays in which a kernel may claim this many rows. Call `written` afterwards."""
-        newest, tags, links, data, limit, shared = self.arrays
+        """Return arrays in which a kernel may claim this many rows."""
+        tags = self.arrays.tags
+        limit = self.arrays.bounds.item(LIMIT)
         another_copy_wrote = tags.item(ROWS_IN_USE) != limit
         if another_copy_wrote or limit + n_rows > len(tags):
             self._compact(n_rows)
-            return self.writable(n_rows)
-        arrays: TableArrays = quick_tuple(
-            TableArrays, (newest, tags, links, data, _NO_LIMIT, shared)
-        )
-        return arrays
-
-    def written(self) -> None:
-        """Take in the rows that were appended since `writable`."""
-        newest, tags, links, data, limit, shared = self.arrays
-        in_use = tags.item(ROWS_IN_USE)
-        if in_use != limit:
-            self.arrays = quick_tuple(TableArrays, (newest, tags, links, data, in_use, shared))
+        return self.arrays
 
     def changes(self, since: int = -1) -> TableRows:
         """Return the rows that were written after the clock read `since`, in order of slot."""
@@ -115,7 +107,7 @@ class Table:
     def put(self, rows: TableRows) -> None:
         """Write each row into its own slot."""
         arrays = self.writable(len(rows.slots))
-        start = self.arrays.limit
+        start = arrays.bounds[LIMIT]
         new = slice(start, start + len(rows.slots))
         arrays.tags[new, KEY] = rows.keys
         arrays.tags[new, STAMP] = rows.stamps
@@ -136,7 +128,7 @@ class Table:
 
     def _current_rows(self) -> Ints:
         """Return the rows that no later row has replaced."""
-        limit = self.arrays.limit
+        limit = self.arrays.bounds[LIMIT]
         is_current = np.ones(limit, bool)
         is_current[self.arrays.links[:limit, OLDER]] = False  # this takes out row 0 too
         return np.flatnonzero(is_current)
@@ -149,8 +141,7 @@ class Table:
             tags=np.zeros((size, 2), np.int64),
             links=np.zeros((size, 2), np.int32),
             data=np.zeros((size, self.shape.width), np.float32),
-            limit=1,
-            shared=1,
+            bounds=np.array([1, 1]),
         )
         self.arrays.tags[ROWS_IN_USE] = 1
 
@@ -171,13 +162,14 @@ class Table:
         slots = self.arrays.links[appended, SLOT]
         self.arrays.newest[slots] = np.arange(appended.start, appended.stop)
         self.arrays.tags[ROWS_IN_USE] = appended.stop
-        self.written()
+        self.arrays.bounds[LIMIT] = appended.stop
 
 
 @inner
 def _first_slot(newest: Ints, key: int) -> int:
     """Return the first slot of the key's bucket."""
-    return scatter(key) % (len(newest) // BUCKET_SLOTS) * BUCKET_SLOTS
+    n_buckets = np.uint32(len(newest) // BUCKET_SLOTS)  # dividing 32 bits is the quicker
+    return int(np.uint32(scatter(key)) % n_buckets) * BUCKET_SLOTS
 
 
 @inner
@@ -186,7 +178,7 @@ def find(table: TableArrays, key: int) -> int:
     first = _first_slot(table.newest, key)
     for slot in range(first, first + BUCKET_SLOTS):
         row = table.newest[slot]
-        while row >= table.limit:
+        while row >= table.bounds[LIMIT]:
             row = table.links[row, OLDER]
         if not row or table.tags[row, KEY] == key:
             return int(row)
@@ -196,7 +188,7 @@ def find(table: TableArrays, key: int) -> int:
 @inner
 def claim(table: TableArrays, key: int, clock: int) -> int:
     """Return the key's row of `table.data`, which may be written. A new key's row holds zeros."""
-    newest, tags, links, data, _, shared = table
+    newest, tags, links, data, bounds = table
 
     # Take the key's own slot, or a free one, or else the stalest of the bucket.
     first = _first_slot(newest, key)
@@ -211,12 +203,13 @@ def claim(table: TableArrays, key: int, clock: int) -> int:
     old_row = newest[chosen]
     source = old_row if old_row and tags[old_row, KEY] == key else 0
     row = old_row
-    if old_row < shared:  # a copy may read it, so append a new version
+    if old_row < bounds[SHARED]:  # a copy may read it, so append a new version
         row = tags[ROWS_IN_USE]
         tags[ROWS_IN_USE] += 1
-        newest[chosen] = row
+        bounds[LIMIT] += 1
         links[row, SLOT] = chosen
         links[row, OLDER] = old_row
+        newest[chosen] = row
     if source != row:
         for column in range(data.shape[1]):
             data[row, column] = data[source, column]

@@ -47,6 +47,11 @@ _cached_layout_of = functools.lru_cache(64)(_layout_of)
 _expand_short_text = functools.lru_cache(4096)(functools.partial(expand_scalar, None))
 
 
+@functools.lru_cache(1 << 14)
+def _level_of_whole_number(value: int) -> float:
+    return hashed(str(value))
+
+
 class Reader:
     """Turns rows into batches. Rows of plain numbers take fast paths, which NumPy does.
 
@@ -185,7 +190,7 @@ class Reader:
                     values.append(value)
                 elif kind is int and name in self.nominal and value.bit_length() < 64:
                     features.append(attribute | LEVEL)
-                    values.append(hashed(str(value)))
+                    values.append(_level_of_whole_number(value))
                     keyed = True
                 else:
                     forms, expanded = self._expand(name, value)

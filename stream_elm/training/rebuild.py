@@ -60,6 +60,7 @@ class RebuildRequest(NamedTuple):
     retired: Ints
     expected: Ints  # the attributes that need reserves
     history_groups: Mapping[int, Group]  # that rows may have entries of
+    standing: history_choice.Standing
     class_counts: Ints
     n_nodes: int
     label_delay: int
@@ -100,9 +101,12 @@ def rebuild(request: RebuildRequest) -> Rebuilt:
             surveyed = window.rows_at(np.union1d(sample.positions, replay.rows.positions))
         encoder, seen = survey(surveyed, request.retired, request.names)
         encoder = encoder._replace(credited=credited_attributes(encoder.features))
-        in_use = history_choice.groups_in(request.old.encoder.features)
         encoder, failed_groups = history_choice.choose(
-            encoder, sample or replay.rows, request.history_groups, request.retired, in_use
+            encoder,
+            sample or replay.rows,
+            request.history_groups,
+            request.retired,
+            request.standing,
         )
 
         # 2. If an attribute has only just come, draw the new nodes from the rows that hold it.

@@ -328,6 +328,7 @@ class Trainer:
             retired=self.presence.retired(),
             expected=self.presence.expected(),
             history_groups=self.history_choice.groups,
+            standing=self.history_choice.standing(self.fit.basis.encoder),
             class_counts=self.tuning.class_counts.copy(),
             n_nodes=self.n_nodes,
             label_delay=self.label_delay,
@@ -352,7 +353,7 @@ class Trainer:
         self.fit = copy.deepcopy(rebuilt.fit)  # copies of this trainer share the result
         self._catch_up(n_since_start)
         self._note_attributes(rebuilt)
-        self.history_choice.note(rebuilt.failed_groups, schedule.learned)
+        self.history_choice.note(self.fit.basis.encoder, rebuilt.failed_groups, schedule.learned)
 
         if rebuilt.is_arriving:  # a new attribute had few rows, so rebuild again when it has more
             schedule.note_growth(growth.SUPPORT + n_since_start)

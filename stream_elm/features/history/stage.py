@@ -166,7 +166,6 @@ class History(FeatureStage):
         taken = passes.run(
             self._state(table.writable(most_claims)), rows, derived, updated, most, out
         )
-        table.written()
         self.n_ticks += taken[1]
         return taken
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_elm.features.table import TableArrays, TableShape, claim, find
+from stream_elm.features.table import LIMIT, TableArrays, TableShape, claim, find
 from stream_elm.kernels.arrays import Floats, Ints
 from stream_elm.kernels.compiler import inner
 from stream_elm.rows.index import identity_of
@@ -67,7 +67,7 @@ def read(layers: Layers, key: int, out: Floats) -> None:
     """Copy a key's row to `out`. It holds zeros if the key has none."""
     row = find(layers.upper, key)
     data = layers.upper.data
-    if not row:
+    if not row and layers.lower.bounds[LIMIT] > 1:
         row = find(layers.lower, key)
         data = layers.lower.data
     for column in range(len(out)):
@@ -77,7 +77,7 @@ def read(layers: Layers, key: int, out: Floats) -> None:
 @inner
 def claim_upper(layers: Layers, key: int) -> int:
     """Return a key's row of `layers.upper.data`, to be written. It starts as the lower one is."""
-    below = find(layers.lower, key)
+    below = find(layers.lower, key) if layers.lower.bounds[LIMIT] > 1 else 0
     is_copied = below and not find(layers.upper, key)
     row = claim(layers.upper, key, layers.clock[0])
     if is_copied:

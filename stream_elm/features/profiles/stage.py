@@ -95,7 +95,6 @@ class ProfileStage(LearningStage):
     def learn(self, rows: LabelledRows, n_classes: int, update: int) -> None:
         state = self._writable(rows, n_classes)
         _learn_and_derive(state, rows, update, NO_ENTRIES, 0, True, NO_ENTRIES)
-        self._written()
 
     def learn_and_derive(
         self,
@@ -109,7 +108,6 @@ class ProfileStage(LearningStage):
         state = self._writable(rows, n_classes)
         out = _room_for_derived(queries, max(n_classes, self.n_classes.item(0)))
         n_learned = _learn_and_derive(state, rows, update, queries, first_unknown, finish, out)
-        self._written()
         result: Interleaved = quick_tuple(Interleaved, (n_learned, _without_spare_room(out)))
         return result
 
@@ -146,10 +144,6 @@ class ProfileStage(LearningStage):
         # A key may also claim its attribute's row among the tokens.
         tokens = self.tables["tokens"].writable(n_claims + n_pairs)
         return self._arrays(keys, tokens)
-
-    def _written(self) -> None:
-        for table in self.tables.values():
-            table.written()
 
 
 def _of_bit(bit: int) -> str:

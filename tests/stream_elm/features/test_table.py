@@ -22,7 +22,6 @@ def _counts(arrays, keys, out):
 
 def add(table, key, clock):
     _add(table.writable(1), key, clock)
-    table.written()
 
 
 def contents(table, keys):

@@ -62,7 +62,6 @@ class Parity(LearningStage):
             self.clock += 1
             self.n_visits += 1
             visit(table.writable(1), door, self.clock[0])
-            table.written()
 
     def forget(self, attribute, levels):
         keys = np.array(levels if attribute == DOOR else [], np.int64)

@@ -10,7 +10,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 from stream_elm import load
 from stream_elm.features.history import stage
 from stream_elm.serving import model_of
-from stream_elm.training import history_choice
+from stream_elm.training import history_choice, trial
 from tests.support.keyed import at, machines, new_model, payments, precision, run
 from tests.support.pickled import FIXTURES
 from tests.support.rows import merged, without
@@ -112,7 +112,8 @@ def test_rivers_own_loop_gets_history():
 
 def test_groups_that_gain_nothing_rest_and_are_tried_again(monkeypatch):
     monkeypatch.setattr(history_choice, "LONGEST_REST", 2000)
-    monkeypatch.setattr(history_choice, "FAIR_SPAN", 1000)
+    monkeypatch.setattr(history_choice, "YOUNG_ROWS", 1000)
+    monkeypatch.setattr(trial, "FAIR_SPAN", 1000)
     rows = shuffled(PAYMENTS)
     model = new_model()
     is_derived = []
@@ -125,7 +126,7 @@ def test_groups_that_gain_nothing_rest_and_are_tried_again(monkeypatch):
 def test_over_the_budget_every_group_gets_a_turn(monkeypatch):
     """The telling sensor is the least likely to, since all machines have the same usual value."""
     monkeypatch.setattr(stage, "BUDGET", 14)
-    monkeypatch.setattr(history_choice, "FAIR_SPAN", 1000)
+    monkeypatch.setattr(trial, "FAIR_SPAN", 1000)
     rng = np.random.default_rng(0)
     rows, last = [], np.zeros(30)
     for n, (x, _) in enumerate(machines(9000)):
@@ -148,3 +149,13 @@ def test_a_model_of_release_2_0_takes_history_on():
         if n >= DELAY:
             model.learn_one(*rows[n - DELAY])
     assert "pace of card" in used(model)
+
+
+def test_a_group_in_use_goes_only_when_it_has_failed_twice_running():
+    useless = {7: trial.Gain(sigmas=-1, share=-0.01, was_fair=True)}
+    in_use = frozenset({7})
+    assert history_choice._decide(useless, history_choice.Standing(in_use, frozenset())) == (
+        [7],
+        [7],
+    )
+    assert history_choice._decide(useless, history_choice.Standing(in_use, in_use)) == ([], [7])

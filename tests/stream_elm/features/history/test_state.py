@@ -1,4 +1,4 @@
-"""History is a record of events: it is saved by its changes, erased by key, and never rolled back."""
+"""History is a record of events: saved by its changes, erased by key, and never rolled back."""
 
 import numpy as np
 import pytest

@@ -5,47 +5,32 @@ import secrets
 from collections.abc import Collection, Hashable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
-from itertools import pairwise
 from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_elm import description
+from stream_elm import description, feeding
 from stream_elm.decision.operating_point import OperatingPoint
 from stream_elm.description import Description
-from stream_elm.features.features import REVIEW_GAP, Features
+from stream_elm.features.features import Features
 from stream_elm.features.lateness import LatenessWatch
 from stream_elm.features.stage import ADD_LABEL, COUNT, COUNT_AND_FIT, FIT, REMOVE_LABEL
 from stream_elm.kernels.arrays import Floats, Ints, quick_tuple
 from stream_elm.reasons import Reason
-from stream_elm.rows.batch import NO_ENTRIES, Batch, Entries, joined
+from stream_elm.rows.batch import Batch, joined
 from stream_elm.rows.labelled import LabelledRows
 from stream_elm.rows.labels import MAX_CLASSES, MAX_WEIGHT, MIN_WEIGHT, Classes, checked_weights
 from stream_elm.rows.reader import Reader
 from stream_elm.scorer import Answers, Scorer
+from stream_elm.settings import Settings
 from stream_elm.training.journal import Change
 from stream_elm.training.trainer import Background, Trainer
-
-# Observed rows between the moments at which history hears which groups are wanted.
-PREFERENCE_GAP = 1024
-DELAY_GAP = 256  # learned rows between the moments at which a measured label delay is taken up
 
 # Made once, since making an array takes a twentieth of the time that learning a row does.
 _UNIT_WEIGHT = np.ones(1)
 _ONE_LABEL = list(np.arange(MAX_CLASSES)[:, None])
 _NO_SHIFT = [np.zeros(n_classes) for n_classes in range(MAX_CLASSES + 1)]
-
-
-class Settings(NamedTuple):
-    """What a model is made with, and keeps."""
-
-    n_hidden: int
-    nominal: Collection[Hashable] | None
-    times: Collection[Hashable] | None
-    seed: int | None
-    history: bool = True
-    clock: Hashable | None = None
 
 
 class Forgotten(NamedTuple):
@@ -184,7 +169,7 @@ class Model:
         """Put a later model's history, and its settings of that, in place of this one's."""
         self.set_history(current.settings.history, current.settings.clock)
         self.features.replace_history(copy.deepcopy(current.features.history))
-        self._tell_preference()
+        feeding.tell_preference(self.features, self.trainer)
 
     def copy(self) -> "Model":
         """Return a copy. It shares the window and the tables, so it costs only a few megabytes."""
@@ -236,14 +221,18 @@ class Model:
         Return the rows to answer. The caller must keep the answered rows, and give those to
         `learn`. If `frozen`, only history moves.
         """
-        history = self._observe(batch, frozen)
-        if not (batch.keyed and self.settings.history):
+        has_history = batch.keyed and self.settings.history
+        if not frozen:
+            history = feeding.observe(self.features, self.trainer, self.settings, batch)
+        elif has_history:
+            history = self.features.started_history().observe(batch, self.settings.clock)
+        if not has_history:
             return batch
         return Batch(joined(self.features.derive(batch.entries), history), batch.names, True, True)
 
     def observe_and_hold(self, batch: Batch) -> None:
         """Observe rows for a caller that will give back plain rows, which are matched by value."""
-        history = self._observe(batch, frozen=False)
+        history = feeding.observe(self.features, self.trainer, self.settings, batch)
         learned = self.trainer.schedule.learned
         holds_all = self.measures_delay or self.observes_on_predict
         if holds_all or (batch.keyed and self.settings.history):
@@ -378,37 +367,6 @@ class Model:
         numbers, new_classes = self.labels.number(labels)
         return _CheckedRows(batch, numbers, weights, new_classes)
 
-    def _observe(self, batch: Batch, frozen: bool) -> Entries:
-        """Observe rows, and return their history entries."""
-        trainer = self.trainer
-        if not (self.settings.history and (batch.keyed or self.features.history)):
-            if not frozen:
-                trainer.observe(batch.entries)
-            return NO_ENTRIES
-        history = self.features.started_history()
-        if frozen:
-            return history.observe(batch, self.settings.clock)
-
-        room = PREFERENCE_GAP - trainer.schedule.observed % PREFERENCE_GAP
-        size = batch.size
-        if size > room:
-            edges = [0, *range(room, size, PREFERENCE_GAP), size]
-            parts = [self._observe(batch.part(*span), frozen) for span in pairwise(edges)]
-            return Batch.concat([Batch(part, {}) for part in parts]).entries
-        entries = history.observe(batch, self.settings.clock)
-        trainer.history_choice.groups = history.plan.groups
-        trainer.observe(batch.entries)
-        if size == room:
-            self._tell_preference()
-        return entries
-
-    def _tell_preference(self) -> None:
-        """Tell history which of its groups the model wants derived."""
-        if history := self.features.history:
-            choice = self.trainer.history_choice
-            choice.groups = history.plan.groups
-            history.prefer(choice.preference(self.trainer.fit.basis.encoder, self.learned))
-
     def _learn(self, batch: Batch, labels: Ints, weights: Floats, update: int) -> None:
         """Take rows of known classes through the feature stages, and then to the trainer."""
         size = len(labels)
@@ -420,49 +378,11 @@ class Model:
         first = trainer.schedule.learned
         positions = np.arange(first, first + size)
         rows = quick_tuple(LabelledRows, (batch.entries, labels, weights, positions))
-        if not (batch.keyed or features.chain or features.observed):
+        if batch.keyed or features.chain or features.observed:
+            settings = self.settings
+            feeding.learn(features, trainer, settings, batch, rows, update, self.measures_delay)
+        else:
             trainer.learn(rows)
-            return
-
-        # The stages are reviewed at fixed counts of rows, so cut the rows there.
-        n_classes = len(self.labels.labels)
-        start = 0
-        while start < size:
-            stop = min(size, start + self._rows_until_cut(first + start))
-            part = rows if stop - start == size else rows.part(start, stop)
-            if batch.keyed and batch.derived:
-                features.learn_answered(part, n_classes, update)
-            else:
-                part = self._as_answered(batch, part, update)
-            trainer.learn(part)
-            if (first + stop) % REVIEW_GAP == 0:
-                features.review(trainer.fit.telling_numbers, first + stop, n_classes)
-            start = stop
-
-    def _rows_until_cut(self, learned: int) -> int:
-        """Return how many rows may go together. One at which a delay is taken goes alone."""
-        if not self.measures_delay:
-            return REVIEW_GAP - learned % REVIEW_GAP
-        return DELAY_GAP - learned % DELAY_GAP if learned % DELAY_GAP else 1
-
-    def _as_answered(self, batch: Batch, rows: LabelledRows, update: int) -> LabelledRows:
-        """Give some of a batch's plain rows to the stages, and return them as answered."""
-        features = self.features
-        trainer = self.trainer
-        learned = trainer.schedule.learned
-        matches = features.take_held(rows.entries, learned)
-        if self.measures_delay and features.observed and learned % DELAY_GAP == 0:
-            trainer.label_delay = features.observed.measured_delay()
-        if not batch.keyed:
-            return rows
-
-        entries = features.learn_plain(rows, len(self.labels.labels), update, trainer.label_delay)
-        if self.settings.history:
-            plain = quick_tuple(Batch, (rows.entries, batch.names, True, False))
-            entries = features.with_history(plain, entries, matches, self.settings.clock)
-            trainer.history_choice.groups = features.started_history().plan.groups
-        answered: LabelledRows = quick_tuple(LabelledRows, (entries, *rows[1:]))
-        return answered
 
 
 def _whole_number(name: str, value: Any, least: int) -> int:

@@ -32,10 +32,11 @@ from stream_elm.formats.records.stages import (
 )
 from stream_elm.formats.records.threshold import OPERATING_POINT
 from stream_elm.formats.records.trainer import TRAINER
-from stream_elm.model import Model, Settings
+from stream_elm.model import Model
 from stream_elm.rows.labels import Classes
 from stream_elm.rows.reader import Reader
 from stream_elm.scorer import Scorer
+from stream_elm.settings import Settings
 
 _DELAYED_STAGES = "echo"  # the name under which they are stored
 

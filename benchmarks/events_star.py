@@ -16,16 +16,16 @@ from stream_elm.training import rebuild, window
 FRAMES_A_DELAY = 50  # Rows are taken by frames, which makes a label up to 2% later than stated.
 
 
-def star_elm(stream: Stream) -> np.ndarray:
+def star_elm(stream: Stream, history: bool = True) -> np.ndarray:
     """Each class's calibrated probability for the second half of the stream."""
-    model = Model.new(seed=1, nominal=stream.ids, label_delay=stream.delay)
+    model = Model.new(seed=1, nominal=stream.ids, label_delay=stream.delay, history=history)
     rows, labels = model.reader.frame(stream.rows), stream.labels.tolist()
     chances = np.zeros((rows.size, stream.n_classes))
     step = max(1, stream.delay // FRAMES_A_DELAY)
     for start in range(0, rows.size, step):
         stop = min(start + step, rows.size)
         frame = rows.part(start, stop)
-        model.observe(frame)
+        model.observe_and_hold(frame)
         if stop > stream.half:
             answers = model.answer(frame)
             chances[start:stop, answers.classes] = answers.probabilities
@@ -59,6 +59,7 @@ def _without_times(stream: Stream) -> np.ndarray:
 
 
 WITHOUT = {
+    "No history": lambda stream: star_elm(stream, history=False),
     "No profiles": _without_columns(forms.PROFILE, forms.DEVIATION),
     "No deviations": _without_columns(forms.DEVIATION),
     "No wide model": _without_columns(forms.WIDE),

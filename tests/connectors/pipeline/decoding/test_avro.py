@@ -31,6 +31,11 @@ ROW = {"amount": 12.5, "at": 1700000000000, "card.country": "NZ", "tags": ["a"],
 decoder = partial(decoder_for, "avro")
 
 
+def entries_of(row):
+    """What the learner reads from a row."""
+    return [array.tobytes() for array in Reader().rows([row]).entries.trimmed()]
+
+
 def test_many_events_take_one_look_up(registry):
     framed = message(registry.writer(PAYMENT)(RECORD))
     events, _, _ = decoder(registry.url).decode([framed] * 3)
@@ -65,7 +70,7 @@ def test_a_time_is_read_as_in_python_and_keeps_its_number(registry, kind, meanin
     (row,) = rows(decoder(registry.url), write({"at": number}))
     moment = datetime(2026, 3, 1, 14 if kind == "long" else 0)
     assert row == {"at": number}
-    assert Reader().rows([row]).to_bytes() == Reader().rows([{"at": moment}]).to_bytes()
+    assert entries_of(row) == entries_of({"at": moment})
 
 
 def test_a_time_stays_a_number_to_a_model_of_release_1_that_knew_it_as_one(registry):

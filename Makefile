@@ -1,18 +1,27 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist worksteal
+QUICK_TESTS := tests/stream_elm tests/connectors/pipeline tests/test_names.py
 DATA_OPTION := $(if $(DATA),--data $(DATA))
 
-.PHONY: demo test test-kafka test-spark lint bench clean
+.PHONY: demo test-quick test test-slow test-kafka test-spark lint bench clean
 
 demo: .venv/has-demo
 	$(BIN)/stream-elm demo
 
+# docs/architecture.md says which test belongs to which tier.
+test-quick: .venv/has-test
+	$(PYTEST) -m "not slow and not lengthy" $(QUICK_TESTS)
+
 test: .venv/has-test
-	$(BIN)/pytest --numprocesses 2 --dist worksteal
+	$(PYTEST) -m "not slow"
+
+test-slow: .venv/has-test
+	$(PYTEST) -m slow
 
 # These two need Java 17 or later and Maven, which fetches Apache Kafka.
 test-kafka: .venv/has-test
-	$(BIN)/pytest --kafka --numprocesses 2 --dist worksteal
+	$(PYTEST) --kafka
 
 test-spark: .venv/has-test .venv/has-spark
 	$(BIN)/pytest --kafka tests/spark

@@ -7,6 +7,8 @@ import tomllib
 from pathlib import Path
 from types import SimpleNamespace
 
+import pytest
+
 from connectors.kafka.clients.interface import ProducerRecord
 from connectors.pipeline.join.clock import wall_time
 from tests.support.messages import avro_record, local_registry
@@ -114,6 +116,7 @@ def test_debezium(cluster, serve, tmp_path):
     assert attributes(service) == {"distance_km", "carrier", "created_at"}
 
 
+@pytest.mark.slow
 def test_avro_through_a_registry_outage(cluster, serve, tmp_path):
     recipe = Recipe("Avro", cluster, tmp_path)
     (tmp_path / "password").write_text("hunter2\n")

@@ -75,6 +75,7 @@ def test_the_connection_examples_are_accepted_by_their_libraries(tmp_path):
     assert len(examples) == 2
 
 
+@pytest.mark.slow
 def test_the_commands_run(cluster, serve, tmp_path, monkeypatch):
     """The test's flags come last, and replace only the addresses and the topics' names."""
     monkeypatch.chdir(tmp_path)

@@ -10,6 +10,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.support.files import refusal
 
 ROOT = Path(__file__).parents[2]
@@ -37,6 +39,7 @@ def run(script, folder):
     return output.read_text()
 
 
+@pytest.mark.slow
 def test_the_tutorial(tmp_path):
     blocks = re.findall(r"```sh\n(.*?)```", PAGE, re.S)
     at = next(n for n, block in enumerate(blocks) if "/predict" in block)

@@ -66,6 +66,7 @@ def test_each_service_finds_the_next():
     ]
 
 
+@pytest.mark.slow
 def test_the_service_learns_from_the_feeder_and_survives_its_loss(
     embedded_cluster, start, tmp_path
 ):

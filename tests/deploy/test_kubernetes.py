@@ -130,6 +130,7 @@ def test_the_http_service_selects_the_scorers_and_their_port(overlaid):
     assert variable in container["env"]
 
 
+@pytest.mark.slow
 def test_a_scorer_answers_with_what_the_learner_learned(
     overlaid, embedded_cluster, start, tmp_path
 ):

@@ -80,6 +80,7 @@ def drifted(row, _):
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.slow
 def test_the_signals_move_when_they_should_and_every_panel_has_data(
     cluster, serve, start, tmp_path
 ):
@@ -141,6 +142,7 @@ def test_the_signals_move_when_they_should_and_every_panel_has_data(
         run_tool("promtool", "check", "metrics", stdin=get(port, "/metrics")[1])
 
 
+@pytest.mark.slow
 def test_increase_is_exact_across_a_kill(cluster, serve, start, tmp_path):
     tool("prometheus")
     cluster.create()

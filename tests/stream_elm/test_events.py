@@ -20,6 +20,8 @@ from tests.support.rows import (
     without,
 )
 
+pytestmark = pytest.mark.lengthy
+
 START = datetime.datetime(2024, 1, 1)
 # From the label and a random number, a value that gives the label away.
 TELLING = {

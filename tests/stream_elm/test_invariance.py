@@ -11,6 +11,8 @@ from stream_elm import StarELMClassifier, serving
 from stream_elm.serving import model_of
 from tests.support.rows import answers, events, learn, messy, observe, reloaded, trained, without
 
+pytestmark = pytest.mark.lengthy
+
 
 @pytest.fixture(
     scope="module", params=[(0, 0), (1, 200), (2, 30), ("events", 0), ("events", 150)], ids=str

@@ -21,6 +21,8 @@ from river import (
 from stream_elm import KDEThreshold, StarELMClassifier
 from tests.support.rows import prequential, stream, trained
 
+pytestmark = pytest.mark.lengthy
+
 MODELS = {
     "star": StarELMClassifier(seed=1),
     "linear": KDEThreshold(linear_model.LogisticRegression()),

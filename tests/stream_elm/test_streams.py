@@ -22,6 +22,8 @@ from tests.support.rows import (
     without,
 )
 
+pytestmark = pytest.mark.lengthy
+
 
 def kinds(model):
     return [(change.kind, change.attributes) for change in model_of(model).changes()]

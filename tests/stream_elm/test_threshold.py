@@ -8,6 +8,8 @@ from sklearn.metrics import balanced_accuracy_score, f1_score
 from stream_elm import KDEThreshold, StarELMClassifier
 from tests.support.rows import prequential
 
+pytestmark = pytest.mark.lengthy
+
 MAKERS = {
     "star": lambda **goal: StarELMClassifier(seed=1, **goal),
     "wrapped": lambda **goal: KDEThreshold(naive_bayes.GaussianNB(), **goal),
@@ -31,6 +33,7 @@ def outcome(model, rows):
 
 
 @pytest.mark.parametrize("shares", [(0.95, 0.05), (0.85, 0.12, 0.03)])
+@pytest.mark.slow
 def test_each_objective_wins_on_its_own_measure(make, shares):
     rows = overlapping(shares)
     runs = {name: outcome(make(objective=name), rows) for name in ("accuracy", "balanced", "f1")}

@@ -21,6 +21,8 @@ from tests.support.rows import (
     trained,
 )
 
+pytestmark = pytest.mark.lengthy
+
 ROWS, PROBES = stream(1500), stream(300, seed=1)
 
 

@@ -7,6 +7,8 @@ import signal
 import subprocess
 import sys
 
+import pytest
+
 from connectors.cli.demo import fraud, fraud_view, sensors, sensors_view, stage
 from connectors.cli.terminal import plain_console
 from tests.support.files import refusal
@@ -14,6 +16,7 @@ from tests.support.metrics import get
 from tests.support.serve import COMMAND
 
 
+@pytest.mark.slow
 def test_it_ends_by_itself_and_shows_what_the_merge_gains(tmp_path):
     environment = os.environ | {"TMPDIR": str(tmp_path)}
     result = subprocess.run([*COMMAND, "demo"], capture_output=True, text=True, env=environment)
@@ -55,6 +58,7 @@ def test_the_live_view_fits_a_small_terminal_and_shows_the_merge(monkeypatch):
     assert f"» {demo.news[-1]}" in frames[-1]
 
 
+@pytest.mark.slow
 def test_fraud_alerts_come_with_reasons_and_beat_chance(monkeypatch):
     monkeypatch.setattr(stage, "TURN_SECONDS", 0.001)
     monkeypatch.setattr(fraud, "DAYS", 18)
@@ -73,6 +77,7 @@ def test_fraud_alerts_come_with_reasons_and_beat_chance(monkeypatch):
     assert among_alerts > 10 * among_all
 
 
+@pytest.mark.slow
 def test_the_status_page_is_up_and_ctrl_c_ends_it_cleanly(tmp_path):
     with subprocess.Popen(
         [*COMMAND, "demo", "--no-live"],

@@ -81,6 +81,7 @@ def test_an_outage_is_one_line(embedded_cluster, tmp_path, monkeypatch):
     assert "stopped at row 20, with 21 messages unconfirmed" in line
 
 
+@pytest.mark.slow
 def test_the_service_starts_from_a_saved_model_and_learns_a_replay(cluster, serve, tmp_path):
     model = tmp_path / "model.elm"
     report(save(tmp_path / "old.csv", as_csv(ROWS[:800])), f"--save={model}")

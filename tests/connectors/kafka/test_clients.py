@@ -185,6 +185,7 @@ def test_only_the_record_that_was_refused_is_blamed(real_cluster, client_name):
     assert small in left or cluster.count(topic) == 1
 
 
+@pytest.mark.slow
 def test_an_outage_leaves_sends_unconfirmed_and_no_thread_behind(embedded_cluster, client_name):
     cluster = embedded_cluster.create()
     client = open_client(cluster.connection(client_name))

@@ -23,6 +23,7 @@ def reaches(follower, version):
     return follower.newest().scorer
 
 
+@pytest.mark.slow
 def test_a_consumer_that_stops_with_no_error_is_noticed_and_replaced(cluster, caplog, monkeypatch):
     topic, model = cluster.create(cluster.topics.model).topics.model, keyed_model()
     client, publisher, readers = open_client(cluster.connection("librdkafka")), Publisher(topic), []

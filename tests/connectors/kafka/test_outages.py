@@ -22,6 +22,7 @@ def wait_for_outage(service):
     assert service.get("/healthz")[0] == 200
 
 
+@pytest.mark.slow
 def test_a_broker_that_is_absent_at_the_start_and_goes_away_later(
     embedded_cluster, serve, client_name
 ):
@@ -47,6 +48,7 @@ def test_a_broker_that_is_absent_at_the_start_and_goes_away_later(
     assert set(answered_ids(cluster, 6000)) == set(range(6000))
 
 
+@pytest.mark.slow
 def test_sigterm_in_an_outage_does_not_hang_or_skip_an_answer(embedded_cluster, serve):
     cluster = embedded_cluster.create()
     cluster.send(traffic(cluster.topics, range(100)))
@@ -62,6 +64,7 @@ def test_sigterm_in_an_outage_does_not_hang_or_skip_an_answer(embedded_cluster, 
     assert answered_ids(cluster, 100) == list(range(100))
 
 
+@pytest.mark.slow
 def test_reading_stops_while_too_many_answers_are_unconfirmed(embedded_cluster, serve):
     cluster = embedded_cluster.create()
     service = serve(cluster, "--checkpoint-interval=1h")
@@ -74,6 +77,7 @@ def test_reading_stops_while_too_many_answers_are_unconfirmed(embedded_cluster, 
     assert service.metric("events_total") < MAX_UNCONFIRMED + BATCH_MESSAGES
 
 
+@pytest.mark.slow
 def test_defaulting_waits_for_a_labels_topic_and_for_the_broker(embedded_cluster, serve):
     cluster, topics = embedded_cluster, embedded_cluster.topics
     cluster.create(topics.events)
@@ -112,6 +116,7 @@ def test_missing_inputs_are_waited_for_and_missing_outputs_are_created(cluster, 
     assert service.wait_for_metric("learned_total", 50) == 50
 
 
+@pytest.mark.slow
 def test_an_output_topic_that_cannot_be_created_is_named_and_waited_for(embedded_cluster, serve):
     cluster = embedded_cluster.create()
     cluster.send(events_only(cluster.topics, range(5)))
@@ -123,6 +128,7 @@ def test_an_output_topic_that_cannot_be_created_is_named_and_waited_for(embedded
 
 
 @pytest.mark.kafka
+@pytest.mark.slow
 def test_added_partitions_are_read_from_their_start(cluster, serve):
     topics = cluster.create().topics
     service = serve(cluster, "--start-from=latest").wait_until_ready()
@@ -137,6 +143,7 @@ def test_added_partitions_are_read_from_their_start(cluster, serve):
 
 
 @pytest.mark.kafka
+@pytest.mark.slow
 def test_offsets_that_are_gone_and_a_topic_that_is_recreated(cluster, serve, client_name):
     topics = cluster.create().topics
     cluster.send(events_only(topics, range(10)))

@@ -51,6 +51,7 @@ def test_it_serves_through_tls_and_sasl_and_never_prints_the_password(log_in):
     assert "hunter2" not in service.log
 
 
+@pytest.mark.slow
 def test_a_wrong_password_ends_the_service_with_the_reason(log_in):
     service = log_in(password="letmein")
     assert service.exit_code() == 1
@@ -58,6 +59,7 @@ def test_a_wrong_password_ends_the_service_with_the_reason(log_in):
     assert "letmein" not in service.log
 
 
+@pytest.mark.slow
 def test_an_untrusted_certificate_is_named(log_in, tmp_path):
     service = log_in(trusted=self_signed(tmp_path / "stranger.pem"))
     service.wait_until(lambda: "certificate" in service.get("/readyz")[1], "the reason")

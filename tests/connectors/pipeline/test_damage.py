@@ -19,6 +19,8 @@ from connectors.pipeline.state.rollback import roll_back
 from connectors.pipeline.state.store import StateStore
 from tests.support.streams import feed, labelled, labels_of, unlabelled
 
+pytestmark = pytest.mark.lengthy
+
 MODEL = ModelSettings(n_hidden=8, seed=0)
 RELEASE_1 = Path(__file__).parents[2] / "fixtures" / "v1" / "state"
 WAITING = labelled(10, 60)

@@ -19,6 +19,8 @@ from connectors.pipeline.state import models
 from connectors.pipeline.state.rollback import roll_back
 from connectors.pipeline.state.store import StateStore
 
+pytestmark = pytest.mark.lengthy
+
 HOUR = 3_600_000
 
 
@@ -117,6 +119,7 @@ def whole_checkpoint(folder):
         return offset
 
 
+@pytest.mark.slow
 def test_a_kill_in_mid_checkpoint_leaves_a_whole_one(tmp_path):
     rng = random.Random(0)
     for _ in range(3):

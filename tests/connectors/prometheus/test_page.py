@@ -174,6 +174,7 @@ def test_the_sections_come_in_order_and_the_threshold_parts_the_classes(healthy,
     assert peak("rest") < float(page.locator("figure line").get_attribute("x1")) < peak("positive")
 
 
+@pytest.mark.slow
 def test_it_refreshes_itself_and_says_when_the_service_is_gone(healthy, visit):
     with Exporter("127.0.0.1", 0) as exporter:
         page = visit(exporter)

@@ -147,6 +147,7 @@ def test_overload_is_refused_and_passes(start, monkeypatch, caplog):
 
 
 @pytest.mark.parametrize("role", ["all", "scorer"])
+@pytest.mark.slow
 def test_a_service_answers_as_on_the_topic_and_keeps_nothing(cluster, serve, role):
     topics = cluster.create().topics
     flags = "--http-port=0", "--reasons=2", "--positive-class=up", "--rename=a=first"

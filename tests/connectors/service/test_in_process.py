@@ -5,6 +5,8 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 
+import pytest
+
 from connectors.kafka import lease
 from connectors.kafka.clients.interface import Partition
 from connectors.kafka.clients.kafka_python import KafkaPython
@@ -134,6 +136,7 @@ def test_a_disk_that_hangs_is_named_in_the_log_and_fails_readiness(
         wait_until(lambda: metrics()["ready"])
 
 
+@pytest.mark.slow
 def test_answers_that_are_never_confirmed_are_named_as_holding_up_the_checkpoint(
     embedded_cluster, tmp_path, monkeypatch, caplog
 ):

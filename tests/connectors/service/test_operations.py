@@ -22,6 +22,7 @@ def run(*arguments):
 
 
 @pytest.mark.kafka
+@pytest.mark.slow
 def test_bad_labels_are_frozen_out_and_rolled_back_with_nothing_replayed(cluster, serve, tmp_path):
     topics, state = cluster.create().topics, tmp_path / "state"
 
@@ -75,6 +76,7 @@ def test_a_warm_start_answers_new_events_at_once_and_only_learns_old_ones(cluste
     assert accuracy(answers) > 0.85
 
 
+@pytest.mark.slow
 def test_a_river_classifier_is_served_and_restored(cluster, serve, tmp_path):
     topics = cluster.create().topics
     bayes = "--classifier=river.naive_bayes.GaussianNB"

@@ -32,6 +32,7 @@ def first_learner(cluster, serve, *flags, client="librdkafka"):
 @pytest.mark.parametrize(
     ("flags", "client"), [((), "kafka-python"), (("--role=learner",), "librdkafka")]
 )
+@pytest.mark.slow
 def test_a_second_is_refused_until_the_first_has_stopped(cluster, serve, tmp_path, flags, client):
     first = first_learner(cluster, serve, *flags, client=client)
     elsewhere = *flags, f"--state-dir={tmp_path / 'other'}"
@@ -48,6 +49,7 @@ def test_a_restart_after_a_kill_does_not_wait(cluster, serve):
     assert TAKING_OVER not in serve(cluster).wait_until_ready().log
 
 
+@pytest.mark.slow
 def test_a_silent_learner_is_replaced_and_stops_if_it_wakes(cluster, serve, tmp_path):
     first = first_learner(cluster, serve, "--role=learner")
     with first.suspended():

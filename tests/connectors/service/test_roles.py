@@ -33,6 +33,7 @@ def ask(cluster, numbers, names=NAMES):
 
 
 @pytest.mark.kafka
+@pytest.mark.slow
 def test_a_wide_model_reaches_a_scorer_which_outlives_the_learner(cluster, serve):
     topics = cluster.create(partitions=4).topics
     wide = (*NAMES, *(f"n{i}" for i in range(494)))
@@ -60,6 +61,7 @@ def test_a_wide_model_reaches_a_scorer_which_outlives_the_learner(cluster, serve
 
 
 @pytest.mark.kafka
+@pytest.mark.slow
 def test_a_scorer_follows_a_learner_through_a_restart_on_few_keys(cluster, serve, client_name):
     topics = cluster.create().topics
     scorer = serve(cluster, "--role=scorer", client=client_name)
@@ -92,6 +94,7 @@ def test_a_first_model_and_a_merge_are_published_at_once(cluster, serve):
     assert with_b == pytest.approx(without_b)
 
 
+@pytest.mark.slow
 def test_torn_corrupt_and_foreign_snapshots_are_passed_over(cluster, serve):
     topics = cluster.create().topics
     cluster.create(topics.model)
@@ -123,6 +126,7 @@ def test_torn_corrupt_and_foreign_snapshots_are_passed_over(cluster, serve):
     assert ask(cluster, [1])[0]["prediction"] == "second"
 
 
+@pytest.mark.slow
 def test_scorers_share_the_events_and_none_is_lost_when_one_dies_in_a_rebalance(
     cluster, serve, client_name
 ):
@@ -147,6 +151,7 @@ def test_scorers_share_the_events_and_none_is_lost_when_one_dies_in_a_rebalance(
     wait_until(lambda: sum((cluster.committed(cluster.group, partitions) or {}).values()) == sent)
 
 
+@pytest.mark.slow
 def test_scorers_that_start_from_latest_leave_the_backlog(cluster, serve):
     cluster.create().send(events_only(cluster.topics, range(5)))
     serve(cluster, "--role=scorer", "--start-from=latest").wait_until_ready()

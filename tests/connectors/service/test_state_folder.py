@@ -2,6 +2,7 @@
 
 import shutil
 
+import pytest
 from click.testing import CliRunner
 
 from connectors.cli.main import main
@@ -19,6 +20,7 @@ def run(*arguments):
     return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
 
 
+@pytest.mark.slow
 def test_export_forget_and_the_loss_of_the_folder(embedded_cluster, serve, tmp_path):
     cluster, state, file = embedded_cluster.create(), tmp_path / "state", tmp_path / "model.elm"
     flags = "--n-hidden=32", "--checkpoint-interval=0.2", "--positive-class=fraud", "--reasons=1"

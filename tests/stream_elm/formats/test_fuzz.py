@@ -26,6 +26,7 @@ def test_what_crashed_release_1_0_is_refused(version, name, path, change):
 
 
 @pytest.mark.timeout(900)
+@pytest.mark.slow
 def test_any_spoiled_field_with_bounds_checks_on(cache):
     settings = {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(cache.mkdir("checked-kernels"))}
     command = [sys.executable, "-m", fuzzing.__name__, "100"]

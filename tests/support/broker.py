@@ -9,6 +9,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import uuid
 from contextlib import ExitStack, closing, suppress
@@ -67,7 +68,9 @@ def classpath():
     if not jars.exists():
         partial = jars.with_suffix(".partial")
         maven = ["mvn", "--quiet", "--batch-mode", "--file", _POM]
-        subprocess.run([*maven, _COPY_JARS, f"-DoutputDirectory={partial}"], check=True)
+        command = [*maven, _COPY_JARS, f"-DoutputDirectory={partial}"]
+        # Even a quiet Maven writes colour codes, which would precede the address that we print.
+        subprocess.run(command, stdout=sys.__stderr__, check=True)
         partial.rename(jars)
     return f"{jars}/*"
 

@@ -46,10 +46,12 @@ def test_one_share_or_many_give_the_same_statistics_and_model(grown):
     plan = DigestPlan.of(grown)
     (one,), many = digests(plan, batch, labels, 1), digests(plan, batch, labels, 7)
     total = sum((each.statistics for each in many[1:]), many[0].statistics)
-    assert total.rows == one.statistics.rows == MORE
-    for kind in ("squares", "log_loss"):
+    assert total.n_rows == one.statistics.n_rows == MORE
+    pairs = [pair for pair in zip(total.sums, one.statistics.sums, strict=True) if any(pair)]
+    assert len(pairs) == 2  # the experts that learn from sums
+    for pair in pairs:
         for part in ("gram", "cross"):
-            found, wanted = (getattr(getattr(s, kind), part) for s in (total, one.statistics))
+            found, wanted = (getattr(sums, part) for sums in pair)
             np.testing.assert_allclose(found, wanted, atol=1e-5 * np.abs(wanted).max())
     assert one.whole.batch.size < MORE / 2
 

@@ -40,6 +40,16 @@ model_options = settings_group(
         metavar="NAMES",
         help="Attributes whose numbers a new model reads as times since 1970.",
     ),
+    setting(
+        "--history/--no-history",
+        default=ModelSettings.history,
+        help="Remember what each key has been doing. Turning it off erases what is remembered.",
+    ),
+    setting(
+        "--clock",
+        metavar="NAME",
+        help="The time attribute that dates an event. By default, one that moves with the stream.",
+    ),
     setting("--seed", metavar="N", type=click.IntRange(min=0), help="Seed of a new model."),
     setting(
         "--objective",
@@ -174,6 +184,13 @@ _registry_options = settings_group(
 def decoding_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """Both topics' formats, the attribute rules and the registry, as the argument `decoding`."""
     command = settings_group(
-        "decoding", DecodingSettings, derived=lambda: {"entity_field": _given("entity_field")}
+        "decoding",
+        DecodingSettings,
+        setting(
+            "--timestamp-attribute",
+            metavar="NAME",
+            help="Add Kafka's timestamp to each event under this name; over HTTP, the request's.",
+        ),
+        derived=lambda: {"entity_field": _given("entity_field")},
     )(command)
     return _events_options(_labels_options(attribute_options(_registry_options(command))))

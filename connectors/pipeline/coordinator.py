@@ -2,7 +2,7 @@
 
 An event and its label take this way:
 
-    answer    observe the row, and predict its class
+    answer    observe the row, which adds it to its keys' history, and predict its class
     hold      pack the row with the columns that it was answered with, and count the default label
               ... the caller keeps the packed row in its own store, until the label comes ...
     correct   with a default label: put the real label in its place in the keys' profiles
@@ -91,10 +91,11 @@ class Coordinator:
     positive_class, default_label
         As the settings spell them.
     freeze
-        Answer and score, but never change the model.
+        Answer and score, but learn nothing. History goes on moving, since it is not learned.
     observes
         Whether `answer` shows the model each row, so that it notices a lost attribute before the
-        label comes. A row that is learned as soon as it is answered needs none of that.
+        label comes. A row that is learned as soon as it is answered needs none of that. Rows whose
+        keys have a history are observed whatever this says.
     label_delay
         In rows, if it is known beforehand. By default it is measured.
     model_recalls_columns
@@ -160,10 +161,12 @@ class Coordinator:
     def answer(self, attributes: Sequence[Row]) -> Answered:
         """Read some events' attributes, observe them, and predict their classes."""
         rows = self.learner.read(attributes)
-        if self._observes and not self._freeze:
-            self.observe(rows)
+        to_answer = rows
+        watches_attributes = self._observes and not self._freeze
+        if watches_attributes or self.learner.keeps_history_of(rows):
+            to_answer = self.observe(rows)
             self.note_changes()
-        return Answered(rows, self.learner.answer(rows))
+        return Answered(rows, self.learner.answer(to_answer))
 
     def hold(
         self,
@@ -256,10 +259,12 @@ class Coordinator:
 
     # The single steps
 
-    def observe(self, rows: LearnerRows) -> None:
-        """Show the model which attributes some unlabelled rows have."""
-        if not self._freeze:
-            self.learner.observe(rows)
+    def observe(self, rows: LearnerRows) -> LearnerRows:
+        """Show the model some unlabelled rows, each one more event. Return the rows to answer."""
+        if self._model_recalls_columns and not self._freeze:
+            self.learner.observe_and_hold(rows)
+            return rows
+        return self.learner.observe(rows, self._freeze)
 
     def count_default(self, rows: LearnerRows) -> None:
         """Count answered rows in their keys' profiles, as the class that most of them will have."""

@@ -26,6 +26,8 @@ class ModelSettings:
     classifier: str | None = None
     classifier_args: Mapping[str, str] = field(default_factory=dict)
     allow_pickle: bool = False
+    history: bool = True
+    clock: str | None = None
 
     def __post_init__(self) -> None:
         if self.cut is not None and self.max_alert_rate is not None:
@@ -93,3 +95,4 @@ class DecodingSettings:
     attributes: AttributeSettings = field(default_factory=AttributeSettings)
     registry: RegistrySettings = field(default_factory=RegistrySettings)
     entity_field: str | None = None
+    timestamp_attribute: str | None = None

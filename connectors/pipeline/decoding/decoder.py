@@ -15,6 +15,7 @@ from connectors.pipeline.decoding.frames import Headers, parse_framed_json
 from connectors.pipeline.decoding.ids import MAX_ID_LENGTH
 from connectors.pipeline.decoding.layout import ABSENT, Layout, Parse, Skip, look_up
 from connectors.pipeline.decoding.logical import plain_number
+from connectors.pipeline.decoding.timestamps import add_timestamps
 from connectors.pipeline.records import Event, Label, Message, Rejected, Unreadable
 from connectors.pipeline.settings import DecodingSettings, RegistrySettings, TopicFormat
 from stream_elm.serving import MAX_WEIGHT
@@ -31,6 +32,8 @@ class Decoder:
         self._counts = counts
         self._rules = AttributeRules(settings.attributes, counts)
         self._entity_field = settings.entity_field
+        self._timestamp_attribute = settings.timestamp_attribute
+        self._scalars_only = settings.attributes.scalars_only
         self._notices = Notices(log)
         events = settings.events_format
         labels = settings.labels_format
@@ -72,6 +75,8 @@ class Decoder:
             self._counts.dropped_fields, self._rules.unreadable.named = before
             raise
         self._rules.unreadable.watch(good_events)
+        if self._timestamp_attribute:
+            add_timestamps(good_events, self._timestamp_attribute, self._scalars_only)
         for rejection in rejected:
             self._counts.rejected[rejection.reason] += 1
         for reason in skipped:

@@ -59,8 +59,17 @@ class Learner(Protocol):
 
     # The steps
 
-    def observe(self, rows: LearnerRows) -> None:
-        """Note which attributes unlabelled rows have."""
+    def keeps_history_of(self, rows: LearnerRows) -> bool:
+        """Whether these rows have keys, and the model remembers what keys have been doing."""
+
+    def observe(self, rows: LearnerRows, frozen: bool) -> LearnerRows:
+        """Note which attributes unlabelled rows have, and add the rows to their keys' history.
+
+        Return the rows to answer, hold and learn. If `frozen`, only history moves.
+        """
+
+    def observe_and_hold(self, rows: LearnerRows) -> None:
+        """Observe rows that will be answered and learned as they were read."""
 
     def answer(self, rows: LearnerRows) -> Answers:
         """Predict each row's class. It changes nothing."""

@@ -218,7 +218,13 @@ class RiverLearner:
             self._warned.add(type(error))
             log.warning("%s failed on a row: %s", self._settings.classifier, printable(repr(error)))
 
-    def observe(self, rows: Sequence[Row]) -> None:
+    def keeps_history_of(self, rows: Sequence[Row]) -> bool:
+        return False
+
+    def observe(self, rows: Sequence[Row], frozen: bool) -> Sequence[Row]:
+        return rows
+
+    def observe_and_hold(self, rows: Sequence[Row]) -> None:
         """River's classifiers take nothing from unlabelled rows."""
 
     def count_default(self, rows: Sequence[Row], default: Class) -> None:

@@ -56,8 +56,14 @@ class StarLearner:
     def unpack(self, packed: Sequence[packing.PackedRow]) -> Batch:
         return packing.unpack(packed, self.model.reader)
 
-    def observe(self, rows: Batch) -> None:
-        self.model.observe(rows)
+    def keeps_history_of(self, rows: Batch) -> bool:
+        return rows.keyed and self.model.settings.history
+
+    def observe(self, rows: Batch, frozen: bool) -> Batch:
+        return self.model.observe(rows, frozen)
+
+    def observe_and_hold(self, rows: Batch) -> None:
+        self.model.observe_and_hold(rows)
 
     def answer(self, rows: Batch) -> Answers:
         return self.model.answer(rows)
@@ -133,7 +139,14 @@ def new_learner(settings: ModelSettings, counts: Counts) -> Learner:
     chosen: dict[str, Any] = {"n_hidden": settings.n_hidden} if settings.n_hidden else {}
     nominal = list(settings.nominal_attributes) or None
     times = list(settings.time_attributes) or None
-    model = Model.new(seed=settings.seed, nominal=nominal, times=times, **chosen)
+    model = Model.new(
+        seed=settings.seed,
+        nominal=nominal,
+        times=times,
+        history=settings.history,
+        clock=settings.clock,
+        **chosen,
+    )
     return StarLearner(model, settings)
 
 
@@ -150,7 +163,15 @@ def load_learner(
     if settings.classifier:
         raise UserError(f"{origin} holds a Star-ELM model, which --classifier cannot continue")
     _warn_of_other_settings(model, origin, settings)
+    _set_history(model, origin, settings)
     return StarLearner(model, settings)
+
+
+def _set_history(model: Model, origin: str, settings: ModelSettings) -> None:
+    """Give a loaded model the settings of history. Without --clock, it keeps the clock it has."""
+    if model.features.history and not settings.history:
+        log.warning("history is off, so what the model in %s remembers of it is dropped", origin)
+    model.set_history(settings.history, settings.clock or model.settings.clock)
 
 
 def _warn_of_other_settings(model: Model, origin: str, settings: ModelSettings) -> None:

@@ -180,11 +180,23 @@ class Model:
         twin.features.replace_history(None)
         return twin
 
-    def take_history(self, current: "Model") -> None:
-        """Put a later model's history, and its settings of that, in place of this one's."""
+    def only_history(self) -> "Model":
+        """Return a model that has learned nothing, and has a copy of this one's history."""
+        twin = Model.new(2, seed=0, history=self.settings.history, clock=self.settings.clock)
+        twin.features.replace_history(copy.deepcopy(self.features.history))
+        return twin
+
+    def take_history(self, current: "Model", is_own: bool = False) -> None:
+        """Put a later model's history, and its settings of that, in place of this one's.
+
+        `is_own` says that the two were parted from one model, which then goes on exactly as it was.
+        """
         self.set_history(current.settings.history, current.settings.clock)
         self.features.replace_history(copy.deepcopy(current.features.history))
-        self._tell_preference()
+        if not is_own:
+            self._tell_preference()
+        elif history := self.features.history:
+            self.trainer.history_choice.groups = history.plan.groups
 
     def copy(self) -> "Model":
         """Return a copy. It shares the window and the tables, so it costs only a few megabytes."""

@@ -17,7 +17,7 @@ from stream_elm.kernels.compiler import kernel
 from stream_elm.model import Forgotten, Model
 from stream_elm.reasons import Reason
 from stream_elm.rows.batch import Batch, Column, Entries, starts_of
-from stream_elm.rows.forms import ATTRIBUTE, FORM, HISTORY, MOMENT
+from stream_elm.rows.forms import ATTRIBUTE, FORM, HISTORY, MOMENT, are_tokens
 from stream_elm.rows.kinds import kinds_of
 from stream_elm.rows.labels import MAX_CLASSES, MAX_WEIGHT
 from stream_elm.rows.names import attribute_id
@@ -54,6 +54,7 @@ __all__ = [
     "Scorer",
     "Timestamp",
     "absorb",
+    "are_tokens",
     "attribute_id",
     "classifier_of",
     "digest",

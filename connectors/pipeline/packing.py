@@ -10,6 +10,8 @@ batch again. Meanwhile each lies, as a `Served`, in one of three stores:
     `MemoryStore`, below       for `evaluate`
     `join.table.WaitingTable`  for the service: in SQLite, as `dump_served` writes it
     `spark.waiting.Waiting`    for Spark: in Parquet, as `dump_served` writes it
+
+On disk, history's columns take the short form of `history_columns.py`, which loses nothing.
 """
 
 import functools
@@ -21,6 +23,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from connectors.pipeline import history_columns
 from connectors.pipeline.records import Joined
 from connectors.pipeline.settings import Class
 from stream_elm.serving import ATTRIBUTE, Batch, Entries, Reader, attribute_id, starts_of
@@ -51,11 +54,24 @@ class RowLayout:
         self.derived = derived
 
     @functools.cached_property
+    def history_start(self) -> int:
+        """Where history's columns begin, in the bytes of the features and of the values."""
+        if not self.keyed:
+            return len(self.features)
+        return _ITEM_BYTES * history_columns.first_of(np.frombuffer(self.features, _FEATURE))
+
+    @functools.cached_property
     def stored(self) -> bytes:
         """The layout as it is written to disk."""
         names = self.own_names()
-        features = b"" if self.features == _features_of_numbers(names) else self.features
-        return msgspec.msgpack.encode(_StoredLayout(list(names.values()), self.keyed, features))
+        features = self.features[: self.history_start]
+        history = self.features[self.history_start :]
+        if features == _features_of_numbers(names):
+            features = b""
+        fields: list[object] = [list(names.values()), self.keyed, features]
+        if history:
+            fields.append(history_columns.shortened(history))
+        return msgspec.msgpack.encode(fields)
 
     def own_names(self) -> dict[int, Hashable]:
         """The names of just those attributes that the row has, in the order of its features."""
@@ -64,9 +80,10 @@ class RowLayout:
 
 
 class _StoredLayout(NamedTuple):
-    names: list[Any]
+    names: list[str]
     keyed: bool
     features: bytes  # empty for a row of plain numbers, whose features follow from the names
+    history: history_columns.ShortFeatures | None = None  # left out if the row has none
 
 
 # A layout, and a value for each of its features. It is a plain tuple, as every event needs one.
@@ -210,6 +227,10 @@ def _unpack_many(rows: list[PackedColumns]) -> Batch:
 
 def dump_served(served: Served) -> bytes:
     """Write a `Served` as MessagePack. In a dict, an integer of over 64 bits becomes text."""
+    if isinstance(served.row, tuple):
+        layout, values = served.row
+        if layout.history_start < len(values):
+            served = msgspec.structs.replace(served, row=(layout, _halved(layout, values)))
     try:
         return _encode(served)
     except OverflowError:
@@ -228,17 +249,35 @@ def load_served(data: bytes) -> Served:
         msgspec.convert(served.row, dict[str, bool | int | float | str | None])  # only to check
         return served
     layout, values = served.row
+    if layout.history_start < len(layout.features):
+        values = _widened(layout, values)
+        served.row = layout, values
     if len(layout.features) != len(values) or len(values) % _ITEM_BYTES:
         raise ValueError("a row's values do not fit its features")
     return served
 
 
+def _halved(layout: RowLayout, values: bytes) -> bytes:
+    """A row's values, with history's in half precision."""
+    history = np.frombuffer(values, _VALUE, offset=layout.history_start)
+    return values[: layout.history_start] + history.astype(history_columns.HALF).tobytes()
+
+
+def _widened(layout: RowLayout, values: bytes) -> bytes:
+    """Undo `_halved`."""
+    history = np.frombuffer(values, history_columns.HALF, offset=layout.history_start)
+    return values[: layout.history_start] + history.astype(_VALUE).tobytes()
+
+
 @functools.lru_cache(64)
 def _load_layout(stored: bytes) -> RowLayout:
     """Read `RowLayout.stored`. The cache lets rows that are read from disk share layouts too."""
-    spelt, keyed, features = msgspec.msgpack.decode(stored, type=tuple[list[str], bool, bytes])
+    spelt, keyed, features, history = _decode_layout(stored)
     names = {attribute_id(name): name for name in spelt}
-    return RowLayout(features or _features_of_numbers(names), names, keyed, derived=True)
+    features = features or _features_of_numbers(names)
+    if history:
+        features += history_columns.lengthened(history)
+    return RowLayout(features, names, keyed, derived=True)
 
 
 def _features_of_numbers(names: Mapping[int, Hashable]) -> bytes:
@@ -247,4 +286,5 @@ def _features_of_numbers(names: Mapping[int, Hashable]) -> bytes:
 
 
 _encode = msgspec.msgpack.Encoder(enc_hook=lambda layout: layout.stored).encode
+_decode_layout = msgspec.msgpack.Decoder(_StoredLayout).decode
 _decode = msgspec.msgpack.Decoder(Served, dec_hook=lambda _, stored: _load_layout(stored)).decode

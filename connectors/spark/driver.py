@@ -48,6 +48,8 @@ class Driver:
         self._settings = settings
         self._saved = saved
         self.counts = saved.counts
+        # Executors answer their partitions side by side, so none has the past before an event.
+        model_settings = dataclasses.replace(model_settings, history=False)
         if model is None or (model_settings.initial_model and not self.counts.learned):
             learner = new_learner(model_settings, self.counts)
             self._version_on_disk = None

@@ -48,6 +48,11 @@ def serve(
 ) -> None:
     """Serve until `stopping` says so."""
     options.check(model, pipeline)
+    if model.history:
+        log.warning(
+            "--engine spark keeps no history of keys, so neither it nor its scorers see a burst, "
+            "a new pair or a trend. --no-history silences this"
+        )
     source = options.source_options(settings)
     Decoder(decoding, Counts())  # refuses bad settings here, and not on each executor
     client = open_client(settings.connection, settings.group_id)

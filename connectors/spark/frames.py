@@ -1,6 +1,7 @@
 """Train a model on a DataFrame of history, and score a DataFrame with one."""
 
 import pickle
+import warnings
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -42,12 +43,16 @@ def learn(
     Every column but `label` is an attribute. So is `time`, unless it is a number that the model's
     `time_attributes` do not name. The model moves once a slice, of at most `slice_rows` rows: by
     default its `label_delay` or a fiftieth of the frame, whichever is more.
+
+    The rows get no columns of history. A model that has a history loses it, with a warning if
+    it was in use.
     """
     if not isinstance(model, StarELMClassifier):
         raise TypeError(f"learn takes a StarELMClassifier, not a {type(model).__name__}")
     if slice_rows is not None and slice_rows < 1:
         raise ValueError(f"slice_rows must be at least 1, not {slice_rows}")
     inner = model_of(model)
+    _drop_history(inner)
     spark = frame.sparkSession
     with _numbered(frame, label, time, inner) as (rows, size):
         largest = slice_rows or max(inner.label_delay, size // _SLICES, _FIRST_ROWS)
@@ -66,7 +71,10 @@ def learn(
 
 
 def score(model: StarELMClassifier, frame: DataFrame) -> DataFrame:
-    """`frame` with the columns `prediction` and `probabilities`, a map from each class as text."""
+    """`frame` with the columns `prediction` and `probabilities`, a map from each class as text.
+
+    To a model that has a history, each row is as if it came next: the rows do not see each other.
+    """
     if not isinstance(model, StarELMClassifier):
         raise TypeError(f"score takes a StarELMClassifier, not a {type(model).__name__}")
     if taken := {"prediction", "probabilities"} & {name.lower() for name in frame.columns}:
@@ -94,6 +102,18 @@ def score(model: StarELMClassifier, frame: DataFrame) -> DataFrame:
     schema.add("prediction", from_arrow_type(classes.type))
     schema.add("probabilities", types.MapType(types.StringType(), types.DoubleType()))
     return _mapped(frame, add_answers, schema)
+
+
+def _drop_history(model: Model) -> None:
+    """Erase a model's history, which the rows would not move. It may keep a new one later."""
+    if not model.features.history:
+        return
+    summary = model.describe().history
+    if summary and summary.used:
+        warnings.warn("Spark keeps no history of keys, so the model drops its own", stacklevel=3)
+    clock = model.settings.clock
+    model.set_history(False, clock)
+    model.set_history(True, clock)
 
 
 def _mapped(

@@ -14,19 +14,19 @@ from connectors.errors import UserError
 @state_dir_option
 @click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
 def command(state_dir: Path, file: Path) -> None:
-    """Write the last checkpoint's model to FILE, even beside a running service.
+    """Write the last checkpoint's model and history to FILE, even beside a running service.
 
     `stream_elm.load`, `stream-elm inspect` and `--initial-model` read it.
     """
     from connectors.pipeline.state.database import is_own_file
-    from connectors.pipeline.state.saved_learner import kept_model
+    from connectors.pipeline.state.saved_learner import current_model
     from connectors.pipeline.state.store import StateStore
     from stream_elm import save, serving
 
     if is_own_file(file, state_dir):
         raise UserError(f"{file} is part of the state: name another file")
     with StateStore(state_dir, read_only=True) as store:
-        model = kept_model(store)
+        model = current_model(store)
         version = store.progress.model_version
     try:
         save(serving.classifier_of(model), file)

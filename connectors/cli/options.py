@@ -107,6 +107,11 @@ pipeline_options = settings_group(
         metavar="PATH",
         help="The field that names a machine, to watch each one's sensors against its own past.",
     ),
+    setting(
+        "--timestamp-attribute",
+        metavar="NAME",
+        help="Add Kafka's timestamp to each event under this name; over HTTP, the request's.",
+    ),
 )
 
 
@@ -186,11 +191,6 @@ def decoding_options(command: Callable[..., Any]) -> Callable[..., Any]:
     command = settings_group(
         "decoding",
         DecodingSettings,
-        setting(
-            "--timestamp-attribute",
-            metavar="NAME",
-            help="Add Kafka's timestamp to each event under this name; over HTTP, the request's.",
-        ),
-        derived=lambda: {"entity_field": _given("entity_field")},
+        derived=lambda: {name: _given(name) for name in ("entity_field", "timestamp_attribute")},
     )(command)
     return _events_options(_labels_options(attribute_options(_registry_options(command))))

@@ -26,7 +26,8 @@ state_dir_option = setting(
 def command(state_dir: Path, to: int) -> None:
     """Put back the newest model kept at or before a time. Stop the service first.
 
-    Offsets and pending joins stay, so nothing is replayed. `stream-elm inspect` lists the models.
+    Offsets, pending joins and history stay, so nothing is replayed. `stream-elm inspect` lists the
+    models.
     """
     from connectors.pipeline.join.clock import iso_time
     from connectors.pipeline.state.rollback import roll_back

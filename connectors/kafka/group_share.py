@@ -42,6 +42,11 @@ class GroupShare(Source):
         self._gaps: list[_Gap] = []
         self._idle = False
 
+    @property
+    def topic_id(self) -> str:
+        """Changes if the events topic is recreated. Empty if the brokers give none."""
+        return self._topic_id
+
     def commit(self) -> None:
         """Commit all our places, even unchanged ones: librdkafka does not say when that fails."""
         if self._reader is None or not self._watcher.view().reachable:

@@ -2,6 +2,7 @@
 
 import logging
 from collections import deque
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import msgspec
@@ -11,6 +12,7 @@ from connectors.kafka.clients.interface import Partition
 from connectors.kafka.snapshots import Assembler, Head, NewerFormat
 from connectors.notices import Notices
 from connectors.pipeline.records import Message
+from connectors.pipeline.repeats import Columns, load_columns
 from stream_elm import serving
 
 log = logging.getLogger(__name__)
@@ -19,6 +21,7 @@ log = logging.getLogger(__name__)
 class Loaded(NamedTuple):
     scorer: serving.Scorer
     head: Head  # without the model's bytes
+    latest_events: Mapping[int, Columns]  # that its history has counted
 
 
 class Loader:
@@ -80,8 +83,9 @@ class Loader:
         if not all(map(self._assembler.has, layers)):
             return False
         scorer = serving.load_snapshot(head.model, *map(self._assembler.body, layers), onto=onto)
+        latest_events = load_columns(head.counted.latest) if head.counted else {}
         self._note_run(head)
-        self.loaded = Loaded(scorer, msgspec.structs.replace(head, model=b""))
+        self.loaded = Loaded(scorer, msgspec.structs.replace(head, model=b""), latest_events)
         return True
 
     def _note_run(self, head: Head) -> None:

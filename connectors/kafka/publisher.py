@@ -14,7 +14,7 @@ import msgspec
 
 from connectors.kafka.clients.interface import ProducerRecord
 from connectors.kafka.settings import ServiceSettings
-from connectors.kafka.snapshots import CHUNK_BYTES, Chunks, Head, head_chunks, layer_chunks
+from connectors.kafka.snapshots import CHUNK_BYTES, Chunks, Counted, Head, head_chunks, layer_chunks
 from connectors.kafka.topics import OutputTopic
 from stream_elm import serving
 
@@ -72,8 +72,13 @@ class Publisher:
         """Make the next snapshot a whole one, for a topic that has lost the earlier ones."""
         self._whole_due = 0.0
 
-    def records(self, scorer: serving.Scorer, version: int) -> list[ProducerRecord]:
-        """The snapshot, if one is due, and tombstones for the cells that nothing needs."""
+    def records(
+        self, scorer: serving.Scorer, version: int, counted: Counted | None = None
+    ) -> list[ProducerRecord]:
+        """The snapshot, if one is due, and tombstones for the cells that nothing needs.
+
+        One is due if the version has changed, or history has moved, which the version leaves out.
+        """
         if time.monotonic() >= self._whole_due:
             self._layers = []
             self._version = None
@@ -81,14 +86,14 @@ class Publisher:
             self._whole_due = time.monotonic() + _REPUBLISH_SECONDS
         earlier = self._in_use
         cells: dict[int, bytes | None] = {}
-        if version != self._version:
+        if version != self._version or scorer.mark != self._mark:
             free = (cell for cell in itertools.count() if cell not in earlier)
             if scorer.mark != self._mark:
                 cells |= self._add_layer(scorer, free)
             self._version = version
             self._mark = scorer.mark
             self.made_at = time.time()
-            head = _placed(head_chunks(self._head(scorer, version, self.made_at)), free)
+            head = _placed(head_chunks(self._head(scorer, version, self.made_at, counted)), free)
             cells |= head
             self._in_use = set(head).union(*(layer.cells for layer in self._layers))
         needed = earlier | self._in_use
@@ -99,10 +104,12 @@ class Publisher:
             for cell, value in cells.items()
         ]
 
-    def _head(self, scorer: serving.Scorer, version: int, made_at: float) -> Head:
+    def _head(
+        self, scorer: serving.Scorer, version: int, made_at: float, counted: Counted | None
+    ) -> Head:
         model = serving.dump_snapshot(scorer, tables=False)
         layers = tuple(layer.digest for layer in self._layers)
-        return Head(version, round(made_at * 1000), model, layers, self._run)
+        return Head(version, round(made_at * 1000), model, layers, self._run, counted)
 
     def _add_layer(self, scorer: serving.Scorer, free: Iterator[int]) -> dict[int, bytes]:
         since = self._mark

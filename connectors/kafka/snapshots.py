@@ -28,12 +28,22 @@ class NewerFormat(ValueError):
     pass
 
 
+class Counted(msgspec.Struct, frozen=True):
+    """Which events a snapshot's history has counted."""
+
+    topic: str = ""
+    offsets: dict[int, int] = {}  # of the first that it has not, by partition
+    # The last few, with the columns that they had, as `repeats.dump_columns` writes them.
+    latest: bytes = b""
+
+
 class Head(msgspec.Struct, frozen=True):
     version: int
     made_at: int  # epoch milliseconds
     model: bytes
     layers: tuple[bytes, ...] = ()  # their digests, oldest first
     run: str = ""  # the learner's process. Layers of different runs never go together
+    counted: Counted | None = None  # only if the model has a history
 
 
 class Chunks(NamedTuple):

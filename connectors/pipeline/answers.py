@@ -8,10 +8,12 @@ from connectors.pipeline.classes import class_name, find_class
 from connectors.pipeline.counts import Counts
 from connectors.pipeline.join.clock import wall_time
 from connectors.pipeline.records import Event, Prediction, Reason
+from connectors.pipeline.repeats import RecentEvents
 from connectors.pipeline.settings import Class, PipelineSettings
+from stream_elm import serving
 from stream_elm.serving import Answers, Batch, Scorer, Timestamp
 
-Explain = Callable[[Batch], list[dict[Any, float]]]
+Explain = Callable[[Batch], list[list[serving.Reason]]]
 
 # A reason shows no more of a text or a list, so a prediction is small whatever its event holds.
 _SHOWN_CHARACTERS = 256
@@ -25,11 +27,18 @@ def predict(
     counts: Counts,
     settings: PipelineSettings,
     positive_class: Class | None = None,
+    recent: RecentEvents | None = None,
 ) -> list[Prediction]:
-    """Answer events with a scorer, which learns nothing from them."""
-    answers = scorer.answer(scorer.reader.rows([event.attributes for event in events]))
+    """Answer events with a scorer, each as if it came next. It keeps nothing of them.
+
+    Those that are among the `recent` events get the history that they had when they were counted.
+    """
+    rows = scorer.reader.rows([event.attributes for event in events])
+    if recent and rows.keyed and scorer.history:
+        rows = recent.derive(rows, [event.id for event in events], scorer.derive)
+    answers = scorer.answer(rows)
     return predictions_for(
-        events, answers, model_version, counts, settings, scorer.explain, positive_class
+        events, answers, model_version, counts, settings, scorer.reasons, positive_class
     )
 
 
@@ -60,8 +69,8 @@ def predictions_for(
             positive = find_class(positive_class, classes)
             classes = [] if positive is None else [positive]
         if chosen := [at for at in kept if decisions[at] in classes]:
-            for at, effects in zip(chosen, explain(answers.batch.take(chosen)), strict=True):
-                predictions[at].reasons = _reasons(events[at], effects, settings.reasons)
+            for at, pushes in zip(chosen, explain(answers.batch.take(chosen)), strict=True):
+                predictions[at].reasons = _reasons(events[at], pushes[: settings.reasons])
     counts.events += len(events)
     counts.answered += len(kept)
     counts.skipped["too_old"] += len(events) - len(kept)
@@ -78,10 +87,11 @@ def _by_name(answers: Answers) -> list[dict[str, float]]:
     return [dict(zip(names, shares, strict=True)) for shares in rows]
 
 
-def _reasons(event: Event, effects: dict[Any, float], count: int) -> list[Reason]:
+def _reasons(event: Event, pushes: Sequence[serving.Reason]) -> list[Reason]:
+    attributes: dict[Any, Any] = event.attributes
     return [
-        Reason(name, _shown(event.attributes.get(name)), float(effect))
-        for name, effect in itertools.islice(effects.items(), count)
+        Reason(name, _shown(attributes.get(name)), float(push), because)
+        for name, push, because in pushes
     ]
 
 

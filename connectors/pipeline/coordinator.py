@@ -27,7 +27,8 @@ from connectors.pipeline.learners.interface import Learner, LearnerRows
 from connectors.pipeline.monitors.monitors import Monitors
 from connectors.pipeline.newcomers import Admission, Newcomers
 from connectors.pipeline.packing import Served
-from connectors.pipeline.records import Joined, Row
+from connectors.pipeline.records import Id, Joined, Row
+from connectors.pipeline.repeats import RecentEvents
 from connectors.pipeline.settings import Class
 from stream_elm.serving import Answers, Change, Digest, DigestPlan, absorb
 
@@ -102,6 +103,8 @@ class Coordinator:
         Hold rows as they were read, and leave it to the model to work out the columns that they
         had `label_delay` learned rows ago, as it does for `StarELMClassifier.learn_one`. Those are
         the columns that they were answered with, unless some rows never get a label.
+    recent
+        Tells the events that come twice, so that history counts each once.
     monitors
         Are shown every answer and every label.
     on_change
@@ -119,6 +122,7 @@ class Coordinator:
         observes: bool = True,
         label_delay: int | None = None,
         model_recalls_columns: bool = False,
+        recent: RecentEvents | None = None,
         monitors: Monitors | None = None,
         on_change: Callable[[Change], object] = lambda change: None,
     ) -> None:
@@ -128,6 +132,7 @@ class Coordinator:
         self._freeze = freeze
         self._observes = observes
         self._model_recalls_columns = model_recalls_columns
+        self._recent = recent
         self._on_change = on_change
         self.newcomers = Newcomers(learner.classes(), expected=(positive_class, default_label))
 
@@ -153,18 +158,24 @@ class Coordinator:
         self.model_version = 0
         """Rises whenever the model may answer differently."""
         self.unsaved = False
-        """Set by each step that may have touched the model. Whoever saves the model clears it."""
+        """Set by each step that may have changed more than history. Whoever saves it clears it."""
         self._revision = learner.revision
 
     # The way of an event and its label
 
-    def answer(self, attributes: Sequence[Row]) -> Answered:
-        """Read some events' attributes, observe them, and predict their classes."""
+    def answer(self, attributes: Sequence[Row], *, ids: Sequence[Id | None] = ()) -> Answered:
+        """Read some events' attributes, observe them, and predict their classes.
+
+        Given the events' `ids`, one that was observed lately is not observed again.
+        """
         rows = self.learner.read(attributes)
         to_answer = rows
-        watches_attributes = self._observes and not self._freeze
-        if watches_attributes or self.learner.keeps_history_of(rows):
+        has_history = self.learner.keeps_history_of(rows)
+        if has_history and ids and self._recent:
+            to_answer, _ = self._recent.observe(rows, ids, self.observe, self.learner.derive)
+        elif has_history or self._observes:
             to_answer = self.observe(rows)
+        if (has_history or self._observes) and not self._freeze:
             self.note_changes()
         return Answered(rows, self.learner.answer(to_answer))
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 
 from connectors.errors import UserError
-from connectors.pipeline import newcomers
+from connectors.pipeline import newcomers, repeats
 from connectors.pipeline.answers import predictions_for
 from connectors.pipeline.coordinator import Coordinator, DelayMeter, describe_change
 from connectors.pipeline.join.clock import Clock
@@ -54,16 +54,19 @@ class Pipeline:
 
         self._saved = SavedLearner(store, model_settings)
         self.learner = self._saved.learner
-        self._explain = None if model_settings.classifier else self.learner.model.explain
+        self._explain = None if model_settings.classifier else self.learner.model.reasons
         if executor and not model_settings.classifier:
             self.learner.model.rebuild_in_background(executor)
         self.monitors = self._restore_monitors(self._positive_class) if monitors else None
+        self.recent = self._restore_recent_events()
+        """The latest events that history has counted."""
         self._coordinator = Coordinator(
             self.learner,
             self.counts,
             positive_class=self._positive_class,
             default_label=self.settings.default_label,
             freeze=self.settings.freeze,
+            recent=self.recent,
             monitors=self.monitors,
             on_change=self._report_change,
         )
@@ -102,7 +105,9 @@ class Pipeline:
         if not events:
             return []
         coordinator = self._coordinator
-        answered = coordinator.answer([event.attributes for event in events])
+        answered = coordinator.answer(
+            [event.attributes for event in events], ids=[event.id for event in events]
+        )
         predictions = predictions_for(
             events,
             answered.answers,
@@ -171,6 +176,8 @@ class Pipeline:
         write_model = self._saved.prepare(progress.counts.learned, coordinator.unsaved)
         coordinator.unsaved = False
         parts = self.monitors.dump() if self.monitors else {}
+        if recent := self.recent.dumps():
+            parts[repeats.KEY] = recent
 
         def commit() -> None:
             with store.explained():
@@ -196,6 +203,21 @@ class Pipeline:
         if self.settings.entity_field:
             monitors.expect_entities()
         return monitors
+
+    def _restore_recent_events(self) -> repeats.RecentEvents:
+        """The events that the stored history counted last. Without it, or if damaged, none."""
+        store = self._store
+        recent = repeats.RecentEvents(self.settings.timestamp_attribute)
+        if not self._saved.has_stored_history:
+            store.delete(repeats.KEY)
+            return recent
+        try:
+            recent.restore(store.get(repeats.KEY))
+        except ValueError:
+            self.counts.skipped["damaged"] += 1
+            log.warning("the list of recent events in %s is damaged: dropped", store.folder)
+            store.delete(repeats.KEY)
+        return recent
 
     def _restore_newcomers(self) -> None:
         """Put back the first labels of new classes, unless they are damaged."""

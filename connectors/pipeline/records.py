@@ -45,12 +45,13 @@ class Label(msgspec.Struct, gc=False):
     source: Message | None = None
 
 
-class Reason(msgspec.Struct, gc=False):
+class Reason(msgspec.Struct, gc=False, omit_defaults=True):
     """An attribute's push towards the predicted class, in log odds."""
 
     attribute: Any
     value: Any
     effect: float
+    because: str | None = None  # what history saw, if that is behind much of the push
 
 
 class Prediction(msgspec.Struct, gc=False):

@@ -52,6 +52,7 @@ class PipelineSettings:
     freeze: bool = False
     reasons: int = 0
     entity_field: str | None = None
+    timestamp_attribute: str | None = None
 
 
 @dataclass(frozen=True)

@@ -13,10 +13,16 @@ from connectors.kafka.outbox import Outbox
 from connectors.kafka.positions import Positions
 from connectors.kafka.publisher import Publisher
 from connectors.kafka.settings import ServiceSettings
+from connectors.kafka.snapshots import Counted
 from connectors.kafka.watcher import Watcher
 from connectors.pipeline.monitors.status import Durations
 from connectors.pipeline.pipeline import Pipeline
+from connectors.pipeline.repeats import dump_columns
 from connectors.pipeline.state.store import StateStore
+
+# A snapshot names this many of the last events that its history counted, in up to 1 MB. With them,
+# a scorer can answer an event that it meets only after the snapshot has counted it.
+_EVENTS_IN_SNAPSHOT = 4096
 
 Steps = Iterator[Future[None]]
 """A checkpoint. It yields its slow step, during which events are answered and nothing is learned.
@@ -68,6 +74,7 @@ class Checkpointer:
         positions = copy.deepcopy(self.positions)
         write = self._set_aside(positions)
         scorer = pipeline.scorer() if self._publishes() else None
+        counted = self._counted(positions) if scorer and scorer.history else None
         version = pipeline.model_version
 
         # 3. Write it in one transaction, in the background.
@@ -81,7 +88,7 @@ class Checkpointer:
 
         # 5. Publish the model that was saved, so that scorers never use one that a crash undoes.
         if scorer and self._may_publish():
-            self._outbox.send(self.publisher.records(scorer, version))
+            self._outbox.send(self.publisher.records(scorer, version, counted))
             pipeline.mark_published()
 
     def is_urgent(self) -> bool:
@@ -110,6 +117,13 @@ class Checkpointer:
         store.put("deleted_unread", b"%d" % positions.lost)
         store.put("snapshot_cells", cells)
         return pipeline.prepare_checkpoint({(t, n): o for (t, n), o in positions.offsets.items()})
+
+    def _counted(self, positions: Positions) -> Counted:
+        """Say which events history has counted, for scorers to lay only later ones over it."""
+        topic = self._settings.topics.events
+        offsets = {number: offset for (_, number), offset in positions.of(topic).items()}
+        latest = dump_columns(self._pipeline.recent.latest(_EVENTS_IN_SNAPSHOT))
+        return Counted(topic, offsets, latest)
 
     def _publishes(self) -> bool:
         has_model = self._started_warm or self._pipeline.counts.learned > 0

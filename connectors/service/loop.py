@@ -33,6 +33,8 @@ _REGISTRY_RETRY_SECONDS = 1.0
 
 
 class Loop:
+    """`on_events` is called once each poll's events are answered, before the answers are sent."""
+
     def __init__(
         self,
         settings: ServiceSettings,
@@ -41,6 +43,7 @@ class Loop:
         watcher: Watcher,
         outbox: Outbox,
         reporter: Reporter,
+        on_events: Callable[[], object] = lambda: None,
     ) -> None:
         self._settings = settings
         self._role = role
@@ -48,6 +51,7 @@ class Loop:
         self._watcher = watcher
         self._outbox = outbox
         self._reporter = reporter
+        self._on_events = on_events
         self._rejections = Rejections(settings)
         self._notices = Notices(log)
         self._polled: Polled = {}
@@ -145,7 +149,9 @@ class Loop:
             self._reporter.batches = self._reporter.batches.plus(time.perf_counter() - started)
 
     def _answer(self, events: list[Event]) -> None:
-        if predictions := self._role.answer(events):
+        predictions = self._role.answer(events)
+        self._on_events()
+        if predictions:
             self._outbox.send(prediction_records(self._settings.topics.predictions, predictions))
             stamps = np.array([prediction.event.timestamp for prediction in predictions])
             waits = time.time() - stamps[stamps >= 0] / 1000

@@ -44,7 +44,13 @@ class Predictor:
         if not events:
             return b"[]" if is_list else b""
         predictions = predict(
-            model.scorer, events, model.version, self._counts, self._settings, self._positive_class
+            model.scorer,
+            events,
+            model.version,
+            self._counts,
+            self._settings,
+            self._positive_class,
+            model.recent,
         )
         answers = b",".join(prediction.encode() for prediction in predictions)
         return b"[%b]" % answers if is_list else answers

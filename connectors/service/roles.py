@@ -14,13 +14,15 @@ from connectors.kafka.lease import Lease
 from connectors.kafka.outbox import Outbox
 from connectors.kafka.sources import Source, WholeTopics
 from connectors.kafka.watcher import View, Watcher
-from connectors.pipeline.answers import predict
+from connectors.pipeline.answers import predictions_for
 from connectors.pipeline.counts import Counts
 from connectors.pipeline.monitors.status import Learning, Status
 from connectors.pipeline.pipeline import Pipeline
 from connectors.pipeline.records import Event, Label, Prediction, Rejected
+from connectors.pipeline.repeats import RecentEvents
 from connectors.pipeline.settings import Class, PipelineSettings
 from connectors.service.checkpoint import Checkpointer, Steps
+from connectors.service.overlay import Overlay
 from stream_elm.serving import Change, Scorer
 
 _CHANGES_SHOWN = 20
@@ -29,6 +31,7 @@ _CHANGES_SHOWN = 20
 class Versioned(NamedTuple):
     scorer: Scorer
     version: int
+    recent: RecentEvents | None = None  # the events that the scorer's history has counted
 
 
 class Role(Protocol):
@@ -82,8 +85,9 @@ class LearningRole:
         return self._lease.problem()
 
     def model(self) -> Versioned | None:
-        scorer = self._pipeline.scorer()
-        return Versioned(scorer, self._pipeline.model_version) if scorer else None
+        pipeline = self._pipeline
+        scorer = pipeline.scorer()
+        return Versioned(scorer, pipeline.model_version, pipeline.recent) if scorer else None
 
     def answer(self, events: Sequence[Event]) -> list[Prediction]:
         predictions = self._pipeline.answer(events)
@@ -127,12 +131,13 @@ class LearningRole:
 
 
 class ScoringRole:
-    """The role `scorer`, whose only state is its group's offsets."""
+    """The role `scorer`, whose only lasting state is its group's offsets."""
 
     def __init__(
         self,
         source: GroupShare,
         follower: Follower,
+        overlay: Overlay,
         watcher: Watcher,
         outbox: Outbox,
         settings: PipelineSettings,
@@ -145,17 +150,33 @@ class ScoringRole:
         self._outbox = outbox
         self._settings = settings
         self._positive_class = positive_class
-        self._untaught = Versioned(Scorer.blank(), 0)
+        self._overlay = overlay
+        self._topic_id = source.topic_id
 
     def waiting_for(self) -> str | None:
         return None if self._follower.caught_up else "looking for the newest snapshot"
 
     def model(self) -> Versioned | None:
-        return self._newest() if self._follower.caught_up else None
+        if not self._follower.caught_up:
+            return None
+        if self._overlay.snapshot is None:  # it may have come since the last status
+            self._follow()
+        overlay = self._overlay
+        return Versioned(overlay.scorer.frozen(), self._version(), overlay.recent)
 
     def answer(self, events: Sequence[Event]) -> list[Prediction]:
-        scorer, version = self._newest()
-        return predict(scorer, events, version, self.counts, self._settings, self._positive_class)
+        self._follow()
+        scorer = self._overlay.scorer
+        answers = scorer.answer(self._overlay.observe(events))
+        return predictions_for(
+            events,
+            answers,
+            self._version(),
+            self.counts,
+            self._settings,
+            scorer.reasons,
+            self._positive_class,
+        )
 
     def learn(self, labels: Sequence[Label], view: View) -> list[Rejected]:
         return []
@@ -171,14 +192,23 @@ class ScoringRole:
             yield done
 
     def status(self) -> Status:
-        loaded = self._follower.newest()
+        self._follow()
+        loaded = self._overlay.snapshot
         return Status(
             "scorer",
-            model_version=loaded.head.version if loaded else 0,
+            model_version=self._version(),
             snapshot_at=loaded.head.made_at / 1000 if loaded else None,
             following=self._follower.following,
         )
 
-    def _newest(self) -> Versioned:
-        loaded = self._follower.newest()
-        return Versioned(loaded.scorer, loaded.head.version) if loaded else self._untaught
+    def _follow(self) -> None:
+        """Take up the newest snapshot, between one poll's events and the next's."""
+        if self._topic_id != self.source.topic_id:
+            if self._topic_id:
+                self._overlay.start_over()
+            self._topic_id = self.source.topic_id
+        self._overlay.follow(self._follower.newest(), self.source.positions.offsets)
+
+    def _version(self) -> int:
+        loaded = self._overlay.snapshot
+        return loaded.head.version if loaded else 0

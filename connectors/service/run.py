@@ -7,6 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from typing import NamedTuple
 
 from connectors.errors import UserError
 from connectors.kafka.clients.choice import open_client
@@ -22,10 +23,12 @@ from connectors.kafka.watcher import Watcher
 from connectors.pipeline.decoding.decoder import Decoder
 from connectors.pipeline.monitors.status import Status
 from connectors.pipeline.pipeline import Pipeline
+from connectors.pipeline.repeats import RecentEvents
 from connectors.pipeline.settings import DecodingSettings, ModelSettings, PipelineSettings
 from connectors.pipeline.state.store import StateStore
 from connectors.service.checkpoint import Checkpointer
 from connectors.service.loop import Loop
+from connectors.service.overlay import Overlay
 from connectors.service.reporter import Reporter
 from connectors.service.roles import LearningRole, Role, ScoringRole
 from stream_elm.serving import warm_up
@@ -35,6 +38,13 @@ log = logging.getLogger(__name__)
 # After each system call, a thread that answers waits this long for a busy one. The default is 5 ms.
 _SWITCH_SECONDS = 0.0005
 _YOUNG_OBJECTS = 50_000  # more than a fetch makes; those are freed by their reference counts
+
+
+class _Listeners(NamedTuple):
+    """What the loop calls, for other threads to keep up with it."""
+
+    on_status: Callable[[Status], object]
+    on_events: Callable[[], object] = lambda: None
 
 
 def serve(
@@ -60,9 +70,10 @@ def serve(
         role = make(stack, client, settings, model, pipeline, watcher, outbox)
         stack.callback(role.source.close)
         decoder = Decoder(decoding, role.counts)
+        listeners = _Listeners(publish)
         # A learner may share its scorers' config file, and answers nobody.
         if settings.http.port is not None and settings.role != "learner":
-            publish = _with_http(stack, settings, model, pipeline, decoding, role, publish)
+            listeners = _with_http(stack, settings, model, pipeline, decoding, role, publish)
         watcher.start()  # last, so that a start that is refused creates no topic
         if not model.classifier:
             log.info(
@@ -70,8 +81,8 @@ def serve(
             )
             warm_up()
         _tune_the_interpreter()
-        reporter = Reporter(role, decoder, publish)
-        Loop(settings, role, decoder, watcher, outbox, reporter).run(stopping)
+        reporter = Reporter(role, decoder, listeners.on_status)
+        Loop(settings, role, decoder, watcher, outbox, reporter, listeners.on_events).run(stopping)
 
 
 def _scoring_role(
@@ -85,7 +96,8 @@ def _scoring_role(
 ) -> Role:
     follower = stack.enter_context(closing(Follower(client, settings.topics.model)))
     source = GroupShare(client, settings, watcher)
-    return ScoringRole(source, follower, watcher, outbox, pipeline, model.positive_class)
+    overlay = Overlay(settings.topics.events, RecentEvents(pipeline.timestamp_attribute))
+    return ScoringRole(source, follower, overlay, watcher, outbox, pipeline, model.positive_class)
 
 
 def _learning_role(
@@ -119,8 +131,12 @@ def _with_http(
     decoding: DecodingSettings,
     role: Role,
     publish: Callable[[Status], object],
-) -> Callable[[Status], None]:
-    """/predict changes its model with the status, so both name the same version."""
+) -> _Listeners:
+    """Start answering /predict.
+
+    It changes its model with the status, so that both name the same version. A model that has a
+    history also changes with each poll, since a burst can be over before the next status.
+    """
     from connectors.service.http import HttpServer  # its library takes 15 MB
     from connectors.service.predict import Predictor
 
@@ -132,7 +148,11 @@ def _with_http(
         requests, latency = server.totals()
         publish(replace(status, http_requests=requests, http_latency=latency))
 
-    return publish_both
+    def freshen_history() -> None:
+        if predictor.model and predictor.model.scorer.history:
+            predictor.model = role.model()
+
+    return _Listeners(publish_both, freshen_history)
 
 
 def _tune_the_interpreter() -> None:

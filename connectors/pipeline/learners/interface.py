@@ -13,7 +13,7 @@ LearnerRows = Any
 
 
 class Saved(NamedTuple):
-    """A model as a checkpoint stores it."""
+    """What a model has learned, as a checkpoint stores it. History is stored apart."""
 
     head: bytes  # all but the large tables of keys
     changes: bytes | None  # the rows of those tables that have changed since the last checkpoint
@@ -68,6 +68,9 @@ class Learner(Protocol):
         Return the rows to answer, hold and learn. If `frozen`, only history moves.
         """
 
+    def derive(self, rows: LearnerRows) -> LearnerRows:
+        """Return the rows with the columns that they would have if each came next."""
+
     def observe_and_hold(self, rows: LearnerRows) -> None:
         """Observe rows that will be answered and learned as they were read."""
 
@@ -117,7 +120,7 @@ class Learner(Protocol):
         """A whole model file."""
 
     def set_aside(self, since: int) -> Dumps:
-        """Copy the model, and return a function that serialises the copy on any thread.
+        """Copy what is learned, and return a function that serialises the copy on any thread.
 
         Of the tables of keys, it gives what has changed after the `mark` `since`.
         """

@@ -224,6 +224,9 @@ class RiverLearner:
     def observe(self, rows: Sequence[Row], frozen: bool) -> Sequence[Row]:
         return rows
 
+    def derive(self, rows: Sequence[Row]) -> Sequence[Row]:
+        return rows
+
     def observe_and_hold(self, rows: Sequence[Row]) -> None:
         """River's classifiers take nothing from unlabelled rows."""
 

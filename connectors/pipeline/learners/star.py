@@ -7,6 +7,7 @@ from typing import Any
 from connectors.errors import UserError, printable
 from connectors.pipeline import packing
 from connectors.pipeline.counts import Counts
+from connectors.pipeline.history_columns import without_history
 from connectors.pipeline.learners.interface import Dumps, Learner, Saved
 from connectors.pipeline.learners.river import RiverLearner, is_pickle
 from connectors.pipeline.records import Row
@@ -54,13 +55,20 @@ class StarLearner:
         return packing.pack(rows)
 
     def unpack(self, packed: Sequence[packing.PackedRow]) -> Batch:
-        return packing.unpack(packed, self.model.reader)
+        rows = packing.unpack(packed, self.model.reader)
+        if rows.keyed and not self.model.settings.history:
+            # They may have waited since history was on. No answer will have such columns again.
+            return without_history(rows)
+        return rows
 
     def keeps_history_of(self, rows: Batch) -> bool:
         return rows.keyed and self.model.settings.history
 
     def observe(self, rows: Batch, frozen: bool) -> Batch:
         return self.model.observe(rows, frozen)
+
+    def derive(self, rows: Batch) -> Batch:
+        return self.model.derive(rows)
 
     def observe_and_hold(self, rows: Batch) -> None:
         self.model.observe_and_hold(rows)
@@ -121,7 +129,7 @@ class StarLearner:
         return serving.dumps(self.model)
 
     def set_aside(self, since: int) -> Dumps:
-        model = self.model.copy()
+        model = self.model.without_history()
 
         def dumps() -> Saved:
             changes = serving.dump_changes(model, since) if model.mark > since else None

@@ -7,7 +7,7 @@ from pathlib import Path
 from connectors.errors import UserError
 
 FILE_NAME = "state.db"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _APPLICATION_ID = int.from_bytes(b"sELM")
 _CACHE_KIB = 8_192  # the indexes' inner pages; the system's own cache holds the rest
 # A damaged schema shows as a plain error, and a damaged index as a broken constraint.
@@ -19,7 +19,7 @@ _DAMAGE = (
 )
 _LOG_BYTES = 64 << 20  # what the write-ahead log shrinks to after a large checkpoint
 
-# Format 2. A checksum is a CRC-32, and is null in rows that release 1.0 wrote.
+# Format 3. A checksum is a CRC-32, and is null in rows that release 1.0 wrote.
 _TABLES = f"""
 BEGIN;
 -- The progress (store.Progress, as JSON), the monitors, and other small documents.
@@ -35,6 +35,8 @@ CREATE TABLE models (
 CREATE TABLE model_changes (model INTEGER PRIMARY KEY, changes INTEGER NOT NULL);
 CREATE TABLE change_links (number INTEGER PRIMARY KEY, parent INTEGER);
 CREATE TABLE changes (number INTEGER PRIMARY KEY, data BLOB NOT NULL);
+-- History's table, which no kept model holds. Each layer has the rows written after a mark.
+CREATE TABLE history_layers (since INTEGER PRIMARY KEY, data BLOB NOT NULL);
 -- What waits. As MessagePack, `label` is [class, weight] and `served` is packing.Served.
 CREATE TABLE entries (
     id NOT NULL UNIQUE, state INTEGER NOT NULL, time INTEGER NOT NULL, lot INTEGER NOT NULL,
@@ -123,10 +125,10 @@ def connect(folder: Path | None, read_only: bool = False) -> sqlite3.Connection:
         db.execute(f"PRAGMA journal_size_limit = {_LOG_BYTES}")
         if not version:
             db.executescript(_TABLES)
-        elif version == 1:
+        elif version < FORMAT_VERSION:
             from connectors.pipeline.state.upgrade import upgrade  # slow to import
 
-            upgrade(db)
+            upgrade(db, version)
     except BaseException:
         db.close()
         raise

@@ -8,13 +8,14 @@ from pathlib import Path
 import numpy as np
 
 from connectors.errors import UserError, printable
-from connectors.pipeline import newcomers, packing
+from connectors.pipeline import newcomers, packing, repeats
 from connectors.pipeline.join.join import Join
 from connectors.pipeline.monitors import stored
 from connectors.pipeline.monitors.monitors import Monitors
 from connectors.pipeline.settings import PipelineSettings
 from connectors.pipeline.state.database import require_state
-from connectors.pipeline.state.saved_learner import kept_model
+from connectors.pipeline.state.history import StoredHistory
+from connectors.pipeline.state.saved_learner import current_model, kept_model
 from connectors.pipeline.state.store import StateStore
 from stream_elm import serving
 
@@ -35,7 +36,7 @@ def forget(folder: Path, values: Values) -> Erased:
     """All or nothing. If it is interrupted after that, running it again scrubs the file."""
     require_state(folder)
     with StateStore(folder) as store, store.explained():
-        model = kept_model(store)
+        model = current_model(store)
         kept = store.kept_models()
         erased = Erased()
 
@@ -59,21 +60,35 @@ def forget(folder: Path, values: Values) -> Erased:
         for name, entities in _forget_in_monitors(store, values).items():
             erased.entities += entities
             met.update([name] if entities else [])
-        _check_names(store, {name for name in values if name not in met})
         for name, wanted in values.items():
             rows, keys = model.forget(name, wanted)
             erased.model_rows += rows
             erased.keys += keys
+            met.update([name] if keys else [])  # history knows keys that no label has come for
+        _check_names(store, {name for name in values if name not in met})
 
-        store.models.clear()
         store.start_run()
-        changes = serving.dump_changes(model) if model.mark else None
-        store.keep_model(serving.dumps(model, tables=False), kept[-1].learned, changes)
+        _replace_models(store, model, kept[-1].learned)
         store.commit()
         _scrub(store)
         erased.kept_models = len(kept)
         erased.model_version = store.progress.model_version
         return erased
+
+
+def _replace_models(store: StateStore, model: serving.Model, learned: int) -> None:
+    """Store the model and its history whole, in place of all that had the values."""
+    store.models.clear()
+    only_learned = model.without_history()
+    changes = serving.dump_changes(only_learned) if model.mark else None
+    kept = store.keep_model(serving.dumps(only_learned, tables=False), learned, changes)
+
+    history = StoredHistory(store)
+    history.clear()
+    store.delete(repeats.KEY)  # hashes of whole events, among them those with the values
+    if model.features.history:
+        history.write(model.only_history(), since=0)
+        history.belongs_to(kept)
 
 
 def _forget_in_monitors(store: StateStore, values: Values) -> dict[str, int]:

@@ -1,4 +1,4 @@
-"""Putting an earlier model back. Offsets, pending joins and counters stay as they are."""
+"""Putting an earlier model back. Offsets, pending joins, counters and history stay as they are."""
 
 from pathlib import Path
 

@@ -10,22 +10,25 @@ from connectors.pipeline.join.rules import EARLY, PENDING
 from connectors.pipeline.learners.river import is_pickle
 from connectors.pipeline.learners.star import load_model
 from connectors.pipeline.state.database import FILE_NAME
+from connectors.pipeline.state.saved_learner import current_model
 from connectors.pipeline.state.store import StateStore
+from stream_elm.serving import Model
 
 
 def summarize(path: Path) -> dict[str, Any]:
     """`model` is None for a pickle, which is never loaded here; `state` is None for a file."""
     if path.is_file() and path.name != FILE_NAME:
-        model = _model([path.read_bytes()], path)
-        if model is None:
+        data = path.read_bytes()
+        if is_pickle(data):
             raise UserError(f"{path} is a pickle, not a Star-ELM model; loading it could run code")
-        return {"model": model, "state": None}
+        return {"model": _model(load_model(data, str(path))), "state": None}
     with StateStore(path if path.is_dir() else path.parent, read_only=True) as store:
         parts = store.model()
+        if not parts:
+            raise UserError(f"{path} holds no checkpoint yet")
+        model = None if is_pickle(parts[0]) else current_model(store)
         state = _state(store)
-    if not parts:
-        raise UserError(f"{path} holds no checkpoint yet")
-    return {"model": _model(parts, path), "state": state}
+    return {"model": _model(model) if model else None, "state": state}
 
 
 def _state(store: StateStore) -> dict[str, Any]:
@@ -47,10 +50,7 @@ def _state(store: StateStore) -> dict[str, Any]:
     }
 
 
-def _model(parts: list[bytes], origin: Path) -> dict[str, Any] | None:
-    if is_pickle(parts[0]):
-        return None
-    model = load_model(parts[0], str(origin), parts[1:])
+def _model(model: Model) -> dict[str, Any]:
     about = model.describe()
     point = model.operating_point
     used = about.importances | about.retired

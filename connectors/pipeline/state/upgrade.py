@@ -1,6 +1,6 @@
-"""From format 1 to format 2, in one transaction, so that a crash leaves one or the other.
+"""From an earlier format to format 3, in one transaction, so that a crash leaves one or the other.
 
-Models and pending events stay as they are: their readers know both formats.
+Models and pending events stay as they are: their readers know every format.
 """
 
 import contextlib
@@ -14,24 +14,32 @@ from connectors.pipeline.join.rules import REMEMBERED_IDS, SETTLED, Entry, sampl
 from connectors.pipeline.join.settled import SettledIds
 from connectors.pipeline.settings import Class
 
-_ADDITIONS = """
-BEGIN IMMEDIATE;
+_NEW_IN_FORMAT_2 = """
 ALTER TABLE parts ADD COLUMN checksum INTEGER;
 ALTER TABLE entries ADD COLUMN checksum INTEGER;
 CREATE TABLE model_changes (model INTEGER PRIMARY KEY, changes INTEGER NOT NULL);
 CREATE TABLE change_links (number INTEGER PRIMARY KEY, parent INTEGER);
 CREATE TABLE changes (number INTEGER PRIMARY KEY, data BLOB NOT NULL);
 CREATE TABLE settled (last INTEGER PRIMARY KEY, ids BLOB NOT NULL);
-PRAGMA user_version = 2;
+"""
+_NEW_IN_FORMAT_3 = """
+CREATE TABLE history_layers (since INTEGER PRIMARY KEY, data BLOB NOT NULL);
+PRAGMA user_version = 3;
 """
 _SLICE = 10_000  # rows in memory at a time
 
 
-def upgrade(db: sqlite3.Connection) -> None:
-    """The caller closes the connection if this raises, which undoes it."""
-    db.executescript(_ADDITIONS)
-    _move_settled_ids(db)
-    _unquote_ids(db)
+def upgrade(db: sqlite3.Connection, version: int) -> None:
+    """Convert a database of format `version`.
+
+    The caller closes the connection if this raises, which undoes it.
+    """
+    # One script, since each commits what came before it.
+    additions = _NEW_IN_FORMAT_3 if version == 2 else _NEW_IN_FORMAT_2 + _NEW_IN_FORMAT_3
+    db.executescript(f"BEGIN IMMEDIATE; {additions}")
+    if version == 1:
+        _move_settled_ids(db)
+        _unquote_ids(db)
     db.commit()
 
 

@@ -44,9 +44,9 @@ def calls(monkeypatch):
     def record(step, plain):
         original = getattr(Coordinator, step)
 
-        def recorded(coordinator, *arguments):
+        def recorded(coordinator, *arguments, **ids):
             seen.append(Call(step, plain(*arguments)))
-            return original(coordinator, *arguments)
+            return original(coordinator, *arguments, **ids)
 
         monkeypatch.setattr(Coordinator, step, recorded)
 

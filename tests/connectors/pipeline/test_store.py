@@ -58,7 +58,7 @@ def test_a_folder_has_one_writer(tmp_path):
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [("PRAGMA user_version = 3", "newer"), ("PRAGMA application_id = 0", "another program")],
+    [("PRAGMA user_version = 4", "newer"), ("PRAGMA application_id = 0", "another program")],
 )
 def test_a_newer_or_foreign_database_is_refused_untouched(tmp_path, change, message):
     StateStore(tmp_path).close()

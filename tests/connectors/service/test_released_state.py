@@ -115,7 +115,7 @@ def test_an_upgrade_is_all_or_nothing_wherever_it_is_killed(state):
     command = [sys.executable, "-c", KILLED_UPGRADES, state]
     survived = int(subprocess.run(command, capture_output=True, check=True).stdout)
     assert survived > 12
-    assert format_of(state) == 2
+    assert format_of(state) == 3
     with StateStore(state) as store:
         running = Pipeline(ModelSettings(), store=store)
         running.learn([Label(n, False) for n in range(600)])

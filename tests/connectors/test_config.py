@@ -43,6 +43,19 @@ def test_decoding_follows_the_classifier_and_the_entity_field(read):
     assert given["decoding"].entity_field == given["pipeline"].entity_field == "m"
 
 
+def test_the_settings_of_history_come_from_flags_variables_and_the_file(read):
+    toml = 'history = false\nclock = "at"\ntimestamp_attribute = "at"'
+    for given in (
+        read("--no-history", "--clock=at", "--timestamp-attribute=at"),
+        read(history="false", clock="at", timestamp_attribute="at"),
+        read(toml=toml),
+    ):
+        assert (given["model"].history, given["model"].clock) == (False, "at")
+        assert given["decoding"].timestamp_attribute == "at"
+        assert given["pipeline"].timestamp_attribute == "at"
+    assert read("--history", toml=toml)["model"].history
+
+
 def test_the_flags_defaults_are_the_settings_defaults(read):
     given = read()
     assert given["model"] == ModelSettings()

@@ -2,7 +2,7 @@
 
 An event and its label take this way:
 
-    answer    observe the row, and predict its class
+    answer    observe the row, which adds it to its keys' history, and predict its class
     hold      pack the row with the columns that it was answered with, and count the default label
               ... the caller keeps the packed row in its own store, until the label comes ...
     correct   with a default label: put the real label in its place in the keys' profiles
@@ -27,7 +27,8 @@ from connectors.pipeline.learners.interface import Learner, LearnerRows
 from connectors.pipeline.monitors.monitors import Monitors
 from connectors.pipeline.newcomers import Admission, Newcomers
 from connectors.pipeline.packing import Served
-from connectors.pipeline.records import Joined, Row
+from connectors.pipeline.records import Id, Joined, Row
+from connectors.pipeline.repeats import RecentEvents
 from connectors.pipeline.settings import Class
 from stream_elm.serving import Answers, Change, Digest, DigestPlan, absorb
 
@@ -91,16 +92,19 @@ class Coordinator:
     positive_class, default_label
         As the settings spell them.
     freeze
-        Answer and score, but never change the model.
+        Answer and score, but learn nothing. History goes on moving, since it is not learned.
     observes
         Whether `answer` shows the model each row, so that it notices a lost attribute before the
-        label comes. A row that is learned as soon as it is answered needs none of that.
+        label comes. A row that is learned as soon as it is answered needs none of that. Rows whose
+        keys have a history are observed whatever this says.
     label_delay
         In rows, if it is known beforehand. By default it is measured.
     model_recalls_columns
         Hold rows as they were read, and leave it to the model to work out the columns that they
         had `label_delay` learned rows ago, as it does for `StarELMClassifier.learn_one`. Those are
         the columns that they were answered with, unless some rows never get a label.
+    recent
+        Tells the events that come twice, so that history counts each once.
     monitors
         Are shown every answer and every label.
     on_change
@@ -118,6 +122,7 @@ class Coordinator:
         observes: bool = True,
         label_delay: int | None = None,
         model_recalls_columns: bool = False,
+        recent: RecentEvents | None = None,
         monitors: Monitors | None = None,
         on_change: Callable[[Change], object] = lambda change: None,
     ) -> None:
@@ -127,6 +132,7 @@ class Coordinator:
         self._freeze = freeze
         self._observes = observes
         self._model_recalls_columns = model_recalls_columns
+        self._recent = recent
         self._on_change = on_change
         self.newcomers = Newcomers(learner.classes(), expected=(positive_class, default_label))
 
@@ -152,18 +158,26 @@ class Coordinator:
         self.model_version = 0
         """Rises whenever the model may answer differently."""
         self.unsaved = False
-        """Set by each step that may have touched the model. Whoever saves the model clears it."""
+        """Set by each step that may have changed more than history. Whoever saves it clears it."""
         self._revision = learner.revision
 
     # The way of an event and its label
 
-    def answer(self, attributes: Sequence[Row]) -> Answered:
-        """Read some events' attributes, observe them, and predict their classes."""
+    def answer(self, attributes: Sequence[Row], *, ids: Sequence[Id | None] = ()) -> Answered:
+        """Read some events' attributes, observe them, and predict their classes.
+
+        Given the events' `ids`, one that was observed lately is not observed again.
+        """
         rows = self.learner.read(attributes)
-        if self._observes and not self._freeze:
-            self.observe(rows)
+        to_answer = rows
+        has_history = self.learner.keeps_history_of(rows)
+        if has_history and ids and self._recent:
+            to_answer, _ = self._recent.observe(rows, ids, self.observe, self.learner.derive)
+        elif has_history or self._observes:
+            to_answer = self.observe(rows)
+        if (has_history or self._observes) and not self._freeze:
             self.note_changes()
-        return Answered(rows, self.learner.answer(rows))
+        return Answered(rows, self.learner.answer(to_answer))
 
     def hold(
         self,
@@ -256,10 +270,12 @@ class Coordinator:
 
     # The single steps
 
-    def observe(self, rows: LearnerRows) -> None:
-        """Show the model which attributes some unlabelled rows have."""
-        if not self._freeze:
-            self.learner.observe(rows)
+    def observe(self, rows: LearnerRows) -> LearnerRows:
+        """Show the model some unlabelled rows, each one more event. Return the rows to answer."""
+        if self._model_recalls_columns and not self._freeze:
+            self.learner.observe_and_hold(rows)
+            return rows
+        return self.learner.observe(rows, self._freeze)
 
     def count_default(self, rows: LearnerRows) -> None:
         """Count answered rows in their keys' profiles, as the class that most of them will have."""

@@ -276,7 +276,6 @@ def _set_delay(model: Model, label_delay: Any) -> int | Literal["auto"]:
         model.measures_delay = True
         return "auto"
     model.label_delay = label_delay
-    model.measures_delay = False
     return int(model.label_delay)
 
 

@@ -297,18 +297,20 @@ class Array(Field):
 
 
 class FloatArray(Array):
-    """Finite numbers of at least `least`: in float64, or with `single` in float32."""
+    """Finite numbers from `least` to `most`: in float64, or with `single` in float32."""
 
     def __init__(
         self,
         *shape: Size,
         single: bool = False,
         least: float = -math.inf,
+        most: float = math.inf,
         attribute: str | None = None,
     ) -> None:
         super().__init__(np.float32 if single else np.float64, *shape, attribute=attribute)
-        self.most = LARGEST_SINGLE if single else LARGEST_DOUBLE
-        self.least = max(least, -self.most)
+        largest = LARGEST_SINGLE if single else LARGEST_DOUBLE
+        self.least = max(least, -largest)
+        self.most = min(most, largest)
 
     def read(self, stored: Any, sizes: Sizes) -> NDArray[Any]:
         array = super().read(stored, sizes)

@@ -122,6 +122,7 @@ class Model:
     @label_delay.setter
     def label_delay(self, rows: int) -> None:
         self.trainer.label_delay = _whole_number("label_delay", rows, least=0)
+        self.measures_delay = False
 
     @property
     def operating_point(self) -> OperatingPoint:
@@ -233,6 +234,7 @@ class Model:
         Return the rows to answer. The caller must keep the answered rows, and give those to
         `learn`. If `frozen`, only history moves.
         """
+        self.features.release_held()  # of an earlier caller, which will never give them back
         has_history = batch.keyed and self.settings.history
         if not frozen:
             history = feeding.observe(self.features, self.trainer, self.settings, batch)

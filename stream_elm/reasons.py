@@ -127,7 +127,7 @@ def _leading_column(columns: dict[int, float], whole_push: float) -> int | None:
     """Return the column that pushes most an attribute's way, if history does enough of that."""
     sign = math.copysign(1, whole_push)
     agreeing = {feature: sign * push for feature, push in columns.items() if sign * push > 0}
-    if sum(agreeing.values()) <= LEAST_SHARE_OF_PUSH * abs(whole_push):
+    if not agreeing or sum(agreeing.values()) <= LEAST_SHARE_OF_PUSH * abs(whole_push):
         return None
     return max(agreeing, key=agreeing.__getitem__)
 

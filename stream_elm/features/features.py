@@ -71,6 +71,10 @@ class Features:
                 chain.clock[0] = max(chain.mark, history.clock[0])
                 history.clock = chain.clock
             chain.history = history
+        self.release_held()
+
+    def release_held(self) -> None:
+        """Drop the observed rows that are held."""
         self.observed = None
         self._last_held = None
 

@@ -53,7 +53,7 @@ MEANINGS = (
         Meaning("{key}: recent variance of {other} over its usual", math.exp),
         Meaning("{key}: recent mean of {other}", math.sinh),
     ),
-    (Meaning("days from {key} to {other}", math.sinh),),
+    (Meaning("days from {key} to {other}", lambda hours: math.sinh(hours) * HOUR / DAY),),
 )
 
 # The places of the entries that are looked at by name.

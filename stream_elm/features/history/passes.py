@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_elm.features.history import pace, pairs, trends
-from stream_elm.features.history.groups import DAY, PACE, PAIR, PLACE, SPAN, TREND
+from stream_elm.features.history.groups import HOUR, PACE, PAIR, PLACE, SPAN, TREND
 from stream_elm.features.history.plan import (
     CLOCK_INPUT,
     FAMILY,
@@ -135,7 +135,7 @@ def _derive_group(
         value = np.nan if np.isnan(other) else trends.scaled(other, state.plan.scalings[index])
         trends.derive(inputs.row, state.pooled[index], value, out)
     elif group[FAMILY] == SPAN:
-        out[0] = np.arcsinh((other - key) / DAY)
+        out[0] = np.arcsinh((other - key) / HOUR)
 
 
 @inner

@@ -103,7 +103,8 @@ def _candidates(
                 counts = level_counts[partner]
                 evidence[Group(PAIR, key, partner)] = _loyalty(levels[key], levels[partner], counts)
         for number, column in numbers.items():
-            if n_events < YOUNG_EVENTS or np.nanmin(column) < np.nanmax(column):
+            may_vary = n_events < YOUNG_EVENTS or np.nanmin(column) < np.nanmax(column)
+            if may_vary and number != key:  # one attribute can hold both numbers and levels
                 evidence[Group(TREND, key, number)] = _persistence(levels[key], column)
 
         likely = {group: _likelihood(each, is_true_key) for group, each in evidence.items()}

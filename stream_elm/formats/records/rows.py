@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from stream_elm.features.stage import NOTE
 from stream_elm.fields import (
     LARGEST_COUNT,
+    LARGEST_SINGLE,
     Array,
     Document,
     Field,
@@ -22,24 +24,25 @@ from stream_elm.fields import (
 from stream_elm.kernels.arrays import Floats, Ints
 from stream_elm.rows.batch import Entries
 from stream_elm.rows.labelled import LabelledRows
-from stream_elm.rows.labels import MAX_CLASSES
+from stream_elm.rows.labels import MAX_CLASSES, MIN_WEIGHT
 from stream_elm.rows.names import Names
 
 
 class StoredRows(Record):
-    """Labelled rows, whose labels may be as low as `least_label`."""
+    """Labelled rows. With `has_notes`, some may be a stage's notes, which have no weight."""
 
-    def __init__(self, least_label: int = 0) -> None:
+    def __init__(self, has_notes: bool = False) -> None:
+        least_weight = 0 if has_notes else MIN_WEIGHT
         fields = {
             "labels": IntArray("rows"),
-            "weights": FloatArray("rows", least=0),
+            "weights": FloatArray("rows", least=least_weight, most=LARGEST_SINGLE),
             "numbers": IntArray("rows", below=LARGEST_COUNT, attribute="positions"),
             "starts": IntArray(None, attribute="entries.starts"),
             "slots": IntArray("entries", attribute="entries.features"),
             "values": Array(np.float64, "entries", attribute="entries.values"),
         }
         super().__init__(self._build, fields, self._check)
-        self.least_label = least_label
+        self.least_label = NOTE if has_notes else 0
 
     def write(self, value: LabelledRows) -> Document:
         return super().write(value.trimmed())

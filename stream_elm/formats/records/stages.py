@@ -10,7 +10,7 @@ import numpy as np
 from stream_elm.features.chain import STAGES, StageChain
 from stream_elm.features.delayed import DelayedChain
 from stream_elm.features.history.stage import History
-from stream_elm.features.stage import NOTE, FeatureStage
+from stream_elm.features.stage import FeatureStage
 from stream_elm.features.table import Table, TableRows, TableShape
 from stream_elm.fields import (
     LARGEST_COUNT,
@@ -35,7 +35,7 @@ TableChanges = dict[str, TableRows]  # by the table's name
 _Stage = TypeVar("_Stage", bound=FeatureStage)
 
 _CLOCK = {"clock": Whole(attribute="mark")}
-_WAITING_ROWS = StoredRows(least_label=NOTE)
+_WAITING_ROWS = StoredRows(has_notes=True)
 
 
 def _all_kinds() -> list[type[FeatureStage]]:

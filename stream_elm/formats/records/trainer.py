@@ -46,6 +46,7 @@ from stream_elm.training.tuning import Tuning
 from stream_elm.training.window import Window
 
 MOST_NODES = 2**16
+MOST_BLEND_WEIGHT = 1e12  # a step moves one by 1 at most
 
 
 class _Finished(Inline):
@@ -98,7 +99,9 @@ PRESENCE = Record(
 BLEND = Record(
     Blend,
     {
-        "blend_weights": FloatArray("outputs", least=-1e-9, attribute="weights"),
+        "blend_weights": FloatArray(
+            "outputs", least=-1e-9, most=MOST_BLEND_WEIGHT, attribute="weights"
+        ),
         "blend_hessian": FloatArray("outputs", "outputs", attribute="hessian"),
     },
 )

@@ -11,10 +11,12 @@ from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 from stream_elm.formats import archive, files
-from stream_elm.serving import Model
+from stream_elm.serving import Model, model_of
+from tests.support.keyed import new_model, payments, run
 from tests.support.rows import events, messy
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
+CURRENT = f"v{archive.VERSION}"
 KINDS = {"model": (files.MODEL, files.loads), "snapshot": (files.SNAPSHOT, files.load_snapshot)}
 WHOLE = [0, 1, -1, 2, 255, 70_000, 10**9, 2**31 - 1, 2**52, -(2**63)]
 REAL = [0.0, -1.0, 1e-300, 1e29, -1e29, 1e199, np.nan, np.inf]
@@ -43,14 +45,28 @@ def spoiled(value, rng):
 
 @functools.cache
 def examples_of(version):
+    if version == CURRENT:
+        return payments(2400)[1700:]
     if version == "v1":
         return messy(700, seed=6)
     return [(x, "bad" if y else "good") for x, y in events(700, cards=150)]
 
 
 @functools.cache
+def file_of(version, name):
+    """A released format's fixture, or for today's format a model that is in the midst of it all."""
+    if version != CURRENT:
+        return (FIXTURES / version / f"{name}.elm").read_bytes()
+    classifier = new_model(n_hidden=8, label_delay="auto")
+    run(classifier, [(x | {"due": x["time"]}, y) for x, y in payments(1800)], delay=200)
+    model = model_of(classifier)
+    assert len(model.describe().history.used) > 1
+    return files.dumps(model) if name == "model" else files.dump_snapshot(model.scorer())
+
+
+@functools.cache
 def batch_of(version, name):
-    source = KINDS[name][1]((FIXTURES / version / f"{name}.elm").read_bytes())
+    source = KINDS[name][1](file_of(version, name))
     return source.reader.rows([x for x, _ in examples_of(version)])
 
 
@@ -70,7 +86,9 @@ def load_and_use(version, name, path, change):
         return True
     source.answer(batch.part(0, 20))
     source.explain(batch.part(0, 2))
+    source.history_values(batch.part(0, 2))
     if isinstance(source, Model):
+        source.observe_and_hold(batch.part(100, batch.size))
         source.learn(batch, [y for _, y in examples_of(version)])
         source.answer(batch.part(0, 20))
         source.describe()
@@ -78,8 +96,7 @@ def load_and_use(version, name, path, change):
 
 
 def content_of(version, name):
-    data = (FIXTURES / version / f"{name}.elm").read_bytes()
-    return archive.unpack(KINDS[name][0], data, lambda _, content: content)
+    return archive.unpack(KINDS[name][0], file_of(version, name), lambda _, content: content)
 
 
 def fuzz(version, name, examples):
@@ -105,6 +122,6 @@ def fuzz(version, name, examples):
 
 
 if __name__ == "__main__":
-    for version in ("v2", "v1"):
+    for version in (CURRENT, "v2", "v1"):
         for name in KINDS:
             fuzz(version, name, int(sys.argv[1]))

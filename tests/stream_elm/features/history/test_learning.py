@@ -159,3 +159,14 @@ def test_a_group_in_use_goes_only_when_it_has_failed_twice_running():
         [7],
     )
     assert history_choice._decide(useless, history_choice.Standing(in_use, in_use)) == ([], [7])
+
+
+def test_it_serves_more_than_two_classes():
+    rows = [(x, "burst" if y else "large" if x["amount"] > 40 else "usual") for x, y in PAYMENTS]
+    model = new_model(objective="accuracy")
+    run(model, rows[:4000], delay=0)
+    caught = []
+    for x, y in rows[4000:]:
+        model.observe_one(x)
+        caught += [model.predict_one(x) == y] * (y == "burst")
+    assert np.mean(caught) > 0.8

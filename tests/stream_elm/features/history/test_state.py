@@ -111,3 +111,18 @@ def test_its_size_is_flat_under_ever_new_keys(monkeypatch):
     assert max(sizes[4:]) <= max(sizes[:4])
     (last,) = model.history_values(model.reader.rows(rows[-1:]))
     assert last["card: events in 720 rows"] == pytest.approx(2, abs=0.01)
+
+
+def test_an_attribute_that_holds_both_numbers_and_levels_can_be_saved():
+    model = Model.new(n_hidden=16)
+    model.observe(model.reader.rows([{"a": "high" if n % 3 else n, "b": "x"} for n in range(300)]))
+    assert dumps(loads(dumps(model))) == dumps(model)
+
+
+def test_a_model_from_python_leaves_its_held_rows_and_its_measuring_to_the_service():
+    model = Model.new(n_hidden=16)
+    model.measures_delay = True
+    model.observe_and_hold(batch(model, 0, 500))
+    model.observe(batch(model, 500, 600))
+    model.label_delay = 40
+    assert (model.features.observed, model.measures_delay) == (None, False)

@@ -181,7 +181,10 @@ class StarELMClassifier(base.MiniBatchClassifier):
     def predict_one(self, x: Row, **kwargs: Any) -> Any:
         """The decision, or None before any learning."""
         model = self._model
-        best, _ = model.predict(self._asked(model.reader.row(x)))
+        batch = model.reader.row(x)
+        if model.observes_on_predict:
+            model.observe_unless_repeated(batch)
+        best, _ = model.predict(batch)
         return model.labels.labels[best] if best >= 0 else None
 
     def predict_proba_one(self, x: Row, **kwargs: Any) -> dict[Any, float]:

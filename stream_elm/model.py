@@ -246,12 +246,16 @@ class Model:
 
     def observe_and_hold(self, batch: Batch) -> None:
         """Observe rows for a caller that will give back plain rows, which are matched by value."""
-        history = feeding.observe(self.features, self.trainer, self.settings, batch)
-        learned = self.trainer.schedule.learned
+        trainer = self.trainer
+        learned = trainer.schedule.learned
         holds_all = self.measures_delay or self.observes_on_predict
-        if holds_all or (batch.keyed and self.settings.history):
-            self.features.hold(batch.entries, history, learned, holds_all)
-        if learned >= self.lateness.next_watch and not self.trainer.label_delay:
+        if batch.keyed or holds_all or self.features.chain:
+            history = feeding.observe(self.features, trainer, self.settings, batch)
+            if holds_all or (batch.keyed and self.settings.history):
+                self.features.hold(batch.entries, history, learned, holds_all)
+        else:
+            trainer.observe(batch.entries)
+        if not trainer.label_delay and learned >= self.lateness.next_watch:
             self.lateness.note_observed(batch.entries, learned)
 
     def observe_unless_repeated(self, batch: Batch) -> None:
@@ -388,7 +392,8 @@ class Model:
             return
         trainer = self.trainer
         features = self.features
-        trainer.names.note(batch.names, trainer.presence.attributes)
+        if batch.names is not trainer.names.last_noted:
+            trainer.names.note(batch.names, trainer.presence.attributes)
         first = trainer.schedule.learned
         positions = np.arange(first, first + size)
         rows = quick_tuple(LabelledRows, (batch.entries, labels, weights, positions))

@@ -14,6 +14,7 @@ BINS = 769
 REACH = 1.5  # margins between one-hot targets lie in ±1; beyond this they are clipped
 GRID: Floats = np.linspace(-REACH, REACH, BINS)
 STEP = 2 * REACH / (BINS - 1)
+_GRID_SQUARED = GRID**2
 POOLED_ROWS = 3.0  # a class's variance counts as much as the pooled one once it has this many rows
 
 Merit = Callable[[Floats, Floats], Floats]  # of cuts, from their recalls and false alarm rates
@@ -46,7 +47,7 @@ def bandwidths(histograms: Floats, n_rows: Floats | None = None) -> Floats:
         n_rows = histograms.sum(axis=1)
     else:
         histograms = histograms * (n_rows / histograms.sum(axis=1))[:, None]
-    squares = np.maximum(histograms @ GRID**2 - (histograms @ GRID) ** 2 / n_rows, 0)
+    squares = np.maximum(histograms @ _GRID_SQUARED - (histograms @ GRID) ** 2 / n_rows, 0)
     variances = (squares + POOLED_ROWS * squares.sum() / n_rows.sum()) / (n_rows + POOLED_ROWS)
     return np.asarray(np.maximum(1.06 * np.sqrt(variances) * n_rows**-0.2, STEP))
 

@@ -130,8 +130,8 @@ class Threshold:
         """Return how many rows the densities must span, to place a cut that few rows pass."""
         if self.n_classes != 2 and not self.goal.max_alert_rate:
             return 0.0
-        total = float(self.class_shares.sum())
-        passing = min(self.goal.max_alert_rate or 1, float(self.class_shares.min()) / total)
+        total = float(np.add.reduce(self.class_shares))
+        passing = min(self.goal.max_alert_rate or 1, min(self.class_shares.tolist()) / total)
         return min(TAIL_ROWS / max(passing, 1e-9), total / 4)
 
     def _share(self, label: int) -> float:

@@ -59,7 +59,7 @@ class Blend:
 
     def scale(self) -> float:
         """Return the weights' sum. Logits over it keep their range while the weights move."""
-        return max(float(self.weights.sum()), 1e-6)
+        return max(float(np.add.reduce(self.weights)), 1e-6)
 
     def step(self, scores: Floats, labels: Ints, row_weights: Floats, has_logits: bool) -> None:
         """Take one step on scores that were given before their rows' labels were known."""

@@ -29,6 +29,7 @@ EXPERTS: list[type[Expert]] = [RidgeHeads, LogisticHead, Trees, Neighbours]
 
 SCORING_ROWS = 256  # scored at once, which bounds the memory that a large frame takes
 _ALL_SEEN = no_ints()
+_SINGLE = np.dtype(np.float32)
 
 
 def all_outputs() -> list[Output]:
@@ -52,13 +53,21 @@ class Ensemble:
         assert isinstance(logistic, LogisticHead)
         self.ridge = ridge
         self.logistic = logistic
-        self.heads = ridge, logistic
 
-        self.with_first_output: list[tuple[Expert, int]] = []
+        self._outputs: dict[type[Expert], slice] = {}
         self.n_outputs = 0
         for expert in experts:
-            self.with_first_output.append((expert, self.n_outputs))
+            first = self.n_outputs
             self.n_outputs += len(expert.OUTPUTS)
+            self._outputs[type(expert)] = slice(first, self.n_outputs)
+
+        # Each row pays for whatever `predict` looks up, so these are worked out once.
+        self._taking_part = [
+            (expert, self.outputs_of(expert).start) for expert in experts if expert.takes_part()
+        ]
+        self._n_columns = encoder.n_columns
+        self._n_nodes = layer.n_nodes
+        self._all_wanted = np.ones(self.n_outputs)
 
     @classmethod
     def untrained(cls, basis: Basis) -> "Ensemble":
@@ -69,10 +78,14 @@ class Ensemble:
         experts = copy.deepcopy(self.experts, memo)
         return Ensemble(self.encoder, self.layer, self.memory.copy(), experts)
 
-    def frozen(self) -> "Ensemble":
-        """Return a copy that scores as the ensemble does now, and cannot learn."""
+    def frozen(self, shares_memory: bool = False) -> "Ensemble":
+        """Return a copy that scores as the ensemble does now, and cannot learn.
+
+        The memory is most of the cost, and may be shared by a caller that never reads it.
+        """
         experts = [expert.frozen() for expert in self.experts]
-        return Ensemble(self.encoder, self.layer, self.memory.copy(), experts)
+        memory = self.memory if shares_memory else self.memory.copy()
+        return Ensemble(self.encoder, self.layer, memory, experts)
 
     @property
     def logit_outputs(self) -> Mask:
@@ -81,39 +94,46 @@ class Ensemble:
 
     def outputs_of(self, expert: Expert) -> slice:
         """Return where an expert's outputs are among all."""
-        first = next(first for each, first in self.with_first_output if each is expert)
-        return slice(first, first + len(expert.OUTPUTS))
+        return self._outputs[type(expert)]
 
     def predict(self, rows: Entries, weights: Floats, shift: Floats) -> tuple[int, Floats]:
         """Return the last row's best class, or -1 if there is none; and the logits.
 
         The logits are rows × classes: the scores blended with `weights`, plus each class's `shift`.
+        This does what `prepare`, `scores` and `combine` do, in fewer calls.
         """
         n_rows = len(rows.starts) - 1
-        logits = np.empty((n_rows, len(shift)))
-        if not logits.size:
+        n_classes = len(shift)
+        if n_rows > SCORING_ROWS:
+            return self._predict_in_parts(rows, weights, shift)
+        logits = np.empty((n_rows, n_classes))
+        if not (n_rows and n_classes):
             return -1, logits
-        if n_rows <= SCORING_ROWS:
-            return self._predict_into(rows, weights, shift, logits), logits
-        for start in range(0, n_rows, SCORING_ROWS):
-            stop = min(n_rows, start + SCORING_ROWS)
-            best = self._predict_into(rows.part(start, stop), weights, shift, logits[start:stop])
-        return best, logits
+
+        memory = self.memory
+        codes = np.empty((n_rows, self._n_columns), _SINGLE)
+        hidden = np.empty((n_rows, self._n_nodes), _SINGLE)
+        _encode_and_activate(self.encoder, self.layer, memory.metric, rows, codes, hidden)
+
+        to_score = quick_tuple(RowsToScore, (codes, hidden, memory, _ALL_SEEN, weights))
+        scores = np.zeros((n_rows, self.n_outputs, n_classes))
+        for expert, first in self._taking_part:
+            expert.score(to_score, scores, first)
+        return combine(scores, weights, shift, logits), logits
 
     def prepare(self, codes: Floats, n_unseen: Ints = _ALL_SEEN) -> RowsToScore:
         """Make rows to score from their codes, which are confined in place."""
         hidden = np.empty((len(codes), self.layer.n_nodes), np.float32)
         _confine_and_activate(self.layer, self.memory.metric, codes, hidden)
-        return RowsToScore(codes, hidden, self.memory, n_unseen, np.ones(self.n_outputs))
+        return RowsToScore(codes, hidden, self.memory, n_unseen, self._all_wanted)
 
     def scores(
-        self, rows: RowsToScore, n_classes: int, only: Collection[Expert] | None = None
+        self, rows: RowsToScore, n_classes: int, only: Collection[type[Expert]] | None = None
     ) -> Floats:
-        """Return rows × outputs × classes. With `only`, the other experts' scores are left at 0."""
+        """Return rows × outputs × classes. With `only`, other kinds of expert are left at 0."""
         scores = np.zeros((len(rows.codes), self.n_outputs, n_classes))
-        for expert, first in self.with_first_output:
-            is_asked = only is None or any(expert is each for each in only)
-            if is_asked and expert.takes_part():
+        for expert, first in self._taking_part:
+            if only is None or type(expert) in only:
                 expert.score(rows, scores, first)
         return scores
 
@@ -126,19 +146,14 @@ class Ensemble:
         """Return how much each row has to teach, from 0 to 1, by the logistic regression."""
         return sampling.surprise(self.logistic_logits(rows.entries), rows.labels)
 
-    def _predict_into(self, rows: Entries, weights: Floats, shift: Floats, logits: Floats) -> int:
-        """Do what `prepare`, `scores` and `combine` do, in fewer calls, which each row pays."""
-        n_rows, n_classes = logits.shape
-        codes = np.empty((n_rows, len(self.encoder.features)), np.float32)
-        hidden = np.empty((n_rows, len(self.layer.bias)), np.float32)
-        _encode_and_activate(self.encoder, self.layer, self.memory.metric, rows, codes, hidden)
-
-        to_score = quick_tuple(RowsToScore, (codes, hidden, self.memory, _ALL_SEEN, weights))
-        scores = np.zeros((n_rows, self.n_outputs, n_classes))
-        for expert, first in self.with_first_output:
-            if expert.takes_part():
-                expert.score(to_score, scores, first)
-        return combine(scores, weights, shift, logits)
+    def _predict_in_parts(
+        self, rows: Entries, weights: Floats, shift: Floats
+    ) -> tuple[int, Floats]:
+        logits = np.empty((rows.size, len(shift)))
+        for start in range(0, rows.size, SCORING_ROWS):
+            stop = start + SCORING_ROWS
+            best, logits[start:stop] = self.predict(rows.part(start, stop), weights, shift)
+        return best, logits
 
 
 @kernel

@@ -121,7 +121,7 @@ class Expert(ABC):
         """Make one from recent rows. This may run on another thread, so leave `data` as it is."""
 
     def takes_part(self) -> bool:
-        """Return whether it has anything to say. If not, its scores are 0."""
+        """Return whether it will have anything to say. This is asked once, when it is made."""
         return True
 
     @abstractmethod

@@ -28,9 +28,11 @@ def gram(outputs: Floats) -> Floats:
 def solve(gram: Floats, cross: Floats, penalty: float | Floats, dtype: type = np.float64) -> Floats:
     """Return the β of `(gram + penalty·I) β = cross`, by Cholesky. Reads the upper triangle."""
     cholesky = lapack.sposv if dtype is np.float32 else lapack.dposv
+    trace = gram.trace()
     for margin in MARGINS:
         system: Floats = gram.astype(dtype, order="C")
-        system.flat[:: len(system) + 1] += penalty + margin * gram.trace()  # the diagonal
+        diagonal = system.reshape(-1)[:: len(system) + 1]
+        diagonal += penalty + margin * trace
         _, beta, failed = cholesky(system.T, cross, lower=True, overwrite_a=True)
         if not failed:
             return np.asarray(beta)

@@ -5,6 +5,7 @@ environment has `NUMBA_BOUNDSCHECK=1`.
 """
 
 import contextlib
+import functools
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar, cast
 
@@ -56,13 +57,13 @@ def direct(compiled: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Res
     That look can cost more than the kernel's work. Every call must then give the types of the
     first call, and contiguous arrays. Other kernels cannot call the wrapper.
     """
-    entry_point: Any = None
 
-    def call(*arguments: Any) -> Any:
-        nonlocal entry_point
-        if entry_point is None:
-            signature = tuple(map(numba.typeof, arguments))
-            entry_point = cast(Any, compiled).compile(signature)
+    def first_call(*arguments: Any) -> Any:
+        signature = tuple(map(numba.typeof, arguments))
+        entry_point = cast(Any, compiled).compile(signature)
+        # Point the wrapper straight at the machine code, so that later calls run no Python.
+        cast(Any, wrapper).__setstate__((entry_point, (), {}, None))
         return entry_point(*arguments)
 
-    return cast(Callable[_Arguments, _Result], call)
+    wrapper = functools.partial(first_call)
+    return cast(Callable[_Arguments, _Result], wrapper)

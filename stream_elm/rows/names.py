@@ -42,14 +42,14 @@ class Names:
 
     def __init__(self, known: Mapping[int, Hashable] | None = None) -> None:
         self.known = dict(known or {})
-        self._last_noted: object = None
+        self.last_noted: object = None  # batches often share one dict of names
 
     def __deepcopy__(self, _: object) -> "Names":
         return Names(self.known)
 
     def note(self, names: Mapping[int, Hashable], in_use: Ints) -> None:
         """Add a batch's names. If there are too many, old ones go, apart from those `in_use`."""
-        if names is self._last_noted:
+        if names is self.last_noted:
             return
         if len(self.known) > MOST_NAMES:
             needed = {each: self.known[each] for each in in_use.tolist() if each in self.known}
@@ -58,7 +58,7 @@ class Names:
         for attribute, name in names.items():
             self.known.pop(attribute, None)  # so that it counts as recent
             self.known[attribute] = name
-        self._last_noted = names
+        self.last_noted = names
 
     def order(self, attributes: Ints, n_distinct: int) -> Ints:
         """Return the indexes that sort these attributes by name.

@@ -93,7 +93,9 @@ class Reader:
                 "for a pandas Series, pass its .to_dict()"
             ) from None
         last_keys, last_cells, last_batch = self._last_row
-        if all(map(is_, cells, last_cells)) and keys == last_keys:
+        # The first value usually shows that it is another row, at a fraction of the cost.
+        may_be_last = not (cells and last_cells) or cells[0] is last_cells[0]
+        if may_be_last and all(map(is_, cells, last_cells)) and keys == last_keys:
             return last_batch
         if not _PLAIN.issuperset(map(type, cells)):
             return self._read_any((x,))  # not remembered, since a list can change in place
@@ -103,7 +105,9 @@ class Reader:
         if numbers is None:
             batch = self._read_any((x,))
         else:
-            layout = self._layout(keys)
+            layout = self._last_layout
+            if keys != layout.keys:
+                layout = self._layout(keys)
             entries = quick_tuple(Entries, (layout.starts, layout.features, numbers))
             batch = quick_tuple(Batch, (entries, layout.names, False, False))
         self._last_row = keys, cells, batch

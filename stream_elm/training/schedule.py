@@ -88,16 +88,12 @@ class Schedule:
     drifts: Backoff = field(default_factory=Backoff)
 
     def note_observed(self, n_rows: int, most_untracked: int) -> None:
-        """Count unlabelled rows. Each raises `untracked_rows` by one, and to at least the least."""
+        """Count unlabelled rows. Each adds one to `untracked_rows`, which has a floor."""
         self.observed += n_rows
-        after_first = max(self.untracked_rows + 1, UNTRACKED_AFTER_OBSERVING)
-        self.untracked_rows = min(after_first + (n_rows - 1), most_untracked)
-
-    def note_learned(self, n_rows: int) -> None:
-        """Count labelled rows. They must be all tracked, or all untracked."""
-        self.learned += n_rows
-        if self.untracked_rows:
-            self.untracked_rows -= n_rows
+        untracked = self.untracked_rows + n_rows
+        if self.untracked_rows < UNTRACKED_AFTER_OBSERVING:
+            untracked = UNTRACKED_AFTER_OBSERVING + n_rows - 1
+        self.untracked_rows = untracked if untracked < most_untracked else most_untracked
 
     def take_block(self) -> int:
         """Return the number of rows that wait to be scored, which now count as scored."""

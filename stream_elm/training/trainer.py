@@ -108,7 +108,9 @@ class Trainer:
         end = len(rows.labels)
         while start < end:
             # Take rows up to the next moment at which something is due.
-            stop = min(end, start + schedule.next_block - schedule.learned)
+            stop = start + schedule.next_block - schedule.learned
+            if stop > end:
+                stop = end
             tracks_presence = not schedule.untracked_rows
             if not tracks_presence:
                 stop = min(stop, start + schedule.untracked_rows)
@@ -132,7 +134,9 @@ class Trainer:
                 log.make_room(rows.entries.part(start, stop))
             log.size += n_taken
             start += n_taken
-            schedule.note_learned(n_taken)
+            schedule.learned += n_taken
+            if not tracks_presence:
+                schedule.untracked_rows -= n_taken
 
             if schema_changed or schedule.learned == schedule.next_block:
                 self._take_due_steps(schema_changed)
@@ -174,7 +178,8 @@ class Trainer:
 
     def plan_audit(self) -> None:
         """Set up an audit of the model as it is now. It runs only if someone asks for it."""
-        work = functools.partial(audit, self.fit.ensemble.frozen(), copy.deepcopy(self.window))
+        ensemble = self.fit.ensemble.frozen(shares_memory=True)
+        work = functools.partial(audit, ensemble, copy.deepcopy(self.window))
         self.audit = Deferred(work)
         self.schedule.plan_audit()
 
@@ -301,7 +306,7 @@ class Trainer:
 
         if in_foreground or not self.background or schedule.learned <= FOREGROUND_ROWS:
             self.pending = PendingRebuild(result, schedule.learned, due=schedule.learned)
-            self._install(plans_rebuild=True)
+            self._install(at_once=True)
             return
         result.start(self.background.executor)
         lag = min(self.background.lag, schedule.learned)
@@ -339,8 +344,11 @@ class Trainer:
             seed=(self.entropy, schedule.rebuilds),
         )
 
-    def _install(self, plans_rebuild: bool = False) -> None:
-        """Put the pending rebuild in place of the fit, waiting for it if need be."""
+    def _install(self, at_once: bool = False) -> None:
+        """Put the pending rebuild in place of the fit, waiting for it if need be.
+
+        `at_once` says that it has only just been asked for.
+        """
         assert self.pending
         pending = self.pending
         self.pending = None
@@ -350,14 +358,15 @@ class Trainer:
 
         self._score_block()
         self._reweigh_experts(rebuilt.fit)
-        self.fit = copy.deepcopy(rebuilt.fit)  # copies of this trainer share the result
+        # If it was pending, copies of this trainer may share the result.
+        self.fit = rebuilt.fit if at_once else copy.deepcopy(rebuilt.fit)
         self._catch_up(n_since_start)
         self._note_attributes(rebuilt)
         self.history_choice.note(self.fit.basis.encoder, rebuilt.failed_groups, schedule.learned)
 
         if rebuilt.is_arriving:  # a new attribute had few rows, so rebuild again when it has more
             schedule.note_growth(growth.SUPPORT + n_since_start)
-        if plans_rebuild:
+        if at_once:
             schedule.plan_rebuild()
         schedule.plan_block()
         self.tuning.aim()

@@ -14,8 +14,10 @@ import numpy as np
 from stream_elm.decision.threshold import Threshold
 from stream_elm.experts import sampling
 from stream_elm.experts.blend import Blend
-from stream_elm.experts.ensemble import Ensemble, all_outputs
+from stream_elm.experts.ensemble import EXPERTS, Ensemble, all_outputs
 from stream_elm.experts.expert import LOGITS_PER_SCORE, RowsToScore
+from stream_elm.experts.logistic import LogisticHead
+from stream_elm.experts.ridge import LONG, SHORT, RidgeHeads
 from stream_elm.kernels.arrays import Floats, Ints, no_ints
 from stream_elm.rows.labelled import LabelledRows
 from stream_elm.training.drift import ErrorRiseDetector
@@ -69,7 +71,7 @@ class Tuning:
 
     def is_unsteady(self) -> bool:
         """Return whether one of two classes has so few rows that each moves the threshold."""
-        return len(self.class_counts) == 2 and int(self.class_counts.min()) < FEW_ROWS
+        return len(self.class_counts) == 2 and min(self.class_counts.tolist()) < FEW_ROWS
 
     def score_block(self, ensemble: Ensemble, block: LabelledRows, label_delay: int) -> int:
         """Tune on the latest rows, which are in the ensemble's memory but not yet in its sums.
@@ -85,8 +87,8 @@ class Tuning:
         # The ridge and logistic heads are cheap, so they score every row. The first show the
         # error, and the second which rows are worth sampling.
         rows = ensemble.prepare(codes)
-        head_scores = ensemble.scores(rows, n_classes, only=ensemble.heads)
-        by_ridge = head_scores[:, ensemble.outputs_of(ensemble.ridge)].sum(axis=1)
+        head_scores = ensemble.scores(rows, n_classes, only=(RidgeHeads, LogisticHead))
+        by_ridge = head_scores[:, LONG] + head_scores[:, SHORT]  # the ridge heads come first
         n_errors = int(np.count_nonzero(by_ridge.argmax(axis=1) != labels))
 
         stands_for, unit = self._sample(ensemble, head_scores, block)
@@ -104,7 +106,8 @@ class Tuning:
 
         A row's weight is how many usual rows it stands for; `unit` is as in `BlockSample`.
         """
-        self.threshold.update(self._blended(scores), self.blend.scale(), labels, weights)
+        scale = self.blend.scale()
+        self.threshold.update(self._blended(scores, scale), scale, labels, weights)
         self.blend.step(scores, labels, weights / unit, ensemble.logistic.is_regression())
         self.threshold.rescale(self.blend.scale())
 
@@ -131,8 +134,8 @@ class Tuning:
         sample = sample.take(np.arange(0, sample.size, 1 + sample.size // RESTART_ROWS))
         rows = ensemble.prepare(ensemble.encoder.encode(sample.entries))
         # These rows may be in the memory, and would vote for their own labels.
-        fair = [expert for expert in ensemble.experts if not expert.USES_MEMORY]
-        scores = self._blended(ensemble.scores(rows, 2, only=fair))
+        fair = [kind for kind in EXPERTS if not kind.USES_MEMORY]
+        scores = self._blended(ensemble.scores(rows, 2, only=fair), self.blend.scale())
         self.threshold.restart(scores, sample.labels, sample.weights / self.usual_weight)
 
     def restart_detector(self) -> None:
@@ -174,23 +177,28 @@ class Tuning:
     ) -> Floats:
         """Return every expert's scores for the chosen rows of a block, as of `label_delay` ago."""
         n_classes = len(self.class_counts)
-        rows = rows._replace(codes=rows.codes[chosen], hidden=rows.hidden[chosen])
+        codes = rows.codes.take(chosen, axis=0)
+        hidden = rows.hidden.take(chosen, axis=0)
         if not self.past:
             # A row must not see itself, the rest of its block, or the rows that were still late.
             n_from_row_on = block.size - chosen
             n_unseen = n_from_row_on + min(label_delay, LONG_DELAY)
-            return ensemble.scores(rows._replace(n_unseen=n_unseen), n_classes)
+            return ensemble.scores(
+                RowsToScore(codes, hidden, rows.memory, n_unseen, rows.wanted), n_classes
+            )
 
         # The experts with logits age slowly, and old ones would be judged on profiles that have
         # moved on. So theirs are today's scores.
         past = self.past[0]
         past_rows = past.prepare(past.encoder.encode(block.entries.take(chosen)))
-        aging = [expert for expert in past.experts if not expert.GIVES_LOGITS]
-        ageless = [expert for expert in ensemble.experts if expert.GIVES_LOGITS]
+        aging = [kind for kind in EXPERTS if not kind.GIVES_LOGITS]
+        ageless = [kind for kind in EXPERTS if kind.GIVES_LOGITS]
         scores = past.scores(past_rows, n_classes, only=aging)
-        scores += ensemble.scores(rows, n_classes, only=ageless)
+        scores += ensemble.scores(
+            rows._replace(codes=codes, hidden=hidden), n_classes, only=ageless
+        )
         return scores
 
-    def _blended(self, scores: Floats) -> Floats:
+    def _blended(self, scores: Floats, scale: float) -> Floats:
         """Return the blend of the experts' scores, as one score: rows × classes."""
-        return np.asarray((self.blend.weights / self.blend.scale()) @ scores)
+        return np.asarray((self.blend.weights / scale) @ scores)

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtri
 
 from stream_elm.features.history.groups import PLACE, SPAN, Group
 from stream_elm.features.history.stage import Preference
@@ -26,15 +27,14 @@ from stream_elm.training.trial import Gain, Trial
 
 LATEST_ROWS = 256  # a group is tried if it is in one of these, and so is still being derived
 
-# History matters if one group's gain is this many standard errors, and this share of the loss. The
-# first is high because many are tried, so a group that is in use needs only `SIGMAS_TO_STAY`.
-SIGMAS = 3.0
+# History matters if one group gains `LEAST_GAIN` of the loss, by so many standard errors that luck
+# would take one of the groups there in only `LUCK` of trials. One in use needs `SIGMAS_TO_STAY`.
+LUCK = 0.1
 SIGMAS_TO_STAY = 1.5
 LEAST_GAIN = 0.005
 # If it matters, every group passes that has this much.
 SIGMAS_TO_JOIN = 0.5
 LEAST_GAIN_TO_JOIN = 0.001
-SIGMAS_OF_PROMISE = 2.5  # a group with this many has not failed, even if it has not passed
 
 # Groups that have failed rest until the model is this many times as old, and for no more than
 # `LONGEST_REST` rows. In a model under `YOUNG_ROWS` they do not, as it may yet find a use for them.
@@ -151,16 +151,16 @@ def _decide(gains: dict[int, Gain], standing: Standing) -> tuple[list[int], list
     One trial can mislead, as when the stream has just changed. So a group that is in use keeps its
     columns until it has failed twice running.
     """
+    sigmas = float(-ndtri(LUCK / max(len(gains), 2)))
     matters = any(
-        gain.reaches(SIGMAS_TO_STAY if group in standing.in_use else SIGMAS, LEAST_GAIN)
+        gain.reaches(SIGMAS_TO_STAY if group in standing.in_use else sigmas, LEAST_GAIN)
         for group, gain in gains.items()
     )
     admitted = []
     failed = []
     for group, gain in gains.items():
         has_passed = matters and gain.reaches(SIGMAS_TO_JOIN, LEAST_GAIN_TO_JOIN)
-        has_promise = gain.reaches(SIGMAS_OF_PROMISE, LEAST_GAIN)
-        has_failed = gain.was_fair and not (has_passed or has_promise)
+        has_failed = gain.was_fair and not has_passed
         may_stay = group in standing.in_use and not (has_failed and group in standing.on_notice)
         if has_passed or may_stay:
             admitted.append(group)

@@ -8,6 +8,7 @@ Two events are the same if they have the same id and the same attributes. The id
 since a topic's key stands in for a missing id, and all of one machine's readings then share one.
 """
 
+import functools
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 
@@ -32,6 +33,8 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio
 Columns = tuple[bytes, bytes]
 Derive = Callable[[Batch], Batch]
 
+_NO_COLUMNS: Columns = b"", b""
+
 
 class RecentEvents:
     """The latest events that history has counted, by their fingerprints.
@@ -43,7 +46,7 @@ class RecentEvents:
     def __init__(self, timestamp_attribute: str | None = None) -> None:
         self._ignored = attribute_id(timestamp_attribute) if timestamp_attribute else None
         self._order: deque[int] = deque()
-        # None for an event of an earlier run, whose columns are not stored.
+        # None while the event is being observed. Other threads' history does not have it yet.
         self._columns: dict[int, Columns | None] = {}
         self.from_learner: Mapping[int, Columns] = {}
         """In a scorer, the last events that its snapshot has counted, of every partition."""
@@ -86,7 +89,7 @@ class RecentEvents:
         """Return the rows derived: each as if it came next, unless history has counted it."""
         derived = derive(rows)
         fingerprints = self._fingerprints(rows, ids)
-        repeated = [place for place, each in enumerate(fingerprints) if self._knows(each)]
+        repeated = [place for place, each in enumerate(fingerprints) if self._columns_of(each)]
         if not repeated:
             return derived
         new = sorted(set(range(rows.size)) - set(repeated))
@@ -106,9 +109,10 @@ class RecentEvents:
         return np.fromiter(self._order, _FINGERPRINT, len(self._order)).tobytes()
 
     def restore(self, stored: bytes | None) -> None:
-        """Take what `dumps` returned. Raises ValueError if it is damaged."""
+        """Take what `dumps` returned, which has no columns. Raises ValueError if it is damaged."""
         for fingerprint in dict.fromkeys(np.frombuffer(stored or b"", _FINGERPRINT).tolist()):
             self._note(fingerprint)
+            self._columns[fingerprint] = _NO_COLUMNS
 
     def _knows(self, fingerprint: int | None) -> bool:
         return fingerprint in self._columns or fingerprint in self.from_learner
@@ -126,13 +130,10 @@ class RecentEvents:
         features = features.astype(_FEATURE)
         values = values.astype(HALF)
         edges = starts.tolist()
-        shared: dict[bytes, bytes] = {}  # most rows have the same features
         for place, fingerprint in enumerate(fingerprints):
             if fingerprint is not None and fingerprint in self._columns:
                 own = slice(edges[place], edges[place + 1])
-                packed = features[own].tobytes()
-                packed = shared.setdefault(packed, packed)
-                self._columns[fingerprint] = packed, values[own].tobytes()
+                self._columns[fingerprint] = _shared(features[own].tobytes()), values[own].tobytes()
 
     def _as_first_seen(self, derived: Batch, fingerprints: Sequence[int | None]) -> Batch:
         """Return rows that history has counted, each with the columns that it had before that.
@@ -145,7 +146,9 @@ class RecentEvents:
         lengths = []
         for place, fingerprint in enumerate(fingerprints):
             own = slice(others.starts[place], others.starts[place + 1])
-            first_features, first_values = self._first_columns(fingerprint)
+            packed_features, packed_values = self._columns_of(fingerprint) or _NO_COLUMNS
+            first_features = np.frombuffer(packed_features, _FEATURE)
+            first_values = np.frombuffer(packed_values, HALF)
             features += [others.features[own], first_features]
             values += [others.values[own], first_values]
             lengths.append(own.stop - own.start + len(first_features))
@@ -156,14 +159,11 @@ class RecentEvents:
         )
         return derived._replace(entries=entries)
 
-    def _first_columns(
-        self, fingerprint: int | None
-    ) -> tuple[NDArray[np.int64], NDArray[np.float16]]:
-        columns = None
-        if fingerprint is not None:
-            columns = self._columns.get(fingerprint) or self.from_learner.get(fingerprint)
-        features, values = columns or (b"", b"")
-        return np.frombuffer(features, _FEATURE), np.frombuffer(values, HALF)
+    def _columns_of(self, fingerprint: int | None) -> Columns | None:
+        """Return the columns of an event that has been counted, or else None."""
+        if fingerprint is None:
+            return None
+        return self._columns.get(fingerprint) or self.from_learner.get(fingerprint)
 
     def _fingerprints(self, rows: Batch, ids: Sequence[Id | None]) -> list[int | None]:
         """Return a hash of each row's id and values. None if it has no id, or is not keyed."""
@@ -206,6 +206,12 @@ def load_columns(data: bytes) -> dict[int, Columns]:
                 raise ValueError("an event's values do not fit its features")
             columns[fingerprint] = features, values
     return columns
+
+
+@functools.lru_cache(1024)
+def _shared(features: bytes) -> bytes:
+    """Return the same bytes, as the one object that all rows with these features share."""
+    return features
 
 
 def _mixed(bits: NDArray[np.uint64]) -> NDArray[np.uint64]:

@@ -47,7 +47,8 @@ def dry_run(
 def _with_kinds(lines: list[dict[str, Any]], model: ModelSettings) -> list[dict[str, Any]]:
     """As a new model would read them. Only many events can tell a key from a category."""
     events = [line for line in lines if "attributes" in line]
-    reader = Reader(frozenset(model.nominal_attributes), frozenset(model.time_attributes))
+    nominal = frozenset(model.nominal_attributes)
+    reader = Reader(nominal, frozenset(model.time_attributes), clock=model.clock)
     kinds = kinds_of(reader.rows([event["attributes"] for event in events])) if events else {}
     for event in events:
         event["kinds"] = {name: kinds.get(name, "unused") for name in event["attributes"]}

@@ -84,6 +84,38 @@ def test_only_the_latest_events_are_told_apart(monkeypatch):
     assert len(running.recent.latest(1000)) == 50
 
 
+def test_a_request_that_meets_its_copy_in_the_middle_of_being_observed_still_gets_history():
+    running = fed(payments(range(600)))
+    model = running.learner.model
+    scorer = model.scorer()  # as the thread that answers requests has it
+    rows = model.reader.row(payment(600)[0])
+    asked = []
+
+    def observe_as_a_request_comes(new):
+        asked.append(running.recent.derive(rows, [600], scorer.derive))
+        return model.observe(new)
+
+    observed, _ = running.recent.observe(rows, [600], observe_as_a_request_comes, model.derive)
+    assert history_columns(asked[0]) == history_columns(observed) != [{}]
+
+
+def test_a_request_is_matched_with_its_copy_though_their_timestamps_differ():
+    def stamped(event, second):
+        sent = datetime(2026, 3, 2, 12, 0, second, tzinfo=UTC)
+        return msgspec.structs.replace(event, attributes=event.attributes | {"sent": sent})
+
+    settings = PipelineSettings(timestamp_attribute="sent")
+    running = fed([stamped(event, 0) for event in payments(range(600))], settings)
+    (event,) = payments([600])
+    model = running.learner.model
+    expected = history_columns(model.derive(model.reader.row(stamped(event, 1).attributes)))
+    feed(running, [stamped(event, 1)])
+
+    request = model.reader.row(stamped(event, 2).attributes)
+    assert history_columns(running.recent.derive(request, ["600"], model.derive)) == expected
+    assert history_columns(running.recent.derive(request, [601], model.derive)) != expected
+
+
 def test_a_row_is_learned_from_disk_with_the_history_that_it_was_answered_with(
     tmp_path, monkeypatch
 ):

@@ -1,7 +1,8 @@
 """A learner and two scorers on Apache Kafka, under steady load and a seeded series of faults.
 
-It fails unless each event has an answer, each bad record a dead letter, and each label changed
-the model once. It needs Linux, Java and Maven: python -m benchmarks.chaos
+It fails unless each event has an answer and was counted in history once, each bad record has a
+dead letter, and each label changed the model once.
+It needs Linux, Java and Maven: python -m benchmarks.chaos
 """
 
 import argparse

@@ -8,14 +8,22 @@ from collections import Counter
 import numpy as np
 from confluent_kafka import Producer
 
+from connectors.pipeline.state.saved_learner import current_model
+from connectors.pipeline.state.store import StateStore
 from connectors.pipeline.state.summary import summarize
 from tests.support import raw
 from tests.support.kafka import DEADLINE_SECONDS
 from tests.support.traffic import example
 
 LABEL_DELAY = 200  # events
+CARDS = 500
 _TICK_SECONDS = 0.02
 BAD_VALUES = (b'{"a": 1', b'{"a": "\xff"}', b"[1, 2]", b"[" * 5000, b"x" * 900_000)
+
+
+def event(number):
+    """An event's JSON. It has a key, so that history counts it."""
+    return json.dumps(example(number)[0] | {"card": f"card-{number % CARDS}"})
 
 
 class Load:
@@ -44,7 +52,7 @@ class Load:
         """A good event, with header names that are not UTF-8. It has no label."""
         key = f"odd-{len(self.odd_ids)}"
         self.odd_ids.add(key)
-        batch = raw.with_latin1_headers(key.encode(), json.dumps(example(0)[0]).encode())
+        batch = raw.with_latin1_headers(key.encode(), event(0).encode())
         raw.produce(self._cluster.address, self._cluster.topics.events, batch)
 
     def close(self):
@@ -57,8 +65,7 @@ class Load:
         started = time.monotonic()
         while not self._stopping.wait(_TICK_SECONDS):
             for number in range(self.events, int((time.monotonic() - started) * self._rate)):
-                row = json.dumps(example(number)[0])
-                self._producer.produce(self._cluster.topics.events, row, str(number))
+                self._producer.produce(self._cluster.topics.events, event(number), str(number))
                 self.events += 1
                 if number >= LABEL_DELAY:
                     self._label(number - LABEL_DELAY)
@@ -81,12 +88,15 @@ def audit(cluster, load, state_dir):
     ids = {str(number) for number in range(load.events)} | load.odd_ids
     letters = {message.key for message in cluster.read(cluster.topics.dead_letter)}
     summary = summarize(state_dir)
+    with StateStore(state_dir, read_only=True) as store:
+        in_history = current_model(store).describe().history.events
     learned = {each["class"]: each["learned"] for each in summary["model"]["classes"]}
     sent = Counter(example(number)[1] for number in range(load.events))
     joins = {outcome: n for outcome, n in summary["state"]["counts"]["join"].items() if n}
     figures = {
         "Events": len(ids),
         "Events with no answer": len(ids - delays.keys()),
+        "Events in history": in_history,
         "Repeated answers": len(answers) - len(delays),
         "Labels": load.events,
         "Labels learned": summary["model"]["learned"],
@@ -97,6 +107,7 @@ def audit(cluster, load, state_dir):
     }
     checks = {
         "each event, and nothing else, has an answer": delays.keys() == ids,
+        f"history counted each event once: {in_history:,}": in_history == len(ids),
         "each bad record, and nothing else, has a dead letter": letters == load.bad_keys,
         f"the model learned {learned}, of {dict(sent)}": learned == sent,
         f"each label was joined once: {joins}": joins.pop("joined", 0) == load.events

@@ -2,6 +2,7 @@
 
 import random
 from datetime import UTC, datetime, timedelta
+from itertools import pairwise
 
 from connectors.kafka.clients.interface import ProducerRecord
 from connectors.pipeline.history_columns import only_history
@@ -62,5 +63,5 @@ def history_of(model):
 def history_columns(rows: serving.Batch):
     """Each row's entries of history, as a dict."""
     starts, features, values = only_history(rows)
-    spans = zip(starts[:-1], starts[1:], strict=True)
+    spans = pairwise(starts)
     return [dict(zip(features[a:b].tolist(), values[a:b].tolist(), strict=True)) for a, b in spans]

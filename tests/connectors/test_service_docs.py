@@ -55,7 +55,7 @@ def test_every_flag_that_a_page_names_exists(name):
     params = [p for each in COMMANDS for p in main.get_command(context, each).params]
     text = re.sub(r"python -m benchmarks[^`\n]*", "", page(name))  # they have flags of their own
     named = set(re.findall(r"(?<![\w-])--[a-z][a-z-]*[a-z](?![\w-])", text))
-    assert named <= {flag for param in params for flag in param.opts}
+    assert named <= {flag for param in params for flag in param.opts + param.secondary_opts}
 
 
 def test_every_reason_and_outcome_is_explained():

@@ -7,13 +7,12 @@ from typing import Any
 from connectors.pipeline.classes import class_name, find_class
 from connectors.pipeline.counts import Counts
 from connectors.pipeline.join.clock import wall_time
-from connectors.pipeline.records import Event, Prediction, Reason
+from connectors.pipeline.records import Event, Prediction, SentReason
 from connectors.pipeline.repeats import RecentEvents
 from connectors.pipeline.settings import Class, PipelineSettings
-from stream_elm import serving
-from stream_elm.serving import Answers, Batch, Scorer, Timestamp
+from stream_elm.serving import Answers, Batch, Reason, Scorer, Timestamp
 
-Explain = Callable[[Batch], list[list[serving.Reason]]]
+Explain = Callable[[Batch], list[list[Reason]]]
 
 # A reason shows no more of a text or a list, so a prediction is small whatever its event holds.
 _SHOWN_CHARACTERS = 256
@@ -87,10 +86,10 @@ def _by_name(answers: Answers) -> list[dict[str, float]]:
     return [dict(zip(names, shares, strict=True)) for shares in rows]
 
 
-def _reasons(event: Event, pushes: Sequence[serving.Reason]) -> list[Reason]:
+def _reasons(event: Event, pushes: Sequence[Reason]) -> list[SentReason]:
     attributes: dict[Any, Any] = event.attributes
     return [
-        Reason(name, _shown(attributes.get(name)), float(push), because)
+        SentReason(name, _shown(attributes.get(name)), float(push), because)
         for name, push, because in pushes
     ]
 

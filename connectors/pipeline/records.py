@@ -45,8 +45,8 @@ class Label(msgspec.Struct, gc=False):
     source: Message | None = None
 
 
-class Reason(msgspec.Struct, gc=False, omit_defaults=True):
-    """An attribute's push towards the predicted class, in log odds."""
+class SentReason(msgspec.Struct, gc=False, omit_defaults=True):
+    """An attribute's push towards the predicted class, in log odds, as a message has it."""
 
     attribute: Any
     value: Any
@@ -61,7 +61,7 @@ class Prediction(msgspec.Struct, gc=False):
     prediction: Class | None
     probabilities: dict[str, float]
     model_version: int
-    reasons: list[Reason] | None = None
+    reasons: list[SentReason] | None = None
 
     @property
     def key(self) -> bytes | None:
@@ -88,7 +88,7 @@ class _PredictionMessage(msgspec.Struct, gc=False, omit_defaults=True):
     probabilities: dict[str, float]
     model_version: int
     timestamp: int
-    reasons: list[Reason] | None = None
+    reasons: list[SentReason] | None = None
 
 
 _encode = msgspec.json.Encoder().encode

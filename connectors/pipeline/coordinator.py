@@ -163,12 +163,21 @@ class Coordinator:
 
     # The way of an event and its label
 
-    def answer(self, attributes: Sequence[Row], *, ids: Sequence[Id | None] = ()) -> Answered:
+    def answer(
+        self,
+        attributes: Sequence[Row],
+        *,
+        ids: Sequence[Id | None] = (),
+        dates: tuple[str, Sequence[float]] | None = None,
+    ) -> Answered:
         """Read some events' attributes, observe them, and predict their classes.
 
         Given the events' `ids`, one that was observed lately is not observed again.
+        `dates` has the name of a clock that is no attribute, and each event's seconds since 1970.
         """
         rows = self.learner.read(attributes)
+        if dates and self.learner.keeps_history_of(rows):
+            rows = rows.dated(*dates)
         to_answer = rows
         has_history = self.learner.keeps_history_of(rows)
         if has_history and ids and self._recent:

@@ -49,6 +49,7 @@ class Pipeline:
         progress = store.progress
         self._store = store
         self._positive_class = model_settings.positive_class
+        self.keeps_history = model_settings.history
         self.counts = progress.counts
         self.on_change: Callable[[Change], object] = lambda change: None
 

@@ -115,6 +115,7 @@ class LearningRole:
                 pipeline.settings.freeze,
                 pipeline.pending,
                 pipeline.early_labels,
+                keeps_history=pipeline.keeps_history,
             )
             self._learning = copy.deepcopy(self.counts), learning
         return Status(

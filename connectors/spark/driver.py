@@ -139,6 +139,7 @@ class Driver:
             sizes[PENDING],
             sizes[EARLY],
             changes=tuple(self._changes),
+            keeps_history=False,
         )
 
     def _note_decoding(self, report: Arrived) -> None:

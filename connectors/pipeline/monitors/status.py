@@ -47,6 +47,7 @@ class Learning:
     checkpointed_at: float | None = None
     changes: tuple[tuple[float, Change], ...] = ()
     """The model's latest changes in this run, oldest first, each with its time."""
+    keeps_history: bool = True
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from connectors.errors import UserError
+from connectors.pipeline.history_report import report_history
 from connectors.pipeline.join.clock import iso_time
 from connectors.pipeline.join.rules import EARLY, PENDING
 from connectors.pipeline.learners.river import is_pickle
@@ -80,6 +81,7 @@ def _model(model: Model) -> dict[str, Any]:
             for importances in (about.importances, unused, about.retired)
             for name, importance in importances.items()
         ],
+        "history": report_history(about.history, model.settings.history),
         "changes": [
             {"kind": change.kind, "learned": change.learned, "attributes": change.attributes}
             for change in model.changes(0)

@@ -63,7 +63,9 @@ def command(
         raise UserError("--save writes a --classifier as a pickle, so it needs --allow-pickle")
     if freeze and not model.initial_model:
         raise UserError("--freeze needs --initial-model")
-    file = replace(file, keeps_event_time=file.event_time in model.time_attributes)
+    if file.event_time:
+        is_attribute = file.event_time in (*model.time_attributes, model.clock)
+        file = replace(file, keeps_event_time=is_attribute)
     if model.seed is None:
         model = replace(model, seed=_SEED)
 

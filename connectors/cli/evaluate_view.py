@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from rich.console import Console
 from rich.table import Table
 
 from connectors.cli.terminal import percent, plain_console
@@ -11,6 +12,7 @@ from connectors.errors import printable
 from connectors.evaluation.report import brief_names
 from connectors.files.settings import FileSettings
 from connectors.pipeline.classes import class_name
+from connectors.pipeline.history_report import HistoryReport, history_in_words
 from connectors.pipeline.settings import ModelSettings
 
 Report = dict[str, Any]
@@ -20,7 +22,9 @@ _RARE = 0.02  # Below this share, the best accuracy comes of hardly ever raising
 _CLASSES = 30
 _CHANGES = 12
 _ATTRIBUTES = 15
+_GROUPS = 15
 _NAME_WIDTH = 32
+_GROUP_WIDTH = 76
 _BAR_WIDTH = 24
 _PIPED_WIDTH = 160  # Wide enough that no table wraps in a file.
 
@@ -36,10 +40,21 @@ def print_report(report: Report, file: FileSettings, model: ModelSettings) -> No
             with console.capture() as padded:
                 console.print("", table)
             print(*map(str.rstrip, padded.get().splitlines()), sep="\n")
+    if report["history"]:
+        _print_history(console, report["history"])
     if _traded_accuracy(report, model):
         rare = report["baselines"]["majority_class"]["accuracy"] > 1 - _RARE
         flag = "--max-alert-rate" if rare else "--objective accuracy"
         console.print(f"\nStar-ELM aimed at balanced accuracy. Try also {flag}.")
+
+
+def _print_history(console: Console, history: HistoryReport) -> None:
+    console.print(f"\n{history_in_words(history)}", soft_wrap=True)
+    used = history["used"]
+    for title in used[:_GROUPS]:
+        console.print(f"  {printable(title, _GROUP_WIDTH)}", soft_wrap=True)
+    if hidden := used[_GROUPS:]:
+        console.print(f"  {len(hidden):,} more in --json", style="dim")
 
 
 def _traded_accuracy(report: Report, model: ModelSettings) -> bool:

@@ -41,7 +41,7 @@ file_options = settings_group(
     setting("--no-quotes", is_flag=True, help="Read the quotes in a CSV file as text."),
     setting("--shuffle", is_flag=True, help="Take the rows in a random order."),
     setting("--delay", type=_ROWS, metavar="ROWS", default=0, help="Labels come this late."),
-    setting("--event-time", metavar="COLUMN", help="When each row happened."),
+    setting("--event-time", metavar="COLUMN", help="When each row happened: its clock."),
     setting("--label-time", metavar="COLUMN", help="When its label became known."),
     names_setting("--drop", metavar="NAMES", help="Attributes that vanish after row --after."),
     setting("--after", type=_ROWS, metavar="ROW", default=0, help="The last row that has them."),

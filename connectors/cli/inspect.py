@@ -38,6 +38,7 @@ def command(path: Path, as_json: bool) -> None:
 
 def _model_tables(model: dict[str, Any] | None) -> Iterator[tuple[str, "Table"]]:
     from connectors.pipeline.classes import class_name
+    from connectors.pipeline.history_report import history_in_words
 
     if model is None:
         yield _table("Model", (), [("A River classifier. It is a pickle, so it is not loaded.",)])
@@ -47,6 +48,7 @@ def _model_tables(model: dict[str, Any] | None) -> Iterator[tuple[str, "Table"]]
         "hidden nodes": model["nodes"],
         "label delay (rows)": model["label_delay"],
         "operating point": _operating_point(model),
+        "events in history": model["history"]["events"],
         "merges": model["merges"],
         "drifts": model["drifts"],
     }
@@ -60,6 +62,9 @@ def _model_tables(model: dict[str, Any] | None) -> Iterator[tuple[str, "Table"]]
             if each["active"] is active
         ]
         yield _table(title, ("name", "kind", "importance", "presence"), rows, _SHOWN)
+    history = model["history"]
+    yield _table("History", (), [(history_in_words(history),)])
+    yield _table("History in use", (), [(title,) for title in history["used"]], _SHOWN)
     changes = [
         (change["kind"], change["learned"], ", ".join(map(str, change["attributes"])))
         for change in reversed(model["changes"])

@@ -8,6 +8,7 @@ from connectors.evaluation.entrants import Milestone
 from connectors.evaluation.ranking import ALERT_RATES
 from connectors.evaluation.scores import Comparison, RankedAnswers, Scores
 from connectors.evaluation.trial import Evaluation
+from connectors.pipeline.history_report import report_history
 from connectors.pipeline.monitors.quality import Quality
 
 
@@ -28,6 +29,7 @@ def build_report(evaluation: Evaluation) -> dict[str, Any]:
             "after_drop": _figures(after) if file.after else None,
         }
 
+    keeps_history = evaluation.settings.history
     both = evaluation.against
     against = _against(both, str(file.against), positive) if both else None
     return {
@@ -56,6 +58,7 @@ def build_report(evaluation: Evaluation) -> dict[str, Any]:
         "changes": list(map(_change, model.milestones)),
         "importances": description.importances if description else {},
         "attribute_kinds": description.kinds if description else {},
+        "history": report_history(description.history, keeps_history) if description else None,
         "warnings": [*evaluation.examples.warnings, *_doubt_against(against, positive)],
     }
 

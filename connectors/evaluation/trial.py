@@ -6,12 +6,15 @@ from dataclasses import replace
 from connectors.errors import UserError
 from connectors.evaluation.doubts import doubt_columns, doubt_labels
 from connectors.evaluation.entrants import Answer, Baselines, Entrant
+from connectors.evaluation.order import OrderWatch
 from connectors.evaluation.sample import FileSample
 from connectors.evaluation.scores import Comparison, Scores
 from connectors.files.examples import Example, Examples
 from connectors.files.schedule import schedule
 from connectors.pipeline.classes import Spellings, find_class
 from connectors.pipeline.decoding.attributes import AttributeRules
+from connectors.pipeline.learners.star import StarLearner
+from connectors.pipeline.records import Row
 from connectors.pipeline.settings import AttributeSettings, Class, ModelSettings
 from stream_elm.serving import MAX_CLASSES
 
@@ -42,13 +45,19 @@ class Evaluation:
         if not model.initial_model:
             declared = self._rules.apply(dict.fromkeys(examples.nominal))
             model = replace(model, nominal_attributes=(*model.nominal_attributes, *declared))
+        self._event_clock = self._clock_of_event_time(model, attributes)
+        if self._event_clock:
+            model = replace(model, clock=self._event_clock)
         self.settings = model
-        self.model = Entrant(model.classifier or "Star-ELM", model, file, freeze)
+        first_rows = self._first_rows()
+        name = model.classifier or "Star-ELM"
+        self.model = Entrant(name, model, file, freeze, first_rows, self._event_clock)
+        self._order = self._watch_order(first_rows)
         # A row is scored before its label is learned, so its class is spelt as soon as it is read.
         self._spellings = Spellings(self.model.learner.classes(), MAX_CLASSES)
         default = file.default_label
         self._default = None if default is None else self._spellings.admit(default)
-        self._peers = self._make_peers() if compare else []
+        self._peers = self._make_peers(first_rows) if compare else []
         self._baselines = Baselines()
 
         split = file.after if file.drop and file.after else None
@@ -100,21 +109,48 @@ class Evaluation:
                 self.compared[at].add(event.row, truth, other.prediction, other.probabilities)
         return event, truth, answer
 
-    def _make_peers(self) -> list[Entrant]:
-        from connectors.evaluation.peers import peer_settings  # River's forests are slow to import.
-
+    def _first_rows(self) -> list[Row]:
+        """The attributes of the rows that were read ahead, as the model will get them."""
         columns = set(self.examples.columns)
-        rows = [
+        return [
             self._rules.apply({name: row.fields[name] for name in columns.intersection(row.fields)})
             for row in self.examples.sample
         ]
-        peers = peer_settings(rows, self.settings.nominal_attributes, self.settings.seed)
+
+    def _clock_of_event_time(
+        self, model: ModelSettings, attributes: AttributeSettings
+    ) -> str | None:
+        """The name of --event-time as history's clock, unless --clock names another.
+
+        It is the name after --rename, since a saved model will find it under that in the service.
+        """
+        column = self.examples.event_time_column
+        if column is None or model.classifier or not model.history:
+            return None
+        name = attributes.rename.get(column, column)
+        return name if model.clock in (None, name) else None
+
+    def _watch_order(self, first_rows: list[Row]) -> OrderWatch | None:
+        """A watch on the file's times, if history needs one. `schedule` checks --event-time."""
+        learner = self.model.learner
+        if self._event_clock or not (isinstance(learner, StarLearner) and self.settings.history):
+            return None
+        reader = learner.model.reader  # An initial model brings its own clock and times.
+        watch = OrderWatch(first_rows, reader.clock, reader.times)
+        return watch if watch.columns else None
+
+    def _make_peers(self, first_rows: list[Row]) -> list[Entrant]:
+        from connectors.evaluation.peers import peer_settings  # River's forests are slow to import.
+
+        peers = peer_settings(first_rows, self.settings.nominal_attributes, self.settings.seed)
         return [Entrant(name, peer, self.file) for name, peer in peers.items()]
 
     def _prepared(self, example: Example) -> Example:
         """Apply --include, --ignore and --rename to a row, spell its label, and sample it."""
         if self._rules_change_rows:
             example.attributes = self._rules.apply(example.attributes)
+        if self._order:
+            self._order.add(example.row, example.attributes)
         example.label = label = self._admitted(example.label)
         self.sample.add(example.attributes, self._default if label is None else label)
         return example
@@ -146,7 +182,13 @@ class Evaluation:
         model = self.settings
         yield from doubt_labels(self.sample, file.label, file.shuffle)
         named = {*model.nominal_attributes, *model.time_attributes}
+        if model.clock:
+            named.add(model.clock)
         yield from doubt_columns(self.sample, named, file.shuffle)
+        if self._order:
+            yield from self._order.doubt_clock()
+        if self._order and not file.shuffle:
+            yield from self._order.doubt_order()
         if not self.scores.overall().rows:
             yield "no answer could be scored: the file ends before a label is learned"
         if model.positive_class is not None and self.positive_class() is None:

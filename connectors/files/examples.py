@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from itertools import chain, islice
 from typing import Any
 
@@ -14,6 +14,7 @@ from connectors.files.settings import FileSettings
 from connectors.files.shuffle import shuffled
 from connectors.files.source import open_table
 from connectors.files.table import SAMPLE_ROWS, FileTable, NumberedRow, fold, tidy
+from connectors.files.times import count_in_seconds, moment_in_seconds
 from connectors.pipeline.decoding.attributes import AttributeRules
 from connectors.pipeline.records import Row, Unreadable
 from connectors.pipeline.settings import AttributeSettings, Class
@@ -22,7 +23,6 @@ from stream_elm.serving import read_value
 LISTED_COLUMNS = 40  # About what can be read in one line of an error.
 # The service takes fields of these names out of every event, so no model may depend on them.
 RESERVED = ("id", "label")
-LATEST_SECONDS = 1e11  # The year 5138. A greater number counts thousandths, or finer.
 
 
 @dataclass(slots=True)
@@ -88,6 +88,11 @@ class Examples:
         self.nominal = [name for name in self.columns if name in table.nominal]
         labels = [(row.fields.get(label), f"{self._unit} {row.number}") for row in sample]
         self._label = LabelColumn(label, labels, settings, self.warnings)
+
+    @property
+    def event_time_column(self) -> str | None:
+        """The column of --event-time, as the file spells it."""
+        return self._event_time or None
 
     def __iter__(self) -> Iterator[Example]:
         return self.as_stream(self.as_written())
@@ -196,12 +201,9 @@ def _read_seconds(value: Any, column: str, place: str) -> float:
     """Read a number or an ISO 8601 time as seconds. No other form: 01/02/2024 has two meanings."""
     with suppress(TypeError, ValueError, OverflowError):
         if math.isfinite(number := float(value)):
-            while abs(number) > LATEST_SECONDS:
-                number /= 1000
-            return number
+            return count_in_seconds(number)
     with suppress(TypeError, ValueError, OverflowError):
-        moment = datetime.fromisoformat(value)
-        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+        return moment_in_seconds(datetime.fromisoformat(value))
     found = "is empty" if value is None else f"has {printable(repr(value), 40)}"
     raise UserError(
         f"{place}: the column {column!r} {found}; "

@@ -32,7 +32,10 @@ class FileSettings:
 
     def __post_init__(self) -> None:
         if bool(self.event_time) != bool(self.label_time):
-            raise UserError("--event-time and --label-time go together")
+            raise UserError(
+                "--event-time and --label-time go together; "
+                "to date the rows alone, give evaluate --clock"
+            )
         if self.label_time and self.delay:
             raise UserError("--delay and --label-time each say when labels arrive: give one")
         if self.shuffle and self.event_time:

@@ -63,8 +63,7 @@ def plain_loop(model, stream):
     """Each row's label, prediction and calibrated probability of fraud."""
     answers = []
     for n, (x, y) in enumerate(stream):
-        if model.label_delay:
-            model.observe_one(x)
+        model.observe_one(x)
         answers.append((y, model.predict_one(x), model.calibrated_proba_one(x).get("fraud", 0)))
         if n >= model.label_delay and stream[n - model.label_delay][1] is not None:
             model.learn_one(*stream[n - model.label_delay])
@@ -86,7 +85,7 @@ def predictions_in(path):
 
 def test_the_figures_are_those_of_rivers_evaluator(long_file):
     found = report(long_file, "--seed=3", "--n-hidden=64", "--objective=f1")
-    model = StarELMClassifier(seed=3, n_hidden=64, objective="f1")
+    model = StarELMClassifier(seed=3, n_hidden=64, objective="f1", observe_on_predict=True)
     assert_figures(found, rivers_figures(model, ROWS, 0))
     assert (found["rows"], found["scored"], found["warnings"]) == (1_500, 1_499, [])
     assert found["importances"] == pytest.approx(model.feature_importances)

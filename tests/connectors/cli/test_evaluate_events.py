@@ -73,8 +73,7 @@ def test_each_answer_is_that_of_a_plain_loop(tmp_path, write, flags, lists, dela
     )
     expected, attributes = [], without(rows, "outcome")
     for n, x in enumerate(attributes):
-        if delay:
-            model.observe_one(x)
+        model.observe_one(x)
         expected.append(model.calibrated_proba_one(x).get("fraud", 0))
         if n >= delay:
             model.learn_one(attributes[n - delay], rows[n - delay]["outcome"])
@@ -97,13 +96,14 @@ def test_chargebacks_get_the_answers_that_the_service_gives(tmp_path):
         for n, row in enumerate(without(ROWS[:600], "opened", *LISTS))
     ]
     flags = ("--event-time=at", "--label-time=known", "--default-label=ok", "--label-wait=99.75s")
-    _, chances = written_chances(save(tmp_path / "data", as_csv(rows)), FLAGS[0], *flags)
+    path = save(tmp_path / "data", as_csv(rows))
+    _, chances = written_chances(path, FLAGS[0], "--clock=at", *flags)
 
-    model = ModelSettings(seed=1, nominal_attributes=("shop",))
+    model = ModelSettings(seed=1, nominal_attributes=("shop",), clock="at")
     service = Pipeline(model, PipelineSettings(label_wait=99.75, default_label="ok"))
     labels = [Label(r["at"], "fraud", int(r["known"] * 1000)) for r in rows if r["outcome"]]
     expected = []
-    for row, x in zip(rows, without(rows, "at", "known", "outcome"), strict=True):
+    for row, x in zip(rows, without(rows, "known", "outcome"), strict=True):
         now = row["at"] * 1000
         service.learn([label for label in labels if label.timestamp == now - 500])
         service.learn([Label("of no event", "ok", now)] * 5)  # One message cannot move its clock.

@@ -18,10 +18,12 @@ from connectors.pipeline.settings import AttributeSettings, ModelSettings, Pipel
 from connectors.pipeline.state.store import StateStore
 from tests.support.files import as_json_lines, save
 
-MODEL = ModelSettings(n_hidden=32, seed=1, nominal_attributes=("shop",), positive_class="fraud")
+MODEL = ModelSettings(
+    n_hidden=32, seed=1, nominal_attributes=("shop",), positive_class="fraud", clock="at"
+)
 ROWS = 700
 WAIT = 60.75  # seconds; events come at whole seconds, and labels between them
-TIMES = {"event_time": "at", "label_time": "known", "label_wait": WAIT}
+TIMES = {"event_time": "at", "label_time": "known", "label_wait": WAIT, "keeps_event_time": True}
 LATE_CLASS_ROWS = (500, 540, 560)
 
 
@@ -76,7 +78,7 @@ def stream(lateness=lambda n: n * 7 % 40, usual="ok", rare=("fraud",), late_clas
 
 
 def attributes(row):
-    return {name: row[name] for name in row if name not in ("at", "known", "label")}
+    return {name: row[name] for name in row if name not in ("known", "label")}
 
 
 def evaluate(path, rows, **settings):

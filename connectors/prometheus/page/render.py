@@ -49,6 +49,7 @@ def render(status: Status | None, problem: str | None, history: History, now: fl
         throughput=charts.throughput(moments),
         measures=tables.measures(learning.monitors) if learning else [],
         attributes=tables.attributes(learning) if learning else [],
+        history_in_use=tables.history_in_use(learning) if learning else None,
         chart=charts.density_chart(densities) if densities else None,
         timeline=tables.timeline(learning, entries),
         made_at=time.strftime("%H:%M:%S UTC", time.gmtime()),

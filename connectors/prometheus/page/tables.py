@@ -1,9 +1,11 @@
-"""The rows of the page's tables: quality against baselines, attributes, and late events."""
+"""The rows of the page's tables: quality against baselines, attributes, history, late events."""
 
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from connectors.errors import printable
+from connectors.pipeline.history_report import history_in_words, report_history
 from connectors.pipeline.monitors.report import Report
 from connectors.pipeline.monitors.status import Learning
 from connectors.prometheus.labels import shown_attributes
@@ -28,6 +30,12 @@ class Attribute(NamedTuple):
     importance: float | None
     drift: float | None
     troubles: list[str]
+
+
+class HistoryInUse(NamedTuple):
+    sentence: str
+    groups: list[str]
+    events: int
 
 
 def measures(report: Report) -> list[Measure]:
@@ -73,6 +81,15 @@ def attributes(learning: Learning) -> list[Attribute]:
             Attribute(label, kinds.get(name), presence.get(name), importance, score, troubles)
         )
     return sorted(rows, key=lambda row: not row.troubles)
+
+
+def history_in_use(learning: Learning) -> HistoryInUse | None:
+    """What the model uses of its keys' history. None for a classifier other than Star-ELM."""
+    if learning.model is None:
+        return None
+    report = report_history(learning.model.history, learning.keeps_history)
+    groups = [printable(title) for title in report["used"]]
+    return HistoryInUse(history_in_words(report), groups, report["events"])
 
 
 def timeline(learning: Learning | None, logged: Sequence[TimelineEntry]) -> list[TimelineEntry]:

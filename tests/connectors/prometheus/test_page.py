@@ -14,6 +14,7 @@ from connectors.pipeline.monitors.status import Status
 from connectors.prometheus.exporter import Exporter
 from stream_elm.serving import Change
 from tests.support.metrics import examples, get, status_after
+from tests.support.takeovers import payment
 from tests.support.tools import tool
 
 WIDTHS = {"phone": 360, "desk": 1280}
@@ -70,6 +71,12 @@ def troubled(status):
         model=replace(model, retired={"long gone": 3.0, "speed": 2.0}),
         changes=((time.time() - 600, Change(1, "merge", 2500, ("speed",), 100)),),
     )
+
+
+def with_takeovers(names=("at", "account", "device", "amount")):
+    """The status after payments that only history tells apart, under these attributes' names."""
+    payments = map(payment, range(2000))
+    return status_after([(dict(zip(names, x.values(), strict=True)), y) for x, y in payments])
 
 
 # How each state follows from the healthy one, its heading, and words that it must hold.
@@ -133,6 +140,22 @@ STATES = {
         "Running, but not doing its job",
         ["no longer reach this scorer"],
     ),
+    "history": (
+        lambda s: with_takeovers(),
+        "Working",
+        ["Its clock is 'at'", "account with device", "over 2,000 events"],
+    ),
+    "history off": (
+        lambda s: learning(status_after(examples(1000), history=False), keeps_history=False),
+        "Working",
+        ["History is off"],
+    ),
+    "no keys": (lambda s: status_after(examples(1000)), "Working", ["uses no history"]),
+    "markup in history": (
+        lambda s: with_takeovers(("<b>at</b>", *MARKUP)),
+        "Working",
+        ["Its clock is '<b>at</b>'", f"{MARKUP[0]} with {MARKUP[1]}"],
+    ),
     "markup": (
         lambda s: status_after(examples(1000, MARKUP, MARKUP[:2])),
         "Working",
@@ -165,7 +188,7 @@ def test_the_sections_come_in_order_and_the_threshold_parts_the_classes(healthy,
     exporter.publish(healthy)
     page = visit(exporter)
     sections = [each.get_attribute("id") for each in page.locator("section").all()]
-    assert sections == ["health", "quality", "attributes", "threshold", "lately"]
+    assert sections == ["health", "quality", "attributes", "threshold", "history", "lately"]
 
     def peak(name):
         points = page.locator(f"figure .{name}").get_attribute("points").split()

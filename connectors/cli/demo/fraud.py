@@ -36,12 +36,17 @@ class Day:
     number: int
     payments: int = 0
     frauds: int = 0
+    bursts: set[str] = field(default_factory=set)  # their cards
     answered: bool = False  # whether the service had a model yet
     alerts: list[tuple[Payment, dict[str, Any]]] = field(default_factory=list)
 
     @property
     def caught(self) -> int:
         return sum(payment.fraud for payment, _ in self.alerts)
+
+    @property
+    def burst_alerts(self) -> list[tuple[Payment, dict[str, Any]]]:
+        return [(payment, answer) for payment, answer in self.alerts if payment.place_in_burst]
 
 
 class FraudDemo:
@@ -88,6 +93,8 @@ class FraudDemo:
         self.answered += 1
         day.payments += 1
         day.frauds += payment.fraud
+        if payment.place_in_burst:
+            day.bursts.add(payment.event["card"])
         day.answered |= answer["prediction"] is not None
         if answer["prediction"] == FRAUD:
             day.alerts.append((payment, answer))

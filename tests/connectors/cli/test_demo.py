@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from connectors.cli.demo import fraud, fraud_view, sensors, sensors_view, stage
+from connectors.cli.demo import fraud, fraud_view, payments, sensors, sensors_view, stage
 from connectors.cli.terminal import plain_console
 from tests.support.files import refusal
 from tests.support.metrics import get
@@ -73,6 +73,7 @@ def test_fraud_alerts_come_with_reasons_and_beat_chance(monkeypatch):
     assert "The data are simulated" in text
     assert max(map(len, text.splitlines())) <= 80
     assert re.search(r"fraud +risk +\d+% +(merchant=shop-\d+|amount=[\d.]+|text=\w+)", text)
+    assert re.search(r"burst +risk +\d+% +card=card-\d+.*\n +about \d events of this card in", text)
     among_alerts, among_all = map(float, re.findall(r"([\d.]+)%\sof\s(?:the|all)", text))
     assert among_alerts > 10 * among_all
 
@@ -95,6 +96,16 @@ def test_the_status_page_is_up_and_ctrl_c_ends_it_cleanly(tmp_path):
     assert process.returncode == 130
     assert re.search(r"Stopped after [\d,]+ events\.\n$", rest)
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_burst_is_on_a_new_card_and_ends_before_any_label_can_come():
+    stream = list(payments.simulate(0, days=5))
+    cards = {payment.event["card"] for payment in stream if payment.place_in_burst == 6}
+    assert len(cards) > 3
+    for card in cards:
+        own = [payment for payment in stream if payment.event["card"] == card]
+        assert [payment.place_in_burst for payment in own] == [1, 2, 3, 4, 5, 6]
+        assert own[-1].time - own[0].time < min(fraud.CHARGEBACK_DAYS) * payments.DAY
 
 
 def test_a_missing_extra_is_named(monkeypatch):

@@ -38,7 +38,7 @@ def history_in_words(report: HistoryReport) -> str:
         return "History is off."
     n_kept = len(report["kept"])
     if not n_kept:
-        return "The model uses no history: it has seen no key, such as a card or a machine."
+        return "The model uses no history: it has observed no key, such as a card."
 
     n_used = len(report["used"]) or "none"
     groups = "1 group" if n_kept == 1 else f"{n_kept} groups"

@@ -129,7 +129,7 @@ def test_evaluate_and_inspect_list_the_groups_with_names_as_plain_text(tmp_path)
     ("flag", "words"),
     [
         ("--no-history", "History is off."),
-        ("--include=amount", "The model uses no history: it has seen no key"),
+        ("--include=amount", "The model uses no history: it has observed no key"),
         ("--ignore=at", "and the model uses none. It has no clock"),
     ],
 )

@@ -169,4 +169,6 @@ def test_failing_sensors(cluster, serve, tmp_path):
     assert agreement(recipe.answers(service, 4000), truth) > 0.85
     assert service.wait_for_metric("learned_total", 4000) == 4000
     assert service.metric("schema_merges_total") == 1
+    assert {"at", "machine"} <= attributes(service)
+    assert "firmware" not in attributes(service)
     assert "rows learned: lost sensors.vibration;" in service.log

@@ -13,7 +13,7 @@ from connectors.pipeline.monitors.status import Status
 from connectors.prometheus.families import NAMESPACE, gauge
 from connectors.prometheus.floors import Floors
 from connectors.prometheus.metrics import families, unsaved_families
-from connectors.prometheus.page.history import History
+from connectors.prometheus.page.history import RecentPast
 from connectors.prometheus.page.render import render
 from connectors.prometheus.server import Server
 
@@ -54,7 +54,7 @@ class Exporter:
             "/readyz": self._why_unready,
             "/startedz": self._why_unstarted,
         }
-        self._history = History()
+        self._history = RecentPast()
         self._server = Server(host, port, registry, checks, self._page)
         logging.getLogger("connectors").addHandler(self._history)
 

@@ -36,7 +36,7 @@ class TimelineEntry(NamedTuple):
     times: int = 1
 
 
-class History(logging.Handler):
+class RecentPast(logging.Handler):
     """Keeps the log's records that have a `summary`, which holds none of the users' values."""
 
     def __init__(self) -> None:

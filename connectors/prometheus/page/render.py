@@ -12,7 +12,7 @@ from markupsafe import Markup, escape
 from connectors.pipeline.monitors.status import Status
 from connectors.prometheus.labels import label_value
 from connectors.prometheus.page import charts, diagnosis, tables
-from connectors.prometheus.page.history import History, Moment
+from connectors.prometheus.page.history import Moment, RecentPast
 
 _SCRIPT = (files(__package__) / "refresh.js").read_text()
 _SCRIPT_HASH = base64.b64encode(hashlib.sha256(_SCRIPT.encode()).digest()).decode()
@@ -29,7 +29,7 @@ HEADERS = [
 _RATE_STEPS = 6
 
 
-def render(status: Status | None, problem: str | None, history: History, now: float) -> str:
+def render(status: Status | None, problem: str | None, history: RecentPast, now: float) -> str:
     """`status` is None while the service starts. `now` is on the clock of the history."""
     shown = status or Status("")
     present = Moment.of(shown, now)

@@ -7,6 +7,7 @@ from stream_elm.distributed.absorb import absorb
 from stream_elm.distributed.digest import Digest, DigestPlan, digest, for_stages
 from stream_elm.formats.files import (
     dump_changes,
+    dump_changes_in_pieces,
     dump_snapshot,
     dumps,
     load_snapshot,
@@ -59,6 +60,7 @@ __all__ = [
     "classifier_of",
     "digest",
     "dump_changes",
+    "dump_changes_in_pieces",
     "dump_snapshot",
     "dumps",
     "for_stages",

@@ -24,7 +24,11 @@ from connectors.kafka.settings import Connection, Topics
     help="Events a second.  [default: as fast as Kafka takes them]",
 )
 @names_setting("--nominal-attributes", metavar="NAMES", help="CSV columns of codes, such as 1.10.")
-@names_setting("--time-attributes", metavar="NAMES", help="Name --event-time here to send it too.")
+@names_setting(
+    "--time-attributes",
+    metavar="NAMES",
+    help="Name --event-time here to send it too, as history needs.",
+)
 @config_option
 @connection_options
 @topic_option("events", "Where the rows go, without their labels.")

@@ -82,7 +82,11 @@ class Loader:
             onto = last.scorer if len(layers) < len(head.layers) else None
         if not all(map(self._assembler.has, layers)):
             return False
-        scorer = serving.load_snapshot(head.model, *map(self._assembler.body, layers), onto=onto)
+        scorer = onto
+        for layer in layers:  # one at a time, since together they can be as large as the tables
+            scorer = serving.load_snapshot(head.model, self._assembler.body(layer), onto=scorer)
+        if not (scorer and layers):
+            scorer = serving.load_snapshot(head.model, onto=onto)
         latest_events = load_columns(head.counted.latest) if head.counted else {}
         self._note_run(head)
         self.loaded = Loaded(scorer, msgspec.structs.replace(head, model=b""), latest_events)

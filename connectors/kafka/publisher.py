@@ -37,7 +37,7 @@ def output_topics(settings: ServiceSettings) -> list[OutputTopic]:
 
 
 class _Layer(NamedTuple):
-    digest: bytes
+    digests: list[bytes]  # of its pieces
     cells: list[int]
     size: int
     since: int  # the tables' mark, after which it holds every change
@@ -108,23 +108,33 @@ class Publisher:
         self, scorer: serving.Scorer, version: int, made_at: float, counted: Counted | None
     ) -> Head:
         model = serving.dump_snapshot(scorer, tables=False)
-        layers = tuple(layer.digest for layer in self._layers)
+        layers = tuple(digest for layer in self._layers for digest in layer.digests)
         return Head(version, round(made_at * 1000), model, layers, self._run, counted)
 
     def _add_layer(self, scorer: serving.Scorer, free: Iterator[int]) -> dict[int, bytes]:
         since = self._mark
-        changes = serving.dump_changes(scorer, self._mark)
-        size = len(changes)
+        pieces = _pieces(scorer, since)
+        size = _size(pieces)
         while self._layers and self._layers[-1].size < _LAYER_RATIO * max(size, CHUNK_BYTES):
             taken_in = self._layers.pop()
             since = taken_in.since
             size += taken_in.size
         if since != self._mark:
-            changes = serving.dump_changes(scorer, since)
-        chunks = layer_chunks(changes)
-        placed = _placed(chunks, free)
-        self._layers.append(_Layer(chunks.digest, list(placed), len(changes), since))
+            pieces.clear()  # before their larger replacements are made
+            pieces = _pieces(scorer, since)
+        placed = {next(free): value for piece in pieces for value in piece.values}
+        digests = [piece.digest for piece in pieces]
+        self._layers.append(_Layer(digests, list(placed), _size(pieces), since))
         return placed
+
+
+def _pieces(scorer: serving.Scorer, since: int) -> list[Chunks]:
+    """Return a layer in pieces, so that neither side holds more than one copy of it."""
+    return list(map(layer_chunks, serving.dump_changes_in_pieces(scorer, since)))
+
+
+def _size(pieces: list[Chunks]) -> int:
+    return sum(len(value) for piece in pieces for value in piece.values)
 
 
 def _placed(chunks: Chunks, free: Iterator[int]) -> dict[int, bytes]:

@@ -2,6 +2,7 @@
 
 A snapshot is a head, which is the model without its large tables, and the layers that the head
 names. The first layer holds every row of the tables, and each later one the rows changed since.
+A large layer is sent in pieces, and the head names each piece as a layer.
 In format 1, which release 1.0 sends, a head is the whole model.
 """
 

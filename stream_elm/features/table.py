@@ -5,7 +5,7 @@ that a copy may read is never written again: its new version is appended, and li
 a copy costs nothing, and follows those links back to the rows that it was made with.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +29,10 @@ ROWS_IN_USE = 0, KEY
 # After a compaction there is room for this many new rows and versions, or for this share more.
 SPARE_ROWS = 65_536
 SPARE_SHARE = 0.2
+# A table with more rows than this gets room to grow this many times, since each move needs both
+# the old arrays and the new. The system gives no memory to room until it is used.
+LARGE_ROWS = 400_000
+LARGE_GROWTH = 2
 
 # The places in `TableArrays.bounds`.
 LIMIT = 0  # rows from here on were written by another copy, and are passed over
@@ -97,12 +101,13 @@ class Table:
 
     def changes(self, since: int = -1) -> TableRows:
         """Return the rows that were written after the clock read `since`, in order of slot."""
-        tags = self.arrays.tags
-        slots = self.arrays.links[:, SLOT]
-        rows = self._current_rows()
-        rows = rows[tags[rows, STAMP] > since]
-        rows = rows[np.argsort(slots[rows])]
-        return TableRows(slots[rows], tags[rows, KEY], tags[rows, STAMP], self.arrays.data[rows])
+        return self._copy_of(self._changed_rows(since))
+
+    def changes_in_pieces(self, since: int, most_rows: int) -> Iterator[TableRows]:
+        """Yield the same a few rows at a time, so that no copy of a whole table is made."""
+        rows = self._changed_rows(since)
+        for start in range(0, len(rows), most_rows):
+            yield self._copy_of(rows[start : start + most_rows])
 
     def put(self, rows: TableRows) -> None:
         """Write each row into its own slot."""
@@ -116,6 +121,16 @@ class Table:
         arrays.links[new, OLDER] = arrays.newest[rows.slots]
         self._make_newest(new)
 
+    def put_if_different(self, rows: TableRows) -> None:
+        """Do as `put` does, but append no new version of a row that the table already has."""
+        newest, tags, _, data, bounds = self.arrays
+        own = newest[rows.slots]
+        is_same = (own > 0) & (own < bounds[LIMIT]) & (tags[own, STAMP] == rows.stamps)
+        if is_same.any():
+            is_same &= (tags[own, KEY] == rows.keys) & (data[own] == rows.data).all(axis=1)
+            rows = TableRows._make(array[~is_same] for array in rows)
+        self.put(rows)
+
     def erase(self, keys: Ints, clock: int) -> Ints:
         """Blank the rows of these keys, key and all. Return the keys that had one."""
         rows = self.changes()
@@ -126,6 +141,15 @@ class Table:
         )
         return rows.keys[found]
 
+    def _changed_rows(self, since: int) -> Ints:
+        rows = self._current_rows()
+        rows = rows[self.arrays.tags[rows, STAMP] > since]
+        return rows[np.argsort(self.arrays.links[rows, SLOT])]
+
+    def _copy_of(self, rows: Ints) -> TableRows:
+        _, tags, links, data, _ = self.arrays
+        return TableRows(links[rows, SLOT], tags[rows, KEY], tags[rows, STAMP], data[rows])
+
     def _current_rows(self) -> Ints:
         """Return the rows that no later row has replaced."""
         limit = self.arrays.bounds[LIMIT]
@@ -135,6 +159,8 @@ class Table:
 
     def _allocate(self, n_rows: int) -> None:
         """Start again with empty arrays, which have room for more than this many rows."""
+        if n_rows > LARGE_ROWS:
+            n_rows = max(n_rows, min(self.shape.n_slots, LARGE_GROWTH * n_rows))
         size = 1 + n_rows + max(SPARE_ROWS, int(SPARE_SHARE * n_rows))
         self.arrays = TableArrays(
             newest=np.zeros(self.shape.n_slots, np.int32),

@@ -4,7 +4,7 @@ With `tables=False`, the tables' rows are left out. They are then stored by `dum
 given back to the loader oldest first. Loaders raise only ValueError.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from stream_elm.formats import archive, v1, v2
@@ -17,6 +17,7 @@ from stream_elm.scorer import Scorer
 MODEL = "stream-elm model"
 SNAPSHOT = "stream-elm snapshot"
 CHANGES = "stream-elm table changes"
+PIECE_ROWS = 65_536  # about 4 MB
 
 
 def dumps(model: Model, tables: bool = True) -> bytes:
@@ -63,6 +64,19 @@ def dump_changes(source: Model | Scorer, since: int = 0) -> bytes:
     chain = source.stages if isinstance(source, Scorer) else source.features.chain
     changes = stages.changes_of(chain.tables() if chain else {}, since)
     return archive.pack(CHANGES, stages.write_changes(changes))
+
+
+def dump_changes_in_pieces(scorer: Scorer, since: int = 0) -> Iterator[bytes]:
+    """Store the same as `dump_changes`, in pieces that can each be loaded alone."""
+    tables = scorer.stages.tables() if scorer.stages else {}
+    small = {}  # small changes share one piece
+    for name, table in tables.items():
+        for rows in table.changes_in_pieces(since, PIECE_ROWS):
+            if len(rows.slots) < PIECE_ROWS:
+                small[name] = rows
+            else:
+                yield archive.pack(CHANGES, stages.write_changes({name: rows}))
+    yield archive.pack(CHANGES, stages.write_changes(small))
 
 
 def merge_changes(changes: list[bytes]) -> bytes:

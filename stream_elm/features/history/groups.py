@@ -89,7 +89,7 @@ class Group(NamedTuple):
         return int(self.key | HISTORY | number << PLACE_BITS)
 
 
-class Scaling(NamedTuple):
+class TrendScaling(NamedTuple):
     """How a trend's numbers are brought near 0 and 1, so that float32 keeps their changes."""
 
     centre: float = 0.0

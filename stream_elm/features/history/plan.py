@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_elm.features.history.groups import PACE, PAIR, SPAN, TREND, Group, Scaling
+from stream_elm.features.history.groups import PACE, PAIR, SPAN, TREND, Group, TrendScaling
 from stream_elm.kernels.arrays import Floats, Ints
 from stream_elm.rows.forms import LEVEL, MOMENT, NUMBER
 from stream_elm.rows.index import hash_index
@@ -23,7 +23,7 @@ OTHER_INPUT = 3
 PARTNER_PLACE = 4  # for a pair: where its count is in the key's row of partners
 WRITES_PAIR = 5  # for a pair: 0 if the reversed pair comes earlier, since the two share their rows
 
-# The columns of `PlanArrays.scalings`, as in `Scaling`.
+# The columns of `PlanArrays.scalings`, as in `TrendScaling`.
 CENTRE = 0
 SCALE = 1
 LOG_UNIT = 2
@@ -40,7 +40,7 @@ _FORMS = {
 
 class PlannedGroup(NamedTuple):
     group: Group
-    scaling: Scaling = Scaling()  # for a trend
+    scaling: TrendScaling = TrendScaling()  # for a trend
     partner_place: int = 0  # for a pair
 
 
@@ -74,7 +74,7 @@ class HistoryPlan:
         clock = attribute_id(name)
         return replace(self, clock=clock, names=self.names | {clock: name})
 
-    def scaling_of(self, group: Group) -> Scaling:
+    def scaling_of(self, group: Group) -> TrendScaling:
         return next(each.scaling for each in self.planned if each.group == group)
 
     @functools.cached_property

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_elm.features.history.groups import PACE, PAIR, SPAN, TREND, Group, Scaling
+from stream_elm.features.history.groups import PACE, PAIR, SPAN, TREND, Group, TrendScaling
 from stream_elm.features.history.plan import MOST_PARTNERS, HistoryPlan, PlannedGroup
 from stream_elm.kernels.arrays import Floats, Ints
 from stream_elm.rows.batch import Entries
@@ -188,7 +188,7 @@ def _remove(planned: list[PlannedGroup], group: Group) -> None:
     ]
 
 
-def _scaling(column: Floats) -> Scaling:
+def _scaling(column: Floats) -> TrendScaling:
     """Centre and scale a number. One that is positive and skewed, as amounts are, is logged."""
     values = column[~np.isnan(column)]
     low, middle, high = np.quantile(values, [0.05, 0.5, 0.95])
@@ -197,7 +197,7 @@ def _scaling(column: Floats) -> Scaling:
         log_unit = float(middle) / 16  # arcsinh is a log from about here up, and is finite at 0
         low, middle, high = np.arcsinh(np.array([low, middle, high]) / log_unit)
     scale = float(high - low) / 3.3 or float(np.ptp(values)) or abs(float(middle)) or 1.0
-    return Scaling(float(middle), max(scale, 1e-100), log_unit)
+    return TrendScaling(float(middle), max(scale, 1e-100), log_unit)
 
 
 def _choose_clock(times: dict[int, Floats], old: int) -> int:

@@ -17,7 +17,7 @@ from stream_elm.kernels.compiler import inner
 from stream_elm.rows.index import identity_of
 
 WIDTH = 8
-SHAPE = TableShape(n_slots=2**21, width=WIDTH)
+SHAPE = TableShape(n_slots=1_310_720, width=WIDTH)
 
 LOW_HALF = 2**32 - 1
 # What a key's own rows are mixed with. A trend's is mixed with its number's attribute.

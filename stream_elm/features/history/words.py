@@ -1,5 +1,7 @@
 """Says in words what history's groups and entries are, and what an entry shows of one row."""
 
+import math
+
 from stream_elm.features.history import groups
 from stream_elm.features.history.groups import (
     DAY,
@@ -27,8 +29,8 @@ _TITLES = (
     "span from {key} to {other}",
 )
 _UNITS = (("day", DAY), ("hour", HOUR), ("minute", MINUTE), ("second", 1.0))
-# A count that is decayed at some half-life is mostly of the events within twice that.
-_HALF_LIVES_SPANNED = 2
+# At a steady pace, a decayed count equals the count of events within this many half-lives.
+_HALF_LIVES_SPANNED = 1 / math.log(2)
 _LEAST_BURST = 1.25  # earlier events; of fewer, the time since the last says more
 _PLAINLY_UNUSUAL = (
     3.0  # spreads; a value that is so far out is the plainest thing to say of a trend

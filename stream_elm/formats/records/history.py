@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from stream_elm.features import observed
-from stream_elm.features.history.groups import FAMILIES, PACE, Group, Scaling
+from stream_elm.features.history.groups import FAMILIES, PACE, Group, TrendScaling
 from stream_elm.features.history.plan import MOST_PARTNERS, HistoryPlan, PlannedGroup
 from stream_elm.features.history.planning import MOST_GROUPS
 from stream_elm.features.history.sample import EventSample
@@ -53,7 +53,7 @@ GROUP = Record(
 )
 
 SCALING = Record(
-    Scaling, {"centre": Real(least=-LARGEST_DOUBLE), "scale": Real(1e-200), "log_unit": Real()}
+    TrendScaling, {"centre": Real(least=-LARGEST_DOUBLE), "scale": Real(1e-200), "log_unit": Real()}
 )
 
 PLANNED_GROUP = Record(

@@ -1,10 +1,12 @@
 """A whole model, and a snapshot of its scorer."""
 
 from collections.abc import Collection, Hashable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from stream_elm.experts.ensemble import all_outputs
 from stream_elm.features.features import Features
+from stream_elm.features.history.sample import EventSample
 from stream_elm.fields import (
     Document,
     Fields,
@@ -126,7 +128,10 @@ def read_model(document: Document, changes: Sequence[TableChanges] = ()) -> Mode
 
 def write_scorer(scorer: Scorer, with_rows: bool) -> Document:
     """Return the scorer's document. Unless `with_rows`, the stages' tables are left out."""
-    return write_fields(SCORER_FIELDS, scorer) | write_chain(scorer.stages, with_rows)
+    stages = scorer.stages
+    if stages and stages.history:  # a scorer makes no plans, so it needs no raw events
+        stages = replace(stages, history=replace(stages.history, sample=EventSample()))
+    return write_fields(SCORER_FIELDS, scorer) | write_chain(stages, with_rows)
 
 
 def read_scorer(document: Document, changes: Sequence[TableChanges], onto: Scorer | None) -> Scorer:

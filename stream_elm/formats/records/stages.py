@@ -136,7 +136,7 @@ def _read_stage(document: Document, stage: _Stage, has_rows: bool) -> _Stage:
 def _apply(changes: TableChanges, tables: dict[str, Table]) -> None:
     """Put rows into these tables. Rows of a stage that has since been dropped are passed over."""
     for name in changes.keys() & tables.keys():
-        tables[name].put(changes[name])
+        tables[name].put_if_different(changes[name])
 
 
 def write_delayed(delayed: DelayedChain) -> Document:

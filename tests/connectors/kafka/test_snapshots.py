@@ -2,6 +2,7 @@
 
 import random
 
+import numpy as np
 import pytest
 
 from connectors.kafka import publisher as publisher_module
@@ -109,3 +110,21 @@ def test_damaged_chunks_never_replace_the_model_or_raise():
     not_a_head = snapshots.head_chunks(snapshots.Head(3, 0, b"whole, but not a model")).values[0]
     loader.clear()
     assert follow(log.append([ProducerRecord("models", b"k", not_a_head)]), loader).stuck
+
+
+def test_large_layers_go_in_pieces_and_rows_that_come_again_take_no_more_room(monkeypatch):
+    monkeypatch.setattr("stream_elm.formats.files.PIECE_ROWS", 500)
+    model, publisher, log = keyed_model(5000), Publisher("models"), Log()
+    running = follow(log.append(publisher.records(model.scorer(), 0)))
+    assert len(running.loaded.head.layers) > 5
+    for version in range(1, 12):
+        scorer = teach(model, range(4000 + 1000 * version, 5000 + 1000 * version)).scorer()
+        follow(log.append(publisher.records(scorer, version)), running)
+        for name, table in running.loaded.scorer.stages.tables().items():
+            expected = scorer.stages.tables()[name].changes()
+            assert all(map(np.array_equal, table.changes(), expected))
+
+    table = running.loaded.scorer.stages.tables()["keys"]
+    rows_in_use = table.arrays.bounds.tolist()
+    table.put_if_different(table.changes())
+    assert table.arrays.bounds.tolist() == rows_in_use

@@ -49,7 +49,7 @@ def test_a_reason_says_what_was_seen(fraud):
     answered = model.observe(model.reader.rows(burst)).part(3, 4)
     assert model.answer(answered).decisions == [True]
     said = {reason.attribute: reason.because for reason in model.reasons(answered)[0]}
-    assert said["card"] == "about 4 events of this card in the last 10 minutes; usually 0.0"
+    assert said["card"] == "about 4 events of this card in the last 7 minutes; usually 0.0"
     assert said["time"] is None
 
 

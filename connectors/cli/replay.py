@@ -27,7 +27,7 @@ from connectors.kafka.settings import Connection, Topics
 @names_setting(
     "--time-attributes",
     metavar="NAMES",
-    help="Name --event-time here to send it too, as history needs.",
+    help="Name --event-time here to send it too.",
 )
 @config_option
 @connection_options

@@ -82,9 +82,14 @@ class Loader:
             onto = last.scorer if len(layers) < len(head.layers) else None
         if not all(map(self._assembler.has, layers)):
             return False
+        for layer in layers:
+            self._assembler.check(layer)
         scorer = onto
-        for layer in layers:  # one at a time, since together they can be as large as the tables
+        for layer in dict.fromkeys(
+            layers
+        ):  # one at a time, since they can be as large as the tables
             scorer = serving.load_snapshot(head.model, self._assembler.body(layer), onto=scorer)
+            self._assembler.discard(layer)
         if not (scorer and layers):
             scorer = serving.load_snapshot(head.model, onto=onto)
         latest_events = load_columns(head.counted.latest) if head.counted else {}

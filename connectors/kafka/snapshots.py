@@ -7,6 +7,7 @@ In format 1, which release 1.0 sends, a head is the whole model.
 """
 
 import hashlib
+import mmap
 import struct
 from typing import NamedTuple
 
@@ -23,6 +24,7 @@ _LAYER = b"L"
 # Half of a broker's default limit on a message.
 CHUNK_BYTES = 512 * 1024
 MAX_CHUNKS = 1024
+_LARGE_PART_BYTES = 64 * 1024
 
 
 class NewerFormat(ValueError):
@@ -78,6 +80,18 @@ class _Chunk(NamedTuple):
     part: memoryview
 
 
+def _set_apart(part: memoryview) -> memoryview:
+    """Copy a large part to memory of its own, which goes back to the system as soon as it is freed.
+
+    From the heap it would not, and a scorer would hold its tables twice over.
+    """
+    if len(part) < _LARGE_PART_BYTES:
+        return part
+    own = memoryview(mmap.mmap(-1, len(part)))
+    own[:] = part
+    return own
+
+
 class Assembler:
     """Keeps the newest chunk of each key, as compaction does, and so no more than the topic."""
 
@@ -101,7 +115,7 @@ class Assembler:
         if format_ == _FORMAT:
             kind = bytes(part[:1])
             part = part[1:]
-        self._chunks[key] = _Chunk(offset, format_, kind, digest, place, total, part)
+        self._chunks[key] = _Chunk(offset, format_, kind, digest, place, total, _set_apart(part))
         if len(self._chunks) > 2 * MAX_CHUNKS:  # more keys than a learner uses
             del self._chunks[next(iter(self._chunks))]
 
@@ -114,6 +128,7 @@ class Assembler:
         return bool(self._whole(digest))
 
     def head(self, digest: bytes) -> Head:
+        self.check(digest)
         body = self.body(digest)
         if self._whole(digest)[0].format == _FORMAT:
             return msgspec.msgpack.decode(body, type=Head)
@@ -122,11 +137,17 @@ class Assembler:
         version, made_at = _FORMAT_1_HEAD.unpack_from(body)
         return Head(version, made_at, body[_FORMAT_1_HEAD.size :])
 
-    def body(self, digest: bytes) -> bytes:
-        body = b"".join(chunk.part for chunk in self._whole(digest))
-        if hashlib.sha256(body).digest() != digest:
+    def check(self, digest: bytes) -> None:
+        """Raise ValueError unless the chunks of a body have its checksum."""
+        found = hashlib.sha256()
+        for chunk in self._whole(digest):
+            found.update(chunk.part)
+        if found.digest() != digest:
             raise ValueError("its checksum is wrong")
-        return body
+
+    def body(self, digest: bytes) -> bytes:
+        """Return a body, which must have been checked."""
+        return b"".join(chunk.part for chunk in self._whole(digest))
 
     def discard(self, digest: bytes) -> None:
         self._chunks = {key: c for key, c in self._chunks.items() if c.digest != digest}

@@ -14,6 +14,7 @@ from stream_elm.model import Model
 from stream_elm.rows import frames
 from stream_elm.rows.batch import Batch
 from stream_elm.rows.labels import decide
+from stream_elm.rows.names import printable
 from stream_elm.rows.reader import Row, flat
 
 _LONGEST_SHOWN = 40  # characters of a value, in `debug_one`
@@ -54,6 +55,9 @@ class StarELMClassifier(base.MiniBatchClassifier):
     observe_on_predict
         Whether predicting a row also observes it, so that River's own loops get history. Equal
         calls in a row count once.
+    guard
+        Whether to mend an attribute that sticks, is renamed or changes its unit. With `False`, such
+        a fault is still logged and listed in `changes`, but rows are left as they are.
     seed
         Makes the model reproducible.
 
@@ -91,12 +95,14 @@ class StarELMClassifier(base.MiniBatchClassifier):
         history: bool = True,
         clock: Hashable | None = None,
         observe_on_predict: bool = False,
+        guard: bool = True,
     ) -> None:
         if isinstance(nominal_attributes, str) or isinstance(time_attributes, str):
             name = "nominal" if isinstance(nominal_attributes, str) else "time"
             raise TypeError(f"{name}_attributes must be a collection of names, not one string")
         model = Model.new(n_hidden, seed, nominal_attributes, time_attributes, 0, history, clock)
         model.observes_on_predict = bool(observe_on_predict)
+        model.set_guard(bool(guard))
         model.operating_point = OperatingPoint(objective, positive_class, cut, max_alert_rate)
         self.n_hidden = model.settings.n_hidden
         self.objective = objective
@@ -110,6 +116,7 @@ class StarELMClassifier(base.MiniBatchClassifier):
         self.history = history
         self.clock = clock
         self.observe_on_predict = observe_on_predict
+        self.guard = guard
         self._model = model
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -119,6 +126,8 @@ class StarELMClassifier(base.MiniBatchClassifier):
                 value = _set_delay(self._model, value)
             elif name == "observe_on_predict":
                 self._model.observes_on_predict = bool(value)
+            elif name == "guard":
+                self._model.set_guard(bool(value))
             elif name in ("history", "clock"):
                 settings = vars(self) | {name: value}
                 self._model.set_history(bool(settings["history"]), settings["clock"])
@@ -131,7 +140,8 @@ class StarELMClassifier(base.MiniBatchClassifier):
 
     @property
     def _mutable_attributes(self) -> set[str]:
-        return {"label_delay", "history", "clock", "observe_on_predict", *OperatingPoint._fields}
+        of_rows = {"history", "clock", "observe_on_predict", "guard"}
+        return {"label_delay", *of_rows, *OperatingPoint._fields}
 
     @property
     def _multiclass(self) -> bool:
@@ -152,6 +162,14 @@ class StarELMClassifier(base.MiniBatchClassifier):
         """Each attribute as a number, category, key, text, time, set or vector, or as unused."""
         return self._model.kinds()
 
+    @property
+    def changes(self) -> list[dict[str, Any]]:
+        """The latest changes, oldest first: each one's `kind`, `row` and `attributes`.
+
+        Those that the guard made also have a `detail`, which gives its evidence in words.
+        """
+        return [change.listed(change.row) for change in self._model.changes()]
+
     def learn_one(self, x: Row, y: Any, w: float = 1.0) -> None:
         """Learn a row. Weight 2 counts as the row twice, and weight 0 as no row."""
         model = self._model
@@ -170,7 +188,8 @@ class StarELMClassifier(base.MiniBatchClassifier):
     def observe_one(self, x: Row) -> None:
         """Show the model an event that has no label yet, before predicting it.
 
-        The event joins its keys' history, and a lost attribute is noticed before any label.
+        The event joins its keys' history, and an attribute that is lost or goes wrong is noticed
+        before any label. With `max_alert_rate`, it also counts towards that ceiling.
         """
         self._model.observe_and_hold(self._model.reader.row(x))
 
@@ -217,7 +236,7 @@ class StarELMClassifier(base.MiniBatchClassifier):
         table = [("Attribute", "Value", "Push", "Because" if has_because else "")]
         for name, push, because in reasons:
             value = repr(values[name])[:_LONGEST_SHOWN]
-            table.append((repr(name), value, f"{push:+.3f}", _printable(because or "")))
+            table.append((repr(name), value, f"{push:+.3f}", printable(because or "")))
 
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
         probability = probabilities[classes.index(answer)]
@@ -268,11 +287,6 @@ class StarELMClassifier(base.MiniBatchClassifier):
         return logits
 
 
-def _printable(text: str) -> str:
-    """Return text in which an attribute's name cannot move a terminal's cursor."""
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
-
-
 def _set_delay(model: Model, label_delay: Any) -> int | Literal["auto"]:
     """Give the model a label delay, and return that as the parameter is to hold it."""
     if isinstance(label_delay, str) and label_delay == "auto":
@@ -298,6 +312,7 @@ def classifier_of(model: Model) -> StarELMClassifier:
         history=history,
         clock=clock,
         observe_on_predict=model.observes_on_predict,
+        guard=model.guard.acts,
         **model.operating_point._asdict(),
     )
     classifier._model = model

@@ -1,12 +1,15 @@
-"""Feeds rows through the feature stages, and then to the trainer.
+"""Feeds rows through the guard and the feature stages, and then to the trainer.
 
 Each tells the other something at fixed counts of rows. So rows are cut at those counts, and any
 split of a stream into calls gives the same model.
 """
 
+from collections.abc import Hashable, Mapping
 from itertools import pairwise
+from typing import NamedTuple
 
 from stream_elm.features.features import REVIEW_GAP, Features
+from stream_elm.guard.guard import Screened, without_doubted
 from stream_elm.kernels.arrays import quick_tuple
 from stream_elm.rows.batch import NO_ENTRIES, Batch, Entries
 from stream_elm.rows.labelled import LabelledRows
@@ -17,17 +20,46 @@ PREFERENCE_GAP = 1024  # observed rows between the moments at which history hear
 DELAY_GAP = 256  # learned rows between the moments at which a measured label delay is taken up
 
 
-def observe(features: Features, trainer: Trainer, settings: Settings, batch: Batch) -> Entries:
-    """Show unlabelled rows to history and to the trainer. Return their history entries."""
+class Observed(NamedTuple):
+    rows: Batch  # as the guard has mended them
+    history: Entries  # only their entries of that
+
+    @classmethod
+    def joined(cls, parts: list["Observed"]) -> "Observed":
+        if len(parts) == 1:
+            return parts[0]
+        history = Batch.concat([Batch(part.history, {}) for part in parts])
+        return cls(Batch.concat([part.rows for part in parts]), history.entries)
+
+
+def observe_run(
+    features: Features, trainer: Trainer, settings: Settings, run: Screened, frozen: bool
+) -> Observed:
+    """Mend a run of rows that the guard has screened, and observe them."""
+    rows = run.rules.apply(run.raw)
+    if run.doubted is None or not (settings.history and features.history):
+        return Observed(rows, observe(features, trainer, settings, rows, frozen))
+    history = features.history.entries_if_next(rows.entries)
+    observe(features, trainer, settings, without_doubted(rows, run.doubted), frozen)
+    return Observed(rows, history)
+
+
+def observe(
+    features: Features, trainer: Trainer, settings: Settings, batch: Batch, frozen: bool
+) -> Entries:
+    """Show rows to history, and unless `frozen` to the trainer. Return history's entries."""
     if not (settings.history and (batch.keyed or features.history)):
-        trainer.observe(batch.entries)
+        if not frozen:
+            trainer.observe(batch.entries)
         return NO_ENTRIES
+    if frozen:
+        return features.started_history().observe(batch, settings.clock)
 
     room = PREFERENCE_GAP - trainer.schedule.observed % PREFERENCE_GAP
     size = batch.size
     if size > room:
         spans = pairwise([0, *range(room, size, PREFERENCE_GAP), size])
-        parts = [observe(features, trainer, settings, batch.part(*span)) for span in spans]
+        parts = [observe(features, trainer, settings, batch.part(*span), frozen) for span in spans]
         return Batch.concat([Batch(part, {}) for part in parts]).entries
 
     history = features.started_history()
@@ -53,10 +85,11 @@ def learn(
     settings: Settings,
     batch: Batch,
     rows: LabelledRows,
+    names: Mapping[int, Hashable],
     update: int,
     measures_delay: bool,
 ) -> None:
-    """Learn the stream's next rows, which are the batch's with their labels."""
+    """Learn the stream's next rows. They are the batch's, mended and with their labels."""
     n_classes = trainer.fit.n_classes
     size = len(rows.labels)
     start = 0
@@ -67,13 +100,14 @@ def learn(
         if batch.keyed and batch.derived:
             features.learn_answered(part, n_classes, update)
         else:
-            matches = features.take_held(part.entries, learned)
+            raw = batch.entries if part is rows else batch.entries.part(start, stop)
+            matches = features.take_held(raw, learned)
             if measures_delay and features.observed and learned % DELAY_GAP == 0:
                 trainer.label_delay = features.observed.measured_delay()
             if batch.keyed:
                 entries = features.learn_plain(part, n_classes, update, trainer.label_delay)
                 if settings.history:
-                    plain = quick_tuple(Batch, (part.entries, batch.names, True, False))
+                    plain = quick_tuple(Batch, (part.entries, names, True, False, None))
                     entries = features.with_history(plain, entries, matches, settings.clock)
                     trainer.history_choice.groups = features.started_history().plan.groups
                 part = quick_tuple(LabelledRows, (entries, *part[1:]))

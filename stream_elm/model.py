@@ -1,31 +1,39 @@
 """The model: the learner's one face, which the River classifier and the service both use."""
 
 import copy
+import logging
 import secrets
 from collections.abc import Collection, Hashable, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from stream_elm import description, feeding
+from stream_elm.decision.ceiling import Ceiling
+from stream_elm.decision.decider import Decider
 from stream_elm.decision.operating_point import OperatingPoint
 from stream_elm.description import Description
 from stream_elm.features.features import Features
 from stream_elm.features.lateness import LatenessWatch
 from stream_elm.features.stage import ADD_LABEL, COUNT, COUNT_AND_FIT, FIT, REMOVE_LABEL
+from stream_elm.feeding import Observed
+from stream_elm.guard.guard import Guard, Screened
 from stream_elm.kernels.arrays import Floats, Ints, quick_tuple
-from stream_elm.reasons import Reason
+from stream_elm.reasons import Reason, renamed
 from stream_elm.rows.batch import Batch, joined
 from stream_elm.rows.labelled import LabelledRows
 from stream_elm.rows.labels import MAX_CLASSES, MAX_WEIGHT, MIN_WEIGHT, Classes, checked_weights
+from stream_elm.rows.names import printable
 from stream_elm.rows.reader import Reader
 from stream_elm.scorer import Answers, Scorer
 from stream_elm.settings import Settings
 from stream_elm.training.journal import Change
 from stream_elm.training.trainer import Background, Trainer
+
+log = logging.getLogger("stream_elm")
 
 # Made once, since making an array takes a twentieth of the time that learning a row does.
 _UNIT_WEIGHT = np.ones(1)
@@ -55,7 +63,8 @@ class Model:
     reader: Reader
     trainer: Trainer
     labels: Classes = field(default_factory=Classes)
-    point: OperatingPoint = field(default_factory=OperatingPoint)
+    decider: Decider = field(default_factory=Decider)
+    guard: Guard = field(default_factory=Guard)
     features: Features = field(default_factory=Features)
     edits: int = 0  # changes to the answers, other than by learned rows and rebuilds
     # Only in a model from release 1.0: the attributes that `newly_read` need not report.
@@ -63,6 +72,7 @@ class Model:
     measures_delay: bool = False  # from the rows that are held by `observe_and_hold`
     observes_on_predict: bool = False  # whether its caller does, through `observe_unless_repeated`
     lateness: LatenessWatch = field(default_factory=LatenessWatch)  # not stored
+    logs_findings: bool = True  # of the guard; not stored. A caller may report them itself
 
     @classmethod
     def new(
@@ -126,17 +136,18 @@ class Model:
 
     @property
     def operating_point(self) -> OperatingPoint:
-        return self.point
+        return self.decider.point
 
     @operating_point.setter
     def operating_point(self, point: OperatingPoint) -> None:
-        goal = point.goal(self.labels)
-        self.point = point
-        tuning = self.trainer.tuning
-        if goal != tuning.threshold.goal:
-            tuning.threshold.goal = goal
-            tuning.aim()
-            self.edits += 1
+        point.goal(self.labels)  # checks it
+        self.decider.set_point(point)
+        self._aim()
+
+    def set_guard(self, acts: bool) -> None:
+        """Say whether the guard mends rows, or only reports."""
+        self.edits += acts != self.guard.acts and not self.guard.responder.rules.are_empty
+        self.guard.acts = acts
 
     def rebuild_in_background(self, executor: Executor, lag: int = 2048) -> None:
         """Run rebuilds there from now on, and install each up to `lag` rows after it starts.
@@ -192,25 +203,38 @@ class Model:
 
     def scorer(self) -> Scorer:
         """Return a scorer that answers as the model does now, and that any thread may use."""
-        return self._scorer(frozen=True)
+        return replace(self._scorer(), ensemble=self.trainer.fit.ensemble.frozen()).frozen()
 
     def derive(self, batch: Batch) -> Batch:
-        """Return the rows with their derived entries, unless they have them already."""
-        if batch.derived or not batch.keyed:
+        """Return the rows mended and with their derived entries, unless they are so already."""
+        if batch.derived:
             return batch
-        return Batch(self.features.derive_all(batch.entries), batch.names, True, True)
+        rows = self.guard.to_answer(batch)
+        entries = (
+            self.features.derive_all(rows.entries, batch.entries) if rows.keyed else rows.entries
+        )
+        return Batch(entries, rows.names, rows.keyed, True)
 
     def answer(self, batch: Batch) -> Answers:
-        return self._scorer(frozen=False).answer(self.derive(batch))
+        return self._scorer_of(batch).answer(self.derive(batch))
+
+    def answer_events(self, batch: Batch) -> Answers:
+        """Answer rows that `observe` returned, and hold the ceiling on alerts by them."""
+        self._start_ceiling()
+        return self._scorer().answer(batch, moves_ceiling=True)
 
     def explain(self, batch: Batch) -> list[dict[Any, float]]:
-        return self._scorer(frozen=False).explain(self.derive(batch))
+        return [{each.attribute: each.push for each in row} for row in self.reasons(batch)]
 
     def reasons(self, batch: Batch) -> list[list[Reason]]:
-        return self._scorer(frozen=False).reasons(self.derive(batch))
+        """Return each row's reasons. Plain rows get them by their own names."""
+        reasons = self._scorer_of(batch).reasons(self.derive(batch))
+        if batch.derived or not self.guard.rules.routes:
+            return reasons
+        return [renamed(each, self.guard.rules, set(batch.names.values())) for each in reasons]
 
     def history_values(self, batch: Batch) -> list[dict[str, float]]:
-        return self._scorer(frozen=False).history_values(self.derive(batch))
+        return self._scorer().history_values(self.derive(batch))
 
     def predict(self, batch: Batch, shifted: bool = True) -> tuple[int, Floats]:
         """Return the last row's decision as an index into `classes`, or -1; and all rows' logits.
@@ -218,45 +242,57 @@ class Model:
         Unless `shifted`, both leave out the threshold's shift.
         """
         trainer = self.trainer
+        if shifted and self.decider.ceiling:
+            _, logits = self.predict(batch, shifted=False)
+            logits += self.decider.shift(trainer.tuning.threshold, batch.entries)
+            return (int(logits[-1].argmax()) if len(logits) else -1), logits
+
         shift = trainer.tuning.threshold.shift if trainer.schedule.learned else _NO_SHIFT[0]
         if not shifted:
             shift = _NO_SHIFT[len(shift)]
         rows = batch.entries
-        if batch.keyed and not batch.derived:
-            rows = self.features.derive_all(rows)
+        if not batch.derived:
+            if self.guard.has_mended:
+                rows = self.guard.to_answer(batch).entries
+            if batch.keyed:
+                rows = self.features.derive_all(rows, batch.entries)
         return trainer.fit.ensemble.predict(rows, trainer.tuning.blend.weights, shift)
 
     # Learning.
 
     def observe(self, batch: Batch, frozen: bool = False) -> Batch:
-        """Note unlabelled rows: which attributes they have, and what their keys are doing.
+        """Note unlabelled rows: which attributes they have and how well, and what their keys do.
 
         Return the rows to answer. The caller must keep the answered rows, and give those to
-        `learn`. If `frozen`, only history moves.
+        `learn`. If `frozen`, only history and the guard move.
         """
-        self.features.release_held()  # of an earlier caller, which will never give them back
-        has_history = batch.keyed and self.settings.history
-        if not frozen:
-            history = feeding.observe(self.features, self.trainer, self.settings, batch)
-        elif has_history:
-            history = self.features.started_history().observe(batch, self.settings.clock)
-        if not has_history:
-            return batch
-        return Batch(joined(self.features.derive(batch.entries), history), batch.names, True, True)
+        # What an earlier caller left held will never be given back.
+        self.features.release_held()
+        self.guard.release_held()
+        rows, history = self._observe(batch, self.guard.screen(batch), frozen)
+        entries = rows.entries
+        if rows.keyed and not rows.derived:
+            entries = joined(self.features.derive(entries), history)
+        return Batch(entries, rows.names, rows.keyed, True)
 
     def observe_and_hold(self, batch: Batch) -> None:
         """Observe rows for a caller that will give back plain rows, which are matched by value."""
         trainer = self.trainer
         learned = trainer.schedule.learned
         holds_all = self.measures_delay or self.observes_on_predict
-        if batch.keyed or holds_all or self.features.chain:
-            history = feeding.observe(self.features, trainer, self.settings, batch)
+        runs = self.guard.screen(batch, holds=True)
+        if runs or batch.keyed or holds_all or self.features.chain:
+            _, history = self._observe(batch, runs, frozen=False)
             if holds_all or (batch.keyed and self.settings.history):
                 self.features.hold(batch.entries, history, learned, holds_all)
         else:
             trainer.observe(batch.entries)
         if not trainer.label_delay and learned >= self.lateness.next_watch:
             self.lateness.note_observed(batch.entries, learned)
+        if self.decider.point.max_alert_rate and (ceiling := self._start_ceiling()):
+            _, logits = self.predict(batch, shifted=False)
+            cuts = ceiling.hold(logits, trainer.tuning.threshold.shift)
+            self.decider.note_cuts(batch.entries, cuts)
 
     def observe_unless_repeated(self, batch: Batch) -> None:
         """Observe and hold rows, unless they are the last that were, and are yet to be learned."""
@@ -320,14 +356,20 @@ class Model:
     def add_class(self, label: Hashable, comes_next: bool) -> None:
         """Add a class. `comes_next` says that the next row to be learned is its first."""
         self.labels.extend([label])
-        self.trainer.tuning.threshold.goal = self.point.goal(self.labels)
+        self.trainer.tuning.threshold.goal = self.decider.goal(self.labels)
         self.trainer.add_class(comes_next)
         self.edits += 1
 
     def forget(self, name: Hashable, values: Collection[Any]) -> Forgotten:
         """Drop the rows that hold these values, and the values from the stages and the columns."""
-        rows = self.trainer.window.log.all().entries.holding(name, values)
-        n_keys = self.features.forget(name, values)
+        window = self.trainer.window.log.all().entries
+        rows = np.zeros(window.size, bool)
+        n_keys = 0
+        for known_name in self.guard.names_of(name):
+            rows |= window.holding(known_name, values)
+            n_keys = max(n_keys, self.features.forget(known_name, values))
+            self.guard.forget(known_name, values)
+        self.trainer.journal.forget(set(map(str, values)))
         self.trainer.forget(rows)
         self.edits += 1
         return Forgotten(int(rows.sum()), n_keys)
@@ -335,14 +377,18 @@ class Model:
     # Reporting.
 
     def changes(self, after: int = 0) -> list[Change]:
-        """Return the latest merges, growths and drifts whose number is above `after`."""
+        """Return the latest changes whose number is above `after`."""
         return self.trainer.journal.after(after)
 
     def describe(self) -> Description:
-        return description.describe(self.trainer, self.labels, self.features.history)
+        described = description.describe(self.trainer, self.labels, self.features.history)
+        return replace(described, thresholds=self.thresholds())
 
     def thresholds(self) -> dict[Any, float]:
-        return self.labels.by_label(self.trainer.tuning.threshold.as_probabilities())
+        shift = self.decider.shift(self.trainer.tuning.threshold)
+        return self.labels.by_label(
+            replace(self.trainer.tuning.threshold, shift=shift).as_probabilities()
+        )
 
     def importances(self) -> dict[Hashable, float]:
         return description.importances(self.trainer, self.trainer.latest_audit())
@@ -359,19 +405,78 @@ class Model:
         self.noticed |= new
         return self.trainer.names.of(new)
 
-    def _scorer(self, frozen: bool) -> Scorer:
+    def _scorer(self) -> Scorer:
+        """Return a scorer that shares the model's state, and is good until that changes."""
         tuning = self.trainer.tuning
-        ensemble = self.trainer.fit.ensemble
         n_known = len(self.labels.labels) if self.learned else 0
         return Scorer(
             revision=self.revision,
             reader=self.reader,
             classes=self.labels.labels[:n_known],
-            ensemble=ensemble.frozen() if frozen else ensemble,
+            ensemble=self.trainer.fit.ensemble,
             blend_weights=tuning.blend.weights,
             shift=tuning.threshold.shift[:n_known],
-            stages=copy.deepcopy(self.features.chain) if frozen else self.features.chain,
+            stages=self.features.chain,
+            rules=self.guard.rules,
+            ceiling=self.decider.ceiling,
         )
+
+    def _scorer_of(self, batch: Batch) -> Scorer:
+        """Return such a scorer, which decides on plain rows as `predict` does."""
+        if batch.derived or not self.decider.ceiling:
+            return self._scorer()
+        shift = self.decider.shift(self.trainer.tuning.threshold)
+        return replace(self._scorer(), shift=shift, ceiling=None)
+
+    def _aim(self) -> None:
+        """Give the threshold its goal, if that has changed."""
+        goal = self.decider.goal(self.labels)
+        tuning = self.trainer.tuning
+        if goal != tuning.threshold.goal:
+            tuning.threshold.goal = goal
+            tuning.aim()
+            self.edits += 1
+
+    def _start_ceiling(self) -> Ceiling | None:
+        """Return the ceiling on alerts that events are to move, if there is to be one."""
+        had_none = not self.decider.ceiling
+        threshold = self.trainer.tuning.threshold
+        ceiling = self.decider.started_ceiling(threshold) if self.learned else None
+        if ceiling and had_none:
+            self._aim()
+        return ceiling
+
+    def _observe(self, batch: Batch, runs: list[Screened], frozen: bool) -> Observed:
+        """Observe rows that the guard has screened, and cut into these runs if it had to."""
+        if not runs:
+            history = feeding.observe(self.features, self.trainer, self.settings, batch, frozen)
+            observed: Observed = quick_tuple(Observed, (batch, history))
+            return observed
+        parts = []
+        for run in runs:
+            parts.append(
+                feeding.observe_run(self.features, self.trainer, self.settings, run, frozen)
+            )
+            self._record(run)
+        return Observed.joined(parts)
+
+    def _record(self, run: Screened) -> None:
+        """Put what the guard found at the end of a run in the journal."""
+        trainer = self.trainer
+        for finding in run.findings:
+            detail = finding.in_words(self.guard.acts)
+            trainer.journal.record(
+                finding.kind,
+                trainer.schedule.learned,
+                finding.attributes,
+                nodes_kept=trainer.n_nodes - 1,
+                observed=run.n_watched,
+                detail=detail,
+                entity=finding.entity,
+            )
+            self.edits += 1
+            if self.logs_findings:
+                log.warning("%s: %s", finding.kind, printable(detail))
 
     def _checked(self, batch: Batch, labels: Sequence[Any], weights: Any) -> _CheckedRows:
         if len(labels) != batch.size:
@@ -386,20 +491,48 @@ class Model:
         return _CheckedRows(batch, numbers, weights, new_classes)
 
     def _learn(self, batch: Batch, labels: Ints, weights: Floats, update: int) -> None:
-        """Take rows of known classes through the feature stages, and then to the trainer."""
+        """Learn rows of known classes. The guard watches those that it has not observed."""
+        size = len(labels)
+        guard = self.guard
+        if batch.derived or guard.n_ahead >= size:
+            self._feed(batch, guard.to_learn(batch), labels, weights, update)
+            return
+        if n_observed := guard.n_ahead:
+            for part in (slice(0, n_observed), slice(n_observed, size)):
+                self._learn(batch.part(part.start, part.stop), labels[part], weights[part], update)
+            return
+
+        if self.decider.ceiling and not self.decider.ceiling.outlives(size):
+            self.decider.ceiling = None
+            self._aim()
+        runs = guard.screen(batch)
+        if not runs:
+            self._feed(batch, batch, labels, weights, update)
+        start = 0
+        for run in runs:
+            part = slice(start, start + run.raw.size)
+            self._feed(run.raw, run.rules.apply(run.raw), labels[part], weights[part], update)
+            self._record(run)
+            start = part.stop
+
+    def _feed(self, raw: Batch, mended: Batch, labels: Ints, weights: Floats, update: int) -> None:
+        """Take rows through the feature stages, and then to the trainer."""
         size = len(labels)
         if not size:
             return
         trainer = self.trainer
         features = self.features
-        if batch.names is not trainer.names.last_noted:
-            trainer.names.note(batch.names, trainer.presence.attributes)
+        names = mended.names
+        if names is not trainer.names.last_noted:
+            trainer.names.note(names, trainer.presence.attributes)
         first = trainer.schedule.learned
         positions = np.arange(first, first + size)
-        rows = quick_tuple(LabelledRows, (batch.entries, labels, weights, positions))
-        if batch.keyed or features.chain or features.observed:
+        rows = quick_tuple(LabelledRows, (mended.entries, labels, weights, positions))
+        if raw.keyed or features.chain or features.observed:
             settings = self.settings
-            feeding.learn(features, trainer, settings, batch, rows, update, self.measures_delay)
+            feeding.learn(
+                features, trainer, settings, raw, rows, names, update, self.measures_delay
+            )
         else:
             trainer.learn(rows)
 

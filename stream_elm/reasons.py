@@ -7,7 +7,7 @@ slopes speak here; a vote or a tree has no part that is one attribute's.
 import functools
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ from stream_elm.experts.memory import confine
 from stream_elm.features.history.groups import PLACE
 from stream_elm.features.history.stage import History
 from stream_elm.features.history.words import Row, Wording
+from stream_elm.guard.rules import Rules
 from stream_elm.kernels.arrays import Floats, Ints
 from stream_elm.kernels.compiler import direct, inner, kernel
 from stream_elm.rows.batch import Entries, starts_of
@@ -210,3 +211,8 @@ def _lead_through_nodes(inputs: Floats, node_leads: Floats) -> float:
     for node in range(len(inputs)):
         inputs[node] = max(inputs[node], np.float32(0))
     return dot(inputs, node_leads)
+
+
+def renamed(reasons: list[Reason], rules: Rules, names: Collection[Hashable]) -> list[Reason]:
+    """Return a row's reasons by the names that the row has, and not those that the model knows."""
+    return [each._replace(attribute=rules.name_in_rows(each.attribute, names)) for each in reasons]

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from stream_elm.decision.ceiling import Ceiling
 from stream_elm.experts.basis import Basis
 from stream_elm.experts.blend import softmax
 from stream_elm.experts.ensemble import Ensemble
@@ -17,6 +18,7 @@ from stream_elm.experts.memory import EncodedRows
 from stream_elm.features.chain import StageChain, describe_columns
 from stream_elm.features.history.stage import History
 from stream_elm.features.history.words import Row, Wording
+from stream_elm.guard.rules import NO_RULES, Rules
 from stream_elm.kernels.arrays import Floats, Ints
 from stream_elm.kernels.blas import one_blas_thread
 from stream_elm.reasons import Explainer, Reason, reasons_of
@@ -44,6 +46,8 @@ class Scorer:
     blend_weights: Floats
     shift: Floats  # of each class's logit, by the threshold
     stages: StageChain | None
+    rules: Rules = NO_RULES  # by which the guard mends rows
+    ceiling: Ceiling | None = None  # on alerts; it lowers `shift`
 
     @classmethod
     def blank(cls) -> "Scorer":
@@ -65,12 +69,15 @@ class Scorer:
         return self.stages.history if self.stages else None
 
     def derive(self, batch: Batch) -> Batch:
-        """Return the rows with their derived entries, unless they have them already.
+        """Return the rows mended and with their derived entries, unless they are so already.
 
         To history, each row is as if it came next.
         """
-        if batch.derived or not batch.keyed:
+        if batch.derived:
             return batch
+        batch = self.rules.apply(batch)
+        if not batch.keyed:
+            return Batch(batch.entries, batch.names, keyed=False, derived=True)
         history = self.history.entries_if_next(batch.entries) if self.history else NO_ENTRIES
         return self._with_entries(batch, history)
 
@@ -89,16 +96,22 @@ class Scorer:
             return self.derive(batch)
         if self.history.lower is None:
             raise ValueError("only a scorer with an overlay can observe")
+        batch = self.rules.apply(batch)
         return self._with_entries(batch, self.history.observe(batch, clock=None))
 
     def frozen(self) -> "Scorer":
         """Return a copy that is left alone by what this one observes later. It copies no table."""
-        return replace(self, stages=copy.deepcopy(self.stages))
+        return replace(self, stages=copy.deepcopy(self.stages), ceiling=copy.deepcopy(self.ceiling))
 
-    def answer(self, batch: Batch) -> Answers:
+    def answer(self, batch: Batch, moves_ceiling: bool = False) -> Answers:
+        """Answer rows. With `moves_ceiling`, they count as the stream's next events for that."""
         batch = self.derive(batch)
         logits = self._logits(batch)
-        possible, chosen = decide(self.classes, logits + self.shift)
+        shift = self.shift
+        if ceiling := self.ceiling:
+            cuts = ceiling.hold(logits, shift) if moves_ceiling else ceiling.usual_cut
+            shift = ceiling.lowered(shift, cuts)
+        possible, chosen = decide(self.classes, logits + shift)
         decisions = [possible[index] for index in chosen.tolist()]
         softmax(logits)
         return Answers(self.classes, decisions, logits, batch)
@@ -108,7 +121,10 @@ class Scorer:
         return [{each.attribute: each.push for each in row} for row in self.reasons(batch)]
 
     def reasons(self, batch: Batch) -> list[list[Reason]]:
-        """Return each row's reasons for its answer, the largest push first."""
+        """Return each row's reasons for its answer, the largest push first.
+
+        A renamed attribute has its first name here: see `reasons.renamed`.
+        """
         if len(self.classes) < 2:
             return [[] for _ in range(batch.size)]
         batch = self.derive(batch)

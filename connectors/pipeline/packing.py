@@ -218,7 +218,7 @@ def _unpack_many(rows: list[PackedColumns]) -> Batch:
     features = np.frombuffer(all_features, _FEATURE).astype(np.int64)
     values = np.frombuffer(b"".join(row_values), _VALUE).astype(np.float64)
     keyed = any(layout.keyed for layout in distinct)
-    derived = all(layout.derived for layout in distinct if layout.keyed)
+    derived = all(layout.derived for layout in distinct if layout.keyed or not keyed)
     return Batch(Entries(starts, features, values), names, keyed, derived)
 
 

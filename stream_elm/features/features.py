@@ -86,21 +86,21 @@ class Features:
         is_alone = len(rows.starts) == 2
         self._last_held = quick_tuple(_LastAnswer, (rows, 0, history)) if is_alone else None
 
-    def derive_all(self, rows: Entries) -> Entries:
+    def derive_all(self, rows: Entries, raw: Entries) -> Entries:
         """Return plain rows with every stage's entries, to be answered. Changes nothing.
 
-        A row that equals one that is held gets the latest such row's history. Any other is taken
-        as if it came next.
+        `raw` are the rows as they came, before the guard mended them. One that equals a row that is
+        held gets the latest such row's history. Any other is taken as if it came next.
         """
         derived = self.derive(rows)
         history = self.history
         if not history:
             return derived
-        if self._last_held and self._last_held.row is rows:
+        if self._last_held and self._last_held.row is raw:
             return joined(derived, self._last_held.derived)
         if not self.observed:
             return joined(derived, history.entries_if_next(rows))
-        matches = self.observed.latest_matches(rows)
+        matches = self.observed.latest_matches(raw)
         of_others = history.entries_if_next(_unmatched(Batch(rows, {}), matches).entries)
         return self.observed.with_entries(derived, matches, of_others, MOST_ENTRIES)
 

@@ -110,6 +110,10 @@ class ObservedRows:
         _find_latest(self._arrays, rows, matches)
         return matches
 
+    def stamps(self, matches: Ints) -> Ints:
+        """Return the number with which each of these matches was added."""
+        return self._arrays.lines[matches, LEARNED_BEFORE]
+
     def were_last(self, rows: Entries) -> bool:
         """Return whether these are the rows that were last added, and they all still wait."""
         return _were_last(self._arrays, rows)

@@ -132,7 +132,8 @@ class Batch(NamedTuple):
     entries: Entries
     names: Mapping[int, Hashable]  # by id; there may be more than the rows hold
     keyed: bool = False  # whether it may hold tokens, and not only quantities
-    derived: bool = False  # whether it has the derived features with which it was answered
+    derived: bool = False  # whether it is as it was answered: mended, with derived features
+    entities: Sequence[str | None] | None = None  # each row's, such as its machine, for the guard
 
     @property
     def size(self) -> int:
@@ -145,11 +146,15 @@ class Batch(NamedTuple):
 
     def part(self, start: int, stop: int) -> "Batch":
         """Return a run of the rows."""
-        return Batch(self.entries.part(start, stop), self.names, self.keyed, self.derived)
+        entities = self.entities and self.entities[start:stop]
+        return Batch(self.entries.part(start, stop), self.names, self.keyed, self.derived, entities)
 
     def take(self, rows: Ints | Sequence[int]) -> "Batch":
         """Return the rows at these indexes."""
-        return self._replace(entries=self.entries.take(np.asarray(rows, np.int64)))
+        entities = self.entities and [self.entities[row] for row in rows]
+        return self._replace(
+            entries=self.entries.take(np.asarray(rows, np.int64)), entities=entities
+        )
 
     def neutral(self) -> "Batch":
         """Return the rows as if they had been answered when no feature stage knew anything."""
@@ -174,7 +179,7 @@ class Batch(NamedTuple):
 
     @staticmethod
     def concat(batches: Sequence["Batch"]) -> "Batch":
-        """Return the batches' rows, in order, as one batch."""
+        """Return the batches' rows, in order, as one batch. It names no entities."""
         if len(batches) == 1:
             return batches[0]
         keyed = [batch for batch in batches if batch.keyed]

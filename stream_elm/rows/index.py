@@ -32,10 +32,16 @@ def scatter(key: int) -> int:
 
 
 @inner
+def token_identity(feature: int, level: float) -> int:
+    """Return a number that stands for a feature together with a level's hash."""
+    return feature + int(level) * _GOLDEN
+
+
+@inner
 def identity_of(feature: int, value: float, vector_columns: int) -> int:
     """Return an entry's identity. Unless it is 0, each vector is folded onto `vector_columns`."""
     if is_token(feature):
-        return feature + int(value) * _GOLDEN
+        return token_identity(feature, value)
     if vector_columns and feature & FORM == VECTOR:
         return (feature & ~INDEX) + (feature & INDEX) % vector_columns
     return feature

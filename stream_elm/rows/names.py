@@ -79,3 +79,8 @@ class Names:
     def by_name(self, by_id: Mapping[int, T]) -> dict[Hashable, T]:
         """Return the dict with names in place of ids."""
         return {self.known[each]: value for each, value in by_id.items() if each in self.known}
+
+
+def printable(text: str) -> str:
+    """Return text in which an attribute's name cannot move a terminal's cursor."""
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)

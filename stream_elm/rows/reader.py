@@ -109,7 +109,7 @@ class Reader:
             if keys != layout.keys:
                 layout = self._layout(keys)
             entries = quick_tuple(Entries, (layout.starts, layout.features, numbers))
-            batch = quick_tuple(Batch, (entries, layout.names, False, False))
+            batch = quick_tuple(Batch, (entries, layout.names, False, False, None))
         self._last_row = keys, cells, batch
         return batch
 
@@ -205,7 +205,8 @@ class Reader:
 
         names = layout.names if len(all_names) == 1 else _merged(all_names)
         arrays = np.array(starts), np.array(features, _INT), np.array(values, _FLOAT)
-        batch: Batch = quick_tuple(Batch, (quick_tuple(Entries, arrays), names, keyed, False))
+        entries = quick_tuple(Entries, arrays)
+        batch: Batch = quick_tuple(Batch, (entries, names, keyed, False, None))
         return batch
 
     def _expand(self, name: Hashable, value: Any) -> Expansion:

@@ -31,7 +31,7 @@ from stream_elm.features.history.timing import EventTime, advance, date
 from stream_elm.kernels.arrays import Floats, Ints, Mask
 from stream_elm.kernels.compiler import direct, inner, kernel
 from stream_elm.rows.batch import Entries, has_token
-from stream_elm.rows.forms import FORM, LEVEL
+from stream_elm.rows.forms import FORM, LEVEL, NUMBER
 from stream_elm.rows.index import position_of
 
 DROPPED_BITS = 13  # that a float32 has more than a float16
@@ -101,7 +101,8 @@ def _read_inputs(plan: PlanArrays, rows: Entries, row: int, inputs: RowInputs) -
     for entry in range(rows.starts[row], rows.starts[row + 1]):
         feature = rows.features[entry]
         place = position_of(plan.lookup, feature)
-        if place >= 0 and np.isfinite(rows.values[entry]):
+        is_read = feature & FORM == NUMBER or np.isfinite(rows.values[entry])
+        if place >= 0 and is_read:  # an infinite number is one that is in quarantine
             inputs.values[place] = rows.values[entry]
             if feature & FORM == LEVEL:
                 inputs.owners[place] = owner_of(feature, rows.values[entry])
@@ -130,7 +131,7 @@ def _derive_group(
         read(state.layers, pair_key(owner, inputs.owners[group[OTHER_INPUT]]), inputs.row)
         read(state.layers, own_key(owner, PARTNERS_ROW), inputs.second_row)
         pairs.derive(inputs.row, n_events, inputs.second_row, group[PARTNER_PLACE], when, out)
-    elif group[FAMILY] == TREND:
+    elif group[FAMILY] == TREND and not np.isinf(other):
         read(state.layers, own_key(owner, state.plan.inputs[group[OTHER_INPUT]]), inputs.row)
         value = np.nan if np.isnan(other) else trends.scaled(other, state.plan.scalings[index])
         trends.derive(inputs.row, state.pooled[index], value, out)
@@ -197,7 +198,7 @@ def _update(state: HistoryArrays, updated: Mask, inputs: RowInputs, when: EventT
 def _has_both(group: Ints, inputs: RowInputs) -> bool:
     """Return whether the row has both of a group's attributes."""
     lacks_key = np.isnan(inputs.values[group[KEY_INPUT]])
-    return not (lacks_key or np.isnan(inputs.values[group[OTHER_INPUT]]))
+    return bool(np.isfinite(inputs.values[group[OTHER_INPUT]]) and not lacks_key)
 
 
 @kernel

@@ -36,7 +36,7 @@ FORWARD_TO_KEEP = 0.7
 SKEW = 2.0  # a number is logged if its upper tail is this many times as long as its lower
 
 
-class _Repeats(NamedTuple):
+class Repeats(NamedTuple):
     """The events of a sample whose key has had an earlier one there, and that earlier one."""
 
     later: Ints
@@ -105,7 +105,7 @@ def _candidates(
         for number, column in numbers.items():
             may_vary = n_events < YOUNG_EVENTS or np.nanmin(column) < np.nanmax(column)
             if may_vary and number != key:  # one attribute can hold both numbers and levels
-                evidence[Group(TREND, key, number)] = _persistence(levels[key], column)
+                evidence[Group(TREND, key, number)] = persistence(levels[key], column)
 
         likely = {group: _likelihood(each, is_true_key) for group, each in evidence.items()}
         likely = {group: each for group, each in likely.items() if each >= LEAST_LIKELIHOOD}
@@ -124,17 +124,17 @@ def _likelihood(evidence: float, is_true_key: bool) -> float:
     return BASE_LIKELIHOOD + (1 - BASE_LIKELIHOOD) * evidence if is_true_key else evidence
 
 
-def _repeats(key: Floats, other: Floats) -> _Repeats:
+def repeats(key: Floats, other: Floats) -> Repeats:
     """Pair each event that has both attributes with the last such event of the same key."""
     events = np.flatnonzero(~np.isnan(key) & ~np.isnan(other))
     events = events[np.argsort(key[events], kind="stable")]
     is_repeat = key[events[1:]] == key[events[:-1]]
-    return _Repeats(events[1:][is_repeat], events[:-1][is_repeat])
+    return Repeats(events[1:][is_repeat], events[:-1][is_repeat])
 
 
 def _loyalty(key: Floats, partner: Floats, partner_counts: Ints) -> float:
     """Return how much more often than by chance a key has its last partner again, from 0 to 1."""
-    later, earlier = _repeats(key, partner)
+    later, earlier = repeats(key, partner)
     if len(later) < FEW_LEVELS:
         return 0.0
     by_chance = float(np.square(partner_counts / partner_counts.sum()).sum())
@@ -142,9 +142,9 @@ def _loyalty(key: Floats, partner: Floats, partner_counts: Ints) -> float:
     return 1.0 if again == 1 else max(0.0, (again - by_chance) / (1 - by_chance))
 
 
-def _persistence(key: Floats, number: Floats) -> float:
+def persistence(key: Floats, number: Floats) -> float:
     """Return how much nearer a key's last value is to its next than a stranger's, from 0 to 1."""
-    later, earlier = _repeats(key, number)
+    later, earlier = repeats(key, number)
     if len(later) < FEW_LEVELS:
         return 0.0
     own = np.abs(number[later] - number[earlier]).mean()

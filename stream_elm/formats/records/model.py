@@ -4,6 +4,7 @@ from collections.abc import Collection, Hashable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from stream_elm.decision.decider import Decider
 from stream_elm.experts.ensemble import all_outputs
 from stream_elm.features.features import Features
 from stream_elm.features.history.sample import EventSample
@@ -23,6 +24,7 @@ from stream_elm.fields import (
     write_fields,
 )
 from stream_elm.formats.records.ensemble import FrozenEnsemble
+from stream_elm.formats.records.guard import CEILING, GUARD, RULES
 from stream_elm.formats.records.history import OBSERVED_ROWS
 from stream_elm.formats.records.rows import ClassLabels
 from stream_elm.formats.records.stages import (
@@ -69,10 +71,12 @@ MODEL_FIELDS: Fields = {
     "measures_delay": Flag(),
     "observes_on_predict": Flag(),
     "observed": Maybe(OBSERVED_ROWS, attribute="features.observed"),
-    "point": Inline(OPERATING_POINT),
+    "point": Inline(OPERATING_POINT, attribute="decider.point"),
     "edits": Whole(),
     "noticed": Maybe(Plain(_ids)),
     "trainer": TRAINER,
+    "guard": GUARD,
+    "ceiling": Maybe(CEILING, attribute="decider.ceiling"),
 }
 
 SCORER_FIELDS: Fields = {
@@ -82,6 +86,8 @@ SCORER_FIELDS: Fields = {
     "experts": FrozenEnsemble(attribute="ensemble"),
     "blend_weights": FloatArray("outputs"),
     "shift": FloatArray("classes"),
+    "rules": RULES,
+    "ceiling": Maybe(CEILING),
 }
 
 
@@ -108,7 +114,8 @@ def read_model(document: Document, changes: Sequence[TableChanges] = ()) -> Mode
 
     trainer = stored["trainer"]
     classes = Classes(stored["classes"])
-    trainer.tuning.threshold.goal = stored["point"].goal(classes)
+    decider = Decider(stored["point"], stored["ceiling"])
+    trainer.tuning.threshold.goal = decider.goal(classes)
     if features.history:
         trainer.history_choice.groups = features.history.plan.groups
     made_with = (stored[name] for name in ("nominal", "times", "seed", "history", "clock"))
@@ -117,7 +124,8 @@ def read_model(document: Document, changes: Sequence[TableChanges] = ()) -> Mode
         reader=READER.read(document, sizes),
         trainer=trainer,
         labels=classes,
-        point=stored["point"],
+        decider=decider,
+        guard=stored["guard"],
         features=features,
         edits=stored["edits"],
         noticed=stored["noticed"],

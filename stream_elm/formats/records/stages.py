@@ -46,7 +46,7 @@ def _shapes() -> dict[str, TableShape]:
     return {name: shape for kind in _all_kinds() for name, shape in kind.TABLES.items()}
 
 
-def _table_record(shape: TableShape) -> Record:
+def table_record(shape: TableShape) -> Record:
     def check(rows: TableRows, _: Sizes) -> None:
         require((rows.slots[1:] > rows.slots[:-1]).all(), "slots")
         if shape.check:
@@ -76,13 +76,13 @@ def merged(changes: Sequence[TableChanges]) -> TableChanges:
 
 def write_changes(changes: TableChanges) -> Document:
     shapes = _shapes()
-    return {name: _table_record(shapes[name]).write(rows) for name, rows in changes.items()}
+    return {name: table_record(shapes[name]).write(rows) for name, rows in changes.items()}
 
 
 def read_changes(document: Document) -> TableChanges:
     """Read the rows of some tables. A table that is left out has no changes."""
     shapes = _shapes()
-    return read_fields({name: _table_record(shapes[name]) for name in document}, document, {})
+    return read_fields({name: table_record(shapes[name]) for name in document}, document, {})
 
 
 def _fields_of(stage: FeatureStage) -> Fields:

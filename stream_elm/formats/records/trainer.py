@@ -165,6 +165,9 @@ CHANGE = Record(
         "learned": Whole(),
         "attributes": Plain(tuple),
         "nodes_kept": Whole(),
+        "observed": Whole(),
+        "detail": Plain(str),
+        "entity": Maybe(Plain(str)),
     },
 )
 

@@ -1,0 +1,197 @@
+"""The guard's one face: it takes rows as they came, and says how they are to be mended.
+
+It acts at exact counts of rows, so any split of a stream into calls mends the same rows.
+"""
+
+from collections.abc import Collection, Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stream_elm.guard import entities, lines
+from stream_elm.guard.findings import Finding
+from stream_elm.guard.held import HeldRules
+from stream_elm.guard.response import Responder
+from stream_elm.guard.review import REVIEW_GAP, review
+from stream_elm.guard.rules import NO_RULES, Rules, entity_hash, entity_hashes
+from stream_elm.guard.watch import ENTITIES, NEWCOMER, NO_KEY, SIGNALLED
+from stream_elm.kernels.arrays import Ints
+from stream_elm.rows.batch import Batch, Entries
+from stream_elm.rows.forms import ATTRIBUTE
+from stream_elm.rows.names import attribute_id
+from stream_elm.rows.values import level_hashes, meaning_of
+
+
+class Screened(NamedTuple):
+    """A run of rows to which the same rules applied."""
+
+    raw: Batch
+    rules: Rules
+    findings: Sequence[Finding] = ()  # that its last row led to
+    n_watched: int = 0  # rows, up to that one
+    # Only for a single row: its numbers that are so far from its key's own that they may be the
+    # start of a fault. They count for this row's answer, but must not enter the key's history.
+    doubted: Ints | None = None
+
+
+class GuardSummary(NamedTuple):
+    """What the guard now does, or would do, by the attributes' names in the rows."""
+
+    acts: bool
+    quarantined: list[Hashable]  # for the whole stream
+    quarantined_for: dict[Hashable, list[str]]  # for these entities
+    renamed: dict[Hashable, Hashable]  # from the model's name to the rows'
+    rescaled: list[Hashable]
+
+
+@dataclass
+class Guard:
+    """Unless it `acts`, it watches and reports all the same, but leaves every row as it is."""
+
+    acts: bool = True
+    responder: Responder = field(default_factory=Responder)
+    held: HeldRules | None = None  # only once a held row has needed more than a rename
+    n_ahead: int = 0  # rows that were observed and held, less those that have been learned
+
+    @property
+    def rules(self) -> Rules:
+        """The rules that are in force."""
+        return self.responder.rules if self.acts else NO_RULES
+
+    @property
+    def has_mended(self) -> bool:
+        """Whether a row may be in need of `to_answer`."""
+        return self.held is not None or not self.responder.rules.are_empty
+
+    def screen(self, batch: Batch, holds: bool = False) -> list[Screened]:
+        """Watch the stream's next rows. Return them in runs, or nothing if all pass untouched.
+
+        `holds` says that they will come back as they are now, to be answered or learned.
+        """
+        responder = self.responder
+        watch = responder.watch
+        hashes = entity_hashes(batch)
+        if (batch.entities is None) == (watch.key == ENTITIES):
+            watch.set_key(NO_KEY if batch.entities is None else ENTITIES)
+
+        runs: list[Screened] = []
+        size = len(batch.entries.starts) - 1
+        run_start = 0
+        start = 0
+        while start < size:
+            rules = responder.rules
+            room = REVIEW_GAP - watch.n_rows % REVIEW_GAP
+            rows = batch if size <= room and not start else batch.part(start, start + room)
+            if not rules.are_empty:
+                rows = rules.translate(rows)
+            n_taken, reason = watch.follow(rows.entries, hashes[start:] if start else hashes)
+            start += n_taken
+            if reason == NEWCOMER:
+                watch.admit(rows.entries.part(n_taken, n_taken + 1), rows.names)
+            elif reason == SIGNALLED or n_taken == room:
+                ended = self._take_stock(batch.part(run_start, start), is_due=n_taken == room)
+                if ended:
+                    runs += ended
+                    run_start = start
+        if run_start < size and (runs or not self.rules.are_empty):
+            runs.append(Screened(batch.part(run_start, size) if runs else batch, self.rules))
+        if holds:
+            self.n_ahead += size
+            if runs:
+                self._hold(runs)
+        return runs
+
+    def release_held(self) -> None:
+        self.held = None
+        self.n_ahead = 0
+
+    def to_answer(self, batch: Batch) -> Batch:
+        """Return rows as they were mended if they are held, or else as if they came next."""
+        return self.held.as_observed(batch, self.rules) if self.held else self.rules.apply(batch)
+
+    def to_learn(self, batch: Batch) -> Batch:
+        """Return rows that were observed as they are to be learned.
+
+        That is as they were answered. But those that came just before a rename was recognised get
+        the old name too, or the new one would be learned as an attribute of its own.
+        """
+        if not batch.derived:
+            self.n_ahead -= len(batch.entries.starts) - 1
+            if self.held:
+                batch = self.held.take(batch)
+        return self.rules.renames.apply(batch) if self.responder.rules.routes else batch
+
+    def names_of(self, name: Hashable) -> list[Hashable]:
+        """Return all the names under which the model may know an attribute's values."""
+        rules = self.responder.rules
+        attribute = attribute_id(name)
+        target = rules.routes[attribute].target if attribute in rules.routes else attribute
+        sources = [source for source, route in rules.routes.items() if route.target == target]
+        return [rules.names[each] for each in (target, *sources)] if sources else [name]
+
+    def forget(self, name: Hashable, values: Collection[Any]) -> None:
+        """Erase the rows that have these values of an attribute, and entities of these names."""
+        responder = self.responder
+        meanings = [meaning_of(name, value) for value in values]
+        numbers = [meaning for meaning in meanings if isinstance(meaning, float)]
+        levels = level_hashes(name, values)
+        owners = [*levels, *(entity_hash(str(value)) for value in values)]
+        responder.watch.forget(attribute_id(name), [*numbers, *levels], owners)
+        responder.rules = entities.without_lapsed(responder.watch, responder.rules)
+        if self.held:
+            self.held.versions = [each.without_entities(owners) for each in self.held.versions]
+
+    def summary(self) -> GuardSummary:
+        rules = self.responder.rules
+        names = {**rules.names, **self.responder.watch.names}
+        quarantined = []
+        quarantined_for: dict[Hashable, list[str]] = {}
+        for quarantine in rules.quarantines:
+            name = rules.name_in_rows(names.get(quarantine.feature & ATTRIBUTE))
+            if quarantine.entity is None:
+                quarantined.append(name)
+            else:
+                quarantined_for.setdefault(name, []).append(quarantine.entity)
+        renamed = {names[route.target]: names[source] for source, route in rules.routes.items()}
+        rescaled = [rules.name_in_rows(names.get(attribute)) for attribute in rules.maps]
+        return GuardSummary(self.acts, quarantined, quarantined_for, renamed, rescaled)
+
+    def _hold(self, runs: list[Screened]) -> None:
+        if self.rules.hold_for_late_rows and all(run.rules.hold_for_late_rows for run in runs):
+            return
+        self.held = self.held or HeldRules()
+        for run in runs:
+            self.held.hold(run.raw, run.rules)
+
+    def _take_stock(self, run: Batch, is_due: bool) -> list[Screened]:
+        """Answer the signals of a run's last row, and review the stream if that is due.
+
+        Return the run, in one piece or two, if it must end here.
+        """
+        responder = self.responder
+        watch = responder.watch
+        rules = self.rules
+        is_doubted = watch.counts[:, lines.SIGNALS].astype(np.int64) & lines.DOUBT > 0
+        doubted = watch.features[is_doubted]
+
+        findings = responder.respond(run.entities[-1] if run.entities else None)
+        if is_due:
+            review(watch, responder.rules)
+            responder.rules = entities.without_lapsed(watch, responder.rules)
+
+        if len(doubted) and self.acts and run.keyed:
+            last = Screened(
+                run.part(run.size - 1, run.size), rules, findings, watch.n_rows, doubted
+            )
+            earlier = Screened(run.part(0, run.size - 1), rules)
+            return [earlier, last] if earlier.raw.size else [last]
+        has_ended = findings or self.rules is not rules
+        return [Screened(run, rules, findings, watch.n_rows)] if has_ended else []
+
+
+def without_doubted(row: Batch, doubted: Ints) -> Batch:
+    """Return a row with these features missing."""
+    starts, features, values = row.entries.trimmed()
+    values = np.where(np.isin(features, doubted), np.nan, values)
+    return row._replace(entries=Entries(starts, features, values))

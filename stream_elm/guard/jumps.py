@@ -1,0 +1,156 @@
+"""Weighs the evidence that a number has jumped to another scale.
+
+A fault is sudden, takes nearly every value far from all that has been usual, and strikes one
+attribute. A real change is slow, or small, or shows in several attributes together.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_elm.guard import cells, lines
+from stream_elm.guard.lines import LARGE, SHARE_LARGE, SHARE_SMALL, SMALL, WILD_RUN
+from stream_elm.guard.samples import usual_step
+from stream_elm.guard.watch import ENTITIES, Watch
+from stream_elm.kernels.arrays import Floats, Ints, Mask
+
+LEAST_BEFORE = 64  # values before a jump
+EDGE_VALUES = 16  # on each side of it, that show whether it was sudden
+# The median size must move by the first ratio, or by the second and also by so many spreads.
+LARGE_RATIO = 3.0
+LEAST_RATIO = 1.2
+LEAST_SPREADS = 5.0
+# A number is steady if a value is not much nearer to the next than to any other, and if the medians
+# of its blocks span at most this share of its sizes' range.
+# One that wanders may well go further, so it must end this many times as far outside its limits.
+STEADY_STEP = 0.8
+STEADY_SHARE = 0.7
+WANDERING_MARGIN = 4.0
+# New sizes that lie among the old ones do little harm, and are believed only after so many.
+STEADY_PATIENCE = 128
+WANDERING_PATIENCE = 256
+MOST_TOGETHER = 2  # attributes that a fault may strike at one moment
+MOST_WAITED = 128  # values, for a jump to show on half of the named entities
+SPREAD_PER_DEVIATION = 1.48  # of a normal distribution: its standard over its median deviation
+
+
+class Jump(NamedTuple):
+    """A change in a number's sizes. The places are in `Watch.recent`, the oldest first."""
+
+    before: Ints
+    after: Ints
+    old_size: float  # the median
+    new_size: float
+    has_grown: bool
+    is_wild: bool  # whether the new sizes are far from all the old
+
+
+def latest_jump(watch: Watch, line: int) -> Jump:
+    """Return the moment from which most of a number's sizes have been unusual."""
+    counts = watch.counts[line]
+    limits = watch.limits[line]
+    places = watch.places_with(line)
+    places = places[watch.recent[places, line] != 0]
+    sizes = np.abs(watch.recent[places, line])
+
+    is_wild = _is_wild_run(counts)
+    has_grown = sizes[-1] > limits[LARGE] if is_wild else counts[SHARE_LARGE] > counts[SHARE_SMALL]
+    if is_wild:
+        n_after = int(counts[WILD_RUN])
+    else:
+        is_unusual = sizes > limits[LARGE] if has_grown else sizes < limits[SMALL]
+        n_after = 1 + int(np.cumsum(np.where(is_unusual, 1, -1)[::-1]).argmax())
+    start = max(0, len(sizes) - n_after)
+    old_size = float(np.median(sizes[:start])) if start else np.nan
+    new_size = float(np.median(sizes[start:]))
+    return Jump(places[:start], places[start:], old_size, new_size, bool(has_grown), is_wild)
+
+
+def values_wanted(watch: Watch, line: int, jump: Jump) -> int | None:
+    """Return how many values a jump must last to be a fault, or None if it may well be real."""
+    has_varied = watch.counts[line, lines.N_CHANGES] >= lines.LEAST_CHANGES
+    if len(jump.before) < LEAST_BEFORE or not has_varied:
+        return None
+    # In logs of sizes, and turned over if they have shrunk, so that the jump is upwards.
+    sign = 1 if jump.has_grown else -1
+    before = sign * np.log(np.abs(watch.recent[jump.before, line]))
+    after = sign * np.log(np.abs(watch.recent[jump.after, line]))
+    limits = watch.limits[line]
+    lowest, highest = np.sort(sign * np.log(limits[[lines.LEAST_SIZE, lines.MOST_SIZE]]))
+    lowest_median, highest_median = np.sort(sign * np.log(limits[[SMALL, LARGE]]))
+
+    shift = np.median(after) - np.median(before)
+    spread = SPREAD_PER_DEVIATION * np.median(np.abs(before - np.median(before)))
+    least_shift = np.clip(LEAST_SPREADS * spread, np.log(LEAST_RATIO), np.log(LARGE_RATIO))
+    step = np.median(after[:EDGE_VALUES]) - np.median(before[-EDGE_VALUES:])
+    if shift < (least_shift if spread else np.log(LARGE_RATIO)) or step < shift / 2:
+        return None
+
+    to_strangers = np.abs(before - np.roll(before, len(before) // 2)).mean()
+    is_steady = usual_step(before) >= STEADY_STEP * to_strangers
+    is_steady &= highest_median - lowest_median <= STEADY_SHARE * (highest - lowest)
+    margin = 0.0 if is_steady else min(np.log(WANDERING_MARGIN), highest - lowest)
+    is_near_zero = not jump.has_grown and not lines.is_outside(limits, 0.0)
+    if np.median(after) > highest + margin and not is_near_zero:
+        return 0
+    if np.quantile(after, 0.1) > highest_median + margin:
+        return STEADY_PATIENCE if is_steady else WANDERING_PATIENCE
+    return None
+
+
+def is_alone(watch: Watch, jump: Jump) -> bool:
+    """Return whether few enough numbers left their usual sizes at the moment of a jump."""
+    lower, upper = SMALL, LARGE
+    if len(jump.after) < EDGE_VALUES:  # so few could all be beyond those by chance
+        lower, upper = lines.LEAST_SIZE, lines.MOST_SIZE
+
+    def are_unusual(places: Ints) -> Mask:
+        sizes = np.abs(watch.recent[places])
+        has_size = sizes > 0
+        is_beyond = (sizes < watch.limits[:, lower]) | (sizes > watch.limits[:, upper])
+        n_sizes = has_size.sum(axis=0)
+        are_most_beyond = (is_beyond & has_size).sum(axis=0) > lines.FAULTY_SHARE * n_sizes
+        return np.asarray(are_most_beyond & (2 * n_sizes >= len(places)))
+
+    has_jumped = are_unusual(jump.after) & ~are_unusual(jump.before[-EDGE_VALUES:])
+    has_jumped &= watch.counts[:, lines.FAULT] == lines.HEALTHY
+    return bool(has_jumped.sum() <= MOST_TOGETHER)
+
+
+def is_of_few_owners(watch: Watch, places: Ints) -> bool:
+    """Return whether these latest rows may show only one key's burst, or a few entities' fault."""
+    n_owners = _n_distinct(watch.owners[places])
+    if not n_owners or len(places) >= MOST_WAITED:
+        return False
+    earlier = watch.owners[watch.places(2 * len(places))[: -len(places)]]
+    return 2 * n_owners < _n_distinct(earlier)
+
+
+def may_be_of_few_entities(watch: Watch, places: Ints) -> bool:
+    """Return whether most named entities have yet to send a row since these began."""
+    if watch.key != ENTITIES or len(places) >= MOST_WAITED:
+        return False
+    return 2 * _n_distinct(watch.owners[places]) < _n_distinct(watch.owners)
+
+
+def has_entity_jumped(watch: Watch, line: int, value: float) -> bool:
+    """Return whether the last row's entity, whose values are far from its own, is at fault.
+
+    It is not if other entities have such sizes, or if its other numbers have jumped too, as when a
+    machine starts or breaks. If the whole stream has jumped, that is judged as one fault.
+    """
+    least, most = watch.limits[line, [lines.LEAST_SIZE, lines.MOST_SIZE]]
+    latest = np.abs(watch.recent[watch.places_with(line)[-cells.FAR_RUN_TO_SUSPECT :], line])
+    is_only_entity = _n_distinct(watch.owners) < 2 * cells.FAR_RUN_TO_SUSPECT
+    if is_only_entity and ((latest < least) | (latest > most)).all():
+        return False
+    n_far = np.count_nonzero(watch.read_cells(watch.features, watch.last_owner)[:, cells.FAR_RUN])
+    return bool((abs(value) < least or abs(value) > most) and n_far <= MOST_TOGETHER)
+
+
+def _is_wild_run(counts: Floats) -> bool:
+    return bool(counts[WILD_RUN] >= lines.LEAST_WILD_RUN)
+
+
+def _n_distinct(owners: Floats) -> int:
+    return len(np.unique(owners[~np.isnan(owners)]))

@@ -1,0 +1,125 @@
+"""The guard's periodic work: learn what is usual, choose a key, and drop the lines of strays."""
+
+import numpy as np
+
+from stream_elm.features.history.planning import persistence, repeats
+from stream_elm.guard import lines
+from stream_elm.guard.lines import FAULT, HEALTHY, LEAST_SIZE, MOST_SIZE
+from stream_elm.guard.rules import Rules
+from stream_elm.guard.watch import ENTITIES, MOST_LINES, RECENT_ROWS, Watch
+from stream_elm.kernels.arrays import Floats, Ints
+from stream_elm.rows.forms import FORM, LEVEL, NUMBER
+
+REVIEW_GAP = 512  # rows
+# The very latest rows are left to the next review, as they may be the start of a fault.
+UNREVIEWED_ROWS = 128
+BLOCK_VALUES = 32
+RAREST_SHARE = 0.02  # of the values, at each end, that the limits leave out
+LEAST_WILD_RATIO = 2.0  # by which a wild size is outside the usual ones
+
+KEY_GAP = 8192  # rows between choices of the key, once the stream is that old
+MOST_KEYS_TRIED = 8
+MOST_NUMBERS_TRIED = 8
+LEAST_KEY_MERIT = 4.0
+KEY_LOYALTY = 1.5  # times the merit of the key in use, that another needs to take its place
+
+
+def review(watch: Watch, rules: Rules) -> None:
+    n_rows = watch.n_rows
+    is_healthy = watch.counts[:, FAULT] == HEALTHY
+    numbers = np.flatnonzero(is_healthy & (watch.features & FORM == NUMBER))
+    places = watch.places(REVIEW_GAP + UNREVIEWED_ROWS)[:-UNREVIEWED_ROWS]
+    is_in_doubt = watch.counts[numbers, lines.NEXT_JUMP_LOOK] > watch.counts[numbers, lines.N_VALUES]
+    trusted = numbers[~is_in_doubt]
+    widen_limits(watch, trusted, watch.recent[places][:, trusted].T)
+
+    is_power_of_two = n_rows & (n_rows - 1) == 0
+    if watch.key != ENTITIES and (is_power_of_two or n_rows % KEY_GAP == 0):
+        _choose_key(watch, numbers)
+    if len(watch.features) > MOST_LINES // 2 and n_rows % KEY_GAP == 0:
+        _drop_strays(watch, rules)
+    watch.allow_admissions()
+
+
+def widen_limits(watch: Watch, chosen: Ints, values: Floats) -> None:
+    """Take values (chosen lines × rows, NaN for none) as usual. Limits never narrow again.
+
+    What has once been healthy may return after a night or a season, and is no fault then either.
+    """
+    if not values.size:
+        return
+    sizes = np.abs(values)
+    sizes[sizes == 0] = np.nan
+    tails = RAREST_SHARE, 1 - RAREST_SHARE
+    least_values = min(BLOCK_VALUES // 2, values.shape[1] // 2)
+    found = np.column_stack(
+        [
+            _quantiles(values, tails, least_values),
+            _quantiles(sizes, tails, least_values),
+            _range_of_medians(sizes, least_values),
+        ]
+    )
+    limits = watch.limits[chosen]
+    limits[:, 0:6:2] = np.fmin(limits[:, 0:6:2], found[:, 0::2])
+    limits[:, 1:6:2] = np.fmax(limits[:, 1:6:2], found[:, 1::2])
+
+    with np.errstate(over="ignore"):
+        ratio = np.maximum(limits[:, MOST_SIZE] / limits[:, LEAST_SIZE], LEAST_WILD_RATIO)
+        limits[:, lines.TINY] = limits[:, LEAST_SIZE] / ratio
+        limits[:, lines.HUGE] = limits[:, MOST_SIZE] * ratio
+    limits[(limits[:, lines.LOW] <= 0) & (limits[:, lines.HIGH] >= 0), lines.TINY] = 0
+    watch.limits[chosen] = limits
+
+
+def _quantiles(values: Floats, shares: tuple[float, ...], least: int) -> Floats:
+    """Return quantiles along the last axis, leaving out NaN; or NaN if under `least` are left."""
+    ordered = np.sort(values)  # NaN goes last
+    n_values = values.shape[-1] - np.isnan(ordered).sum(axis=-1, keepdims=True)
+    places = np.rint(np.maximum(n_values - 1, 0) * np.array(shares)).astype(np.int64)
+    return np.where(n_values >= max(least, 1), np.take_along_axis(ordered, places, -1), np.nan)
+
+
+def _range_of_medians(sizes: Floats, least: int) -> Floats:
+    """Return each line's lowest and highest median, over blocks of its values."""
+    is_missing = np.isnan(sizes)
+    if is_missing.any():
+        sizes = np.take_along_axis(sizes, np.argsort(is_missing, kind="stable"), -1)
+    length = min(BLOCK_VALUES, sizes.shape[1])
+    blocks = sizes[:, : sizes.shape[1] // length * length].reshape(len(sizes), -1, length)
+    medians = _quantiles(blocks, (0.5,), least)[..., 0]
+    return np.column_stack([np.fmin.reduce(medians, axis=1), np.fmax.reduce(medians, axis=1)])
+
+
+def _choose_key(watch: Watch, numbers: Ints) -> None:
+    """Follow the attribute whose levels best foretell the numbers, as a machine's id does."""
+    levels = np.flatnonzero(watch.features & FORM == LEVEL)
+    if not (len(levels) and len(numbers)) or watch.counts[:, FAULT].any():
+        return
+    columns = watch.recent[watch.places()].T
+    most_varied = np.argsort(-watch.counts[:, lines.N_CHANGES], kind="stable")
+    tried_keys = most_varied[np.isin(most_varied, levels)][:MOST_KEYS_TRIED]
+    tried_numbers = most_varied[np.isin(most_varied, numbers)][:MOST_NUMBERS_TRIED]
+
+    merits = {}
+    for line in tried_keys.tolist():
+        merit = max(_merit(columns[line], columns[number]) for number in tried_numbers)
+        feature = int(watch.features[line])
+        merits[feature] = merit * (KEY_LOYALTY if feature == watch.key else 1)
+    best = max(merits, key=merits.__getitem__)
+    if best != watch.key and merits[best] >= LEAST_KEY_MERIT:
+        watch.set_key(best)
+
+
+def _merit(key: Floats, number: Floats) -> float:
+    """Return how surely a key's last value tells of its next, for a number that varies by key."""
+    foretold = persistence(key, number)
+    n_repeats = len(repeats(key, number).later)
+    return float(foretold * np.sqrt(n_repeats)) if foretold < 1 else 0.0
+
+
+def _drop_strays(watch: Watch, rules: Rules) -> None:
+    """Make room: drop the lines of attributes that are too rare to judge, or have long gone."""
+    n_recent = RECENT_ROWS - np.isnan(watch.recent).sum(axis=0)
+    is_new = watch.counts[:, lines.BORN] > watch.n_rows - RECENT_ROWS
+    has_rule = np.isin(watch.features, [*rules.maps, *(each.feature for each in rules.quarantines)])
+    watch.keep_lines((n_recent >= BLOCK_VALUES) | is_new | has_rule)

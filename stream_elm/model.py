@@ -391,10 +391,12 @@ class Model:
         )
 
     def importances(self) -> dict[Hashable, float]:
-        return description.importances(self.trainer, self.trainer.latest_audit())
+        importances = description.importances(self.trainer, self.trainer.latest_audit())
+        return self.guard.rules.by_names_in_rows(importances)
 
     def kinds(self) -> dict[Hashable, str]:
-        return description.kinds(self.trainer, self.trainer.latest_audit())
+        kinds = description.kinds(self.trainer, self.trainer.latest_audit())
+        return self.guard.rules.by_names_in_rows(kinds)
 
     def newly_read(self) -> list[Hashable]:
         """Return the attributes that release 1.0 dropped and that are now used, each only once."""

@@ -112,7 +112,7 @@ class ObservedRows:
 
     def stamps(self, matches: Ints) -> Ints:
         """Return the number with which each of these matches was added."""
-        return self._arrays.lines[matches, LEARNED_BEFORE]
+        return np.asarray(self._arrays.lines[matches, LEARNED_BEFORE])
 
     def were_last(self, rows: Entries) -> bool:
         """Return whether these are the rows that were last added, and they all still wait."""

@@ -144,7 +144,7 @@ class Table:
     def _changed_rows(self, since: int) -> Ints:
         rows = self._current_rows()
         rows = rows[self.arrays.tags[rows, STAMP] > since]
-        return rows.take(np.argsort(self.arrays.links[rows, SLOT]))
+        return np.asarray(rows[np.argsort(self.arrays.links[rows, SLOT])])
 
     def _copy_of(self, rows: Ints) -> TableRows:
         _, tags, links, data, _ = self.arrays

@@ -12,7 +12,6 @@ from stream_elm.guard.watch import ENTITIES, Watch
 from stream_elm.kernels.arrays import Floats
 
 MOST_QUARANTINES = 4096  # past which no further entity gets one
-IMPLAUSIBLE = 16.0  # a run is that if its chance is under e to the minus this
 LEAST_REPEAT_CHANCE = 0.05
 
 
@@ -70,7 +69,7 @@ def _is_stuck(watch: Watch, line: int) -> bool:
     value = watch.counts[line, lines.LAST]
     chance = max(watch.counts[line, lines.USUAL_REPEATED], LEAST_REPEAT_CHANCE)
     is_usual_zero = value == 0 and not lines.is_outside(watch.limits[line], 0.0)
-    if is_usual_zero or cell[RUN] * -math.log(chance) < IMPLAUSIBLE:
+    if is_usual_zero or cell[RUN] * -math.log(chance) < lines.IMPLAUSIBLE:
         cell[cells.LONGEST_RUN] = cell[RUN] / 2  # so that it is looked at again at twice the length
         return False
     return True

@@ -13,9 +13,9 @@ from stream_elm.guard import entities, lines
 from stream_elm.guard.findings import Finding
 from stream_elm.guard.held import HeldRules
 from stream_elm.guard.response import Responder
-from stream_elm.guard.review import REVIEW_GAP, review
-from stream_elm.guard.rules import NO_RULES, Rules, entity_hash, entity_hashes
-from stream_elm.guard.watch import ENTITIES, NEWCOMER, NO_KEY, SIGNALLED
+from stream_elm.guard.review import review
+from stream_elm.guard.rules import NO_ENTITIES, NO_RULES, Rules, entity_hash, entity_hashes
+from stream_elm.guard.watch import ENTITIES, NEWCOMER, NO_KEY, REVIEW_GAP, SIGNALLED
 from stream_elm.kernels.arrays import Ints
 from stream_elm.rows.batch import Batch, Entries
 from stream_elm.rows.forms import ATTRIBUTE
@@ -69,37 +69,21 @@ class Guard:
 
         `holds` says that they will come back as they are now, to be answered or learned.
         """
-        responder = self.responder
-        watch = responder.watch
-        hashes = entity_hashes(batch)
-        if (batch.entities is None) == (watch.key == ENTITIES):
-            watch.set_key(NO_KEY if batch.entities is None else ENTITIES)
-
-        runs: list[Screened] = []
+        watch = self.responder.watch
         size = len(batch.entries.starts) - 1
-        run_start = 0
-        start = 0
-        while start < size:
-            rules = responder.rules
-            room = REVIEW_GAP - watch.n_rows % REVIEW_GAP
-            rows = batch if size <= room and not start else batch.part(start, start + room)
-            if not rules.are_empty:
-                rows = rules.translate(rows)
-            n_taken, reason = watch.follow(rows.entries, hashes[start:] if start else hashes)
-            start += n_taken
-            if reason == NEWCOMER:
-                watch.admit(rows.entries.part(n_taken, n_taken + 1), rows.names)
-            elif reason == SIGNALLED or n_taken == room:
-                ended = self._take_stock(batch.part(run_start, start), is_due=n_taken == room)
-                if ended:
-                    runs += ended
-                    run_start = start
-        if run_start < size and (runs or not self.rules.are_empty):
-            runs.append(Screened(batch.part(run_start, size) if runs else batch, self.rules))
         if holds:
             self.n_ahead += size
-            if runs:
-                self._hold(runs)
+        if (batch.entities is None) == watch.has_entities:
+            watch.set_key(NO_KEY if batch.entities is None else ENTITIES)
+
+        followed = None
+        if size == 1 and self.responder.rules.are_empty and batch.entities is None:
+            followed = watch.follow(batch.entries, NO_ENTITIES)
+            if not followed[1]:  # as for nearly every row, so this way is kept short
+                return []
+        runs = self._runs_of(batch, followed)
+        if holds and runs:
+            self._hold(runs)
         return runs
 
     def release_held(self) -> None:
@@ -157,6 +141,27 @@ class Guard:
         rescaled = [rules.name_in_rows(names.get(attribute)) for attribute in rules.maps]
         return GuardSummary(self.acts, quarantined, quarantined_for, renamed, rescaled)
 
+    def _runs_of(self, batch: Batch, followed: tuple[int, int] | None) -> list[Screened]:
+        """Do the work of `screen`. `followed` is what the watch has said of the first rows."""
+        watch = self.responder.watch
+        hashes = entity_hashes(batch)
+        runs: list[Screened] = []
+        run_start = 0
+        start = 0
+        while start < batch.size:
+            rows = self.responder.rules.translate(batch.part(start, start + REVIEW_GAP))
+            n_taken, reason = followed or watch.follow(rows.entries, hashes[start:])
+            followed = None
+            start += n_taken
+            if reason == NEWCOMER:
+                watch.admit(rows.entries.part(n_taken, n_taken + 1), rows.names)
+            elif reason == SIGNALLED and (ended := self._take_stock(batch.part(run_start, start))):
+                runs += ended
+                run_start = start
+        if run_start < batch.size and (runs or not self.rules.are_empty):
+            runs.append(Screened(batch.part(run_start, start) if runs else batch, self.rules))
+        return runs
+
     def _hold(self, runs: list[Screened]) -> None:
         if self.rules.hold_for_late_rows and all(run.rules.hold_for_late_rows for run in runs):
             return
@@ -164,7 +169,7 @@ class Guard:
         for run in runs:
             self.held.hold(run.raw, run.rules)
 
-    def _take_stock(self, run: Batch, is_due: bool) -> list[Screened]:
+    def _take_stock(self, run: Batch) -> list[Screened]:
         """Answer the signals of a run's last row, and review the stream if that is due.
 
         Return the run, in one piece or two, if it must end here.
@@ -175,10 +180,11 @@ class Guard:
         is_doubted = watch.counts[:, lines.SIGNALS].astype(np.int64) & lines.DOUBT > 0
         doubted = watch.features[is_doubted]
 
-        findings = responder.respond(run.entities[-1] if run.entities else None)
-        if is_due:
-            review(watch, responder.rules)
-            responder.rules = entities.without_lapsed(watch, responder.rules)
+        with np.errstate(all="ignore"):  # extreme values overflow, and then pass no test
+            findings = responder.respond(run.entities[-1] if run.entities else None)
+            if watch.n_rows % REVIEW_GAP == 0:
+                review(watch, responder.rules)
+                responder.rules = entities.without_lapsed(watch, responder.rules)
 
         if len(doubted) and self.acts and run.keyed:
             last = Screened(

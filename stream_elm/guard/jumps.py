@@ -10,9 +10,11 @@ import numpy as np
 
 from stream_elm.guard import cells, lines
 from stream_elm.guard.lines import LARGE, SHARE_LARGE, SHARE_SMALL, SMALL, WILD_RUN
+from stream_elm.guard.review import RAREST_SHARE, quantiles
 from stream_elm.guard.samples import usual_step
 from stream_elm.guard.watch import ENTITIES, Watch
-from stream_elm.kernels.arrays import Floats, Ints, Mask
+from stream_elm.kernels.arrays import Floats, Ints
+from stream_elm.rows.forms import FORM, NUMBER
 
 LEAST_BEFORE = 64  # values before a jump
 EDGE_VALUES = 16  # on each side of it, that show whether it was sudden
@@ -30,6 +32,9 @@ WANDERING_MARGIN = 4.0
 STEADY_PATIENCE = 128
 WANDERING_PATIENCE = 256
 MOST_TOGETHER = 2  # attributes that a fault may strike at one moment
+COMPARED_VALUES = 128  # before a jump or a run, that show what was usual just then
+JUMPED_SHARE = 0.85  # of another attribute's values, that show it to have jumped too
+NEW_REGIME = 6  # attributes on the move at once, which need no further look
 MOST_WAITED = 128  # values, for a jump to show on half of the named entities
 SPREAD_PER_DEVIATION = 1.48  # of a normal distribution: its standard over its median deviation
 
@@ -53,17 +58,20 @@ def latest_jump(watch: Watch, line: int) -> Jump:
     places = places[watch.recent[places, line] != 0]
     sizes = np.abs(watch.recent[places, line])
 
-    is_wild = _is_wild_run(counts)
+    is_wild = bool(counts[WILD_RUN] >= lines.LEAST_WILD_RUN)
     has_grown = sizes[-1] > limits[LARGE] if is_wild else counts[SHARE_LARGE] > counts[SHARE_SMALL]
-    if is_wild:
-        n_after = int(counts[WILD_RUN])
-    else:
-        is_unusual = sizes > limits[LARGE] if has_grown else sizes < limits[SMALL]
-        n_after = 1 + int(np.cumsum(np.where(is_unusual, 1, -1)[::-1]).argmax())
+    lower, upper = limits[[lines.LEAST_SIZE, lines.MOST_SIZE] if is_wild else [SMALL, LARGE]]
+    is_unusual = sizes > upper if has_grown else sizes < lower
+    n_after = 1 + int(np.cumsum(np.where(is_unusual, 1, -1)[::-1]).argmax())
     start = max(0, len(sizes) - n_after)
     old_size = float(np.median(sizes[:start])) if start else np.nan
     new_size = float(np.median(sizes[start:]))
     return Jump(places[:start], places[start:], old_size, new_size, bool(has_grown), is_wild)
+
+
+def moving_lines(watch: Watch) -> Ints:
+    """Return the numbers of which most of the latest sizes are unusual."""
+    return np.flatnonzero(watch.counts[:, [SHARE_SMALL, SHARE_LARGE]].max(axis=1) > 0.5)
 
 
 def values_wanted(watch: Watch, line: int, jump: Jump) -> int | None:
@@ -91,30 +99,45 @@ def values_wanted(watch: Watch, line: int, jump: Jump) -> int | None:
     is_steady &= highest_median - lowest_median <= STEADY_SHARE * (highest - lowest)
     margin = 0.0 if is_steady else min(np.log(WANDERING_MARGIN), highest - lowest)
     is_near_zero = not jump.has_grown and not lines.is_outside(limits, 0.0)
-    if np.median(after) > highest + margin and not is_near_zero:
+    excess = -np.inf if is_near_zero else np.median(after) - highest
+    if excess > margin:
         return 0
-    if np.quantile(after, 0.1) > highest_median + margin:
+    is_far = excess > 0 and shift >= np.log(LARGE_RATIO)
+    if is_far or np.quantile(after, 0.1) > highest_median + margin:
         return STEADY_PATIENCE if is_steady else WANDERING_PATIENCE
     return None
 
 
 def is_alone(watch: Watch, jump: Jump) -> bool:
-    """Return whether few enough numbers left their usual sizes at the moment of a jump."""
-    lower, upper = SMALL, LARGE
-    if len(jump.after) < EDGE_VALUES:  # so few could all be beyond those by chance
-        lower, upper = lines.LEAST_SIZE, lines.MOST_SIZE
+    """Return whether few enough numbers left their last values at the moment of a jump."""
+    tail = RAREST_SHARE if len(jump.after) < EDGE_VALUES else 0.1  # a few may be odd by chance
+    before = watch.recent[jump.before[-COMPARED_VALUES:]].T
+    bounds = quantiles(before, (tail, 1 - tail), least=EDGE_VALUES)
+    after = watch.recent[jump.after[:COMPARED_VALUES]]
+    n_values = np.count_nonzero(~np.isnan(after), axis=0)
+    n_beyond = np.count_nonzero((after < bounds[:, 0]) | (after > bounds[:, 1]), axis=0)
+    has_jumped = (n_beyond > JUMPED_SHARE * n_values) & (2 * n_values >= len(after))
 
-    def are_unusual(places: Ints) -> Mask:
-        sizes = np.abs(watch.recent[places])
-        has_size = sizes > 0
-        is_beyond = (sizes < watch.limits[:, lower]) | (sizes > watch.limits[:, upper])
-        n_sizes = has_size.sum(axis=0)
-        are_most_beyond = (is_beyond & has_size).sum(axis=0) > lines.FAULTY_SHARE * n_sizes
-        return np.asarray(are_most_beyond & (2 * n_sizes >= len(places)))
+    # One that keeps climbing, such as a count of days, is always beyond its last values.
+    last = watch.recent[jump.before[-1]]
+    has_jumped &= ~(np.abs(after[0] - last) < (bounds[:, 1] - bounds[:, 0]) / 8)
+    return bool(np.count_nonzero(has_jumped & (watch.features & FORM == NUMBER)) <= MOST_TOGETHER)
 
-    has_jumped = are_unusual(jump.after) & ~are_unusual(jump.before[-EDGE_VALUES:])
-    has_jumped &= watch.counts[:, lines.FAULT] == lines.HEALTHY
-    return bool(has_jumped.sum() <= MOST_TOGETHER)
+
+def may_be_chance(watch: Watch, line: int, run: Ints) -> bool:
+    """Return whether such values have been so common lately that a run of them means nothing.
+
+    In a wave of fraud, a few huge amounts will come on end now and then.
+    """
+    values = watch.recent[watch.places_with(line), line]
+    earlier = values[: -len(run)][-COMPARED_VALUES:]
+    latest = values[-len(run) :]
+    is_like = earlier == latest[-1]
+    if latest.min() > watch.limits[line, lines.HIGH]:
+        is_like = earlier >= latest.min()
+    elif latest.max() < watch.limits[line, lines.LOW]:
+        is_like = earlier <= latest.max()
+    return bool(is_like.any() and len(run) * -np.log(is_like.mean()) < lines.IMPLAUSIBLE)
 
 
 def is_of_few_owners(watch: Watch, places: Ints) -> bool:
@@ -146,10 +169,6 @@ def has_entity_jumped(watch: Watch, line: int, value: float) -> bool:
         return False
     n_far = np.count_nonzero(watch.read_cells(watch.features, watch.last_owner)[:, cells.FAR_RUN])
     return bool((abs(value) < least or abs(value) > most) and n_far <= MOST_TOGETHER)
-
-
-def _is_wild_run(counts: Floats) -> bool:
-    return bool(counts[WILD_RUN] >= lines.LEAST_WILD_RUN)
 
 
 def _n_distinct(owners: Floats) -> int:

@@ -76,7 +76,9 @@ FAULTY_SHARE = 0.7  # from which a share is suspect; a wave on a third of the ro
 HEALTHY_SHARE = 0.25  # under which a fault has ended
 RECOVERY_VALUES = 22  # healthy ones on end, that take a share from 1 to under that
 USUAL_RATE = 1 / 2048
+UNUSUAL_RATIO = 1.1  # by which a size must be under SMALL or over LARGE; no two units are closer
 LEAST_WILD_RUN = 5
+IMPLAUSIBLE = 16.0  # a run is that if its chance is under e to the minus this
 
 
 @inner
@@ -151,8 +153,10 @@ def _is_long_run(counts: Floats, limits: Floats, is_number: bool) -> bool:
 @inner
 def _follow_size(counts: Floats, limits: Floats, size: float) -> None:
     """Signal a jump when most sizes are unusual, or sooner when a few on end are wild."""
-    counts[SHARE_SMALL] += SHARE_RATE * ((size < limits[SMALL]) - counts[SHARE_SMALL])
-    counts[SHARE_LARGE] += SHARE_RATE * ((size > limits[LARGE]) - counts[SHARE_LARGE])
+    is_small = size * UNUSUAL_RATIO < limits[SMALL]
+    is_large = size > limits[LARGE] * UNUSUAL_RATIO
+    counts[SHARE_SMALL] += SHARE_RATE * (is_small - counts[SHARE_SMALL])
+    counts[SHARE_LARGE] += SHARE_RATE * (is_large - counts[SHARE_LARGE])
     is_wild = size < limits[TINY] or size > limits[HUGE]
     counts[WILD_RUN] = counts[WILD_RUN] + 1 if is_wild else 0
 

@@ -18,7 +18,12 @@ LEAST_OLD_VALUES = 256  # that the old attribute must have had in all
 LEAST_RECENT_VALUES = 32  # and among the latest rows
 MOST_CANDIDATES = 32  # the nearest in value, that are judged further
 USUAL_SHARE = 0.8  # of some rows: an attribute that is in this many belongs in such rows
-LEAST_SUCCESSIONS = 128  # where it does not: of the new attribute by itself, on one key
+# A succession is a key's next message, after one with the new name. This share of them must have
+# the new name again, and there must be enough: more if the stream has messages of other sensors.
+SUCCESSION_SHARE = 0.95
+LEAST_SUCCESSIONS = 8
+LEAST_SUCCESSIONS_AMONG_OTHERS = 64
+LONG_ABSENCE = 512  # values of the new name with none of the old, which need no successions
 
 # Each kind of evidence gives a misfit, which is about 0 for a rename and over 1 for a stranger.
 FARTHEST = 0.5  # the distance between the two samples that gives 1
@@ -55,7 +60,7 @@ def find_rename(watch: Watch, line: int) -> Rename | None:
 
     misfits: dict[int, dict[str, float]] = {}
     for old in sorted(by_values, key=by_values.__getitem__)[:MOST_CANDIDATES]:
-        if by_values[old] <= 1 and _has_taken_over(present, owners, old, line):
+        if by_values[old] <= 1 and _has_taken_over(watch, present, owners, old, line):
             found = {"the same values": by_values[old]}
             if watch.form(line) == NUMBER:
                 found |= _misfit_of_relation(watch, columns, old, line)
@@ -71,25 +76,26 @@ def find_rename(watch: Watch, line: int) -> Rename | None:
     return Rename(ranked[0], list(misfits[ranked[0]]), len(np.unique(senders)))
 
 
-def _has_taken_over(present: Mask, owners: Floats, old: int, new: int) -> bool:
+def _has_taken_over(watch: Watch, present: Mask, owners: Floats, old: int, new: int) -> bool:
     """Return whether the rows with the new attribute are ones that would have had the old.
 
-    `present` is lines × rows. Where a row's other attributes do not tell, as when each message
-    has one sensor, the keys that send the new one must have stopped sending the old.
+    `present` is lines × rows. A row's other numbers may show that. Where each message has one
+    sensor they do not, and the keys that send the new name must have stopped sending the old.
     """
     companions = present[:, present[new]].mean(axis=1) >= USUAL_SHARE
     companions &= present[:, present[old]].any(axis=1)
     like_rows = present[companions].all(axis=0) & ~present[new]
-    if like_rows.any() and present[old, like_rows].mean() >= USUAL_SHARE:
-        # With nothing else in a row, a second sensor's messages would look just the same.
-        has_other_numbers = companions.sum() > 2
-        if has_other_numbers or not present[old, present[new].argmax() :].any():
-            return True
+    old_belongs = like_rows.any() and present[old, like_rows].mean() >= USUAL_SHARE
+    if old_belongs and (watch.features[companions] & FORM == NUMBER).any():
+        return True
+    if present[new].sum() >= LONG_ABSENCE and not present[old, present[new].argmax() :].any():
+        return True
 
-    which = np.where(present[new], 1.0, np.where(present[old], 0.0, np.nan))
-    later, earlier = repeats(np.nan_to_num(owners), which)
-    after_new = which[later[which[earlier] == 1]]
-    return bool(len(after_new) >= LEAST_SUCCESSIONS and after_new.mean() >= 0.95)
+    is_new = np.where(present[new], 1.0, np.where(present[old], 0.0, np.nan))
+    later, earlier = repeats(np.nan_to_num(owners), is_new)
+    after_new = is_new[later[is_new[earlier] == 1]]
+    least = LEAST_SUCCESSIONS if old_belongs else LEAST_SUCCESSIONS_AMONG_OTHERS
+    return bool(len(after_new) >= least and after_new.mean() >= SUCCESSION_SHARE)
 
 
 def _misfit_of_values(form: int, old_column: Floats, new_column: Floats) -> float:

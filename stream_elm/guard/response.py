@@ -11,7 +11,7 @@ import numpy as np
 from stream_elm.guard import entities, jumps, lines, renames, samples, stuck
 from stream_elm.guard.findings import Finding, formula, number, quoted
 from stream_elm.guard.lines import FAULT, FAULT_LEVEL, HEALTHY, N_VALUES, NEXT_LOOK, RUN, SIGNALS
-from stream_elm.guard.review import widen_limits
+from stream_elm.guard.review import accept
 from stream_elm.guard.rules import NO_RULES, LinearMap, Quarantine, Route, Rules
 from stream_elm.guard.watch import RECENT_ROWS, Watch
 from stream_elm.kernels.arrays import Floats, Ints
@@ -91,6 +91,8 @@ class Responder:
         is_number = watch.form(line) == NUMBER
         if is_number and jumps.is_of_few_owners(watch, run):
             return None
+        if len(run) < lines.LEAST_RUN and jumps.may_be_chance(watch, line, run):
+            return None
 
         is_impossible = is_number and value != 0 and lines.is_outside(watch.limits[line], value)
         is_habit = self._count_relapse(line, value, value == counts[FAULT_LEVEL])
@@ -143,6 +145,13 @@ class Responder:
     def _on_jump(self, line: int) -> Finding | None:
         watch = self.watch
         counts = watch.counts[line]
+        if not counts[[lines.SHARE_SMALL, lines.SHARE_LARGE, lines.WILD_RUN]].any():
+            return None  # it has just been accepted along with another
+        moving = jumps.moving_lines(watch)
+        if len(moving) >= jumps.NEW_REGIME and counts[lines.WILD_RUN] < lines.LEAST_WILD_RUN:
+            accept(watch, moving, watch.places(jumps.EDGE_VALUES))
+            return None
+
         jump = jumps.latest_jump(watch, line)
         is_one_value = 2 * counts[RUN] > len(jump.after)
         if is_one_value and counts[RUN] < lines.LEAST_RUN:  # it is to be judged as a run
@@ -150,6 +159,8 @@ class Responder:
             has_varied = counts[lines.N_CHANGES] >= lines.LEAST_CHANGES
             return self._on_long_run(line) if is_impossible and has_varied else None
         if jumps.is_of_few_owners(watch, jump.after):
+            return None
+        if jump.is_wild and jumps.may_be_chance(watch, line, jump.after):
             return None
         if not jump.is_wild and jumps.may_be_of_few_entities(watch, jump.after):
             return None
@@ -163,8 +174,7 @@ class Responder:
         is_like_last = middle / LIKE_LEVELS < counts[FAULT_LEVEL] < middle * LIKE_LEVELS
         is_fault = n_wanted is not None and not is_one_value and jumps.is_alone(watch, jump)
         if not is_fault or self._count_relapse(line, middle, is_like_last):
-            widen_limits(watch, np.array([line]), watch.recent[jump.after, line][None])
-            counts[[lines.SHARE_SMALL, lines.SHARE_LARGE, lines.WILD_RUN]] = 0
+            accept(watch, np.array([line]), jump.after)
             return None
 
         # If the two scales are far apart, a value shows which it is on, and healthy ones may pass.

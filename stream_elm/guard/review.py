@@ -6,13 +6,13 @@ from stream_elm.features.history.planning import persistence, repeats
 from stream_elm.guard import lines
 from stream_elm.guard.lines import FAULT, HEALTHY, LEAST_SIZE, MOST_SIZE
 from stream_elm.guard.rules import Rules
-from stream_elm.guard.watch import ENTITIES, MOST_LINES, RECENT_ROWS, Watch
+from stream_elm.guard.watch import ENTITIES, MOST_LINES, RECENT_ROWS, REVIEW_GAP, Watch
 from stream_elm.kernels.arrays import Floats, Ints
 from stream_elm.rows.forms import FORM, LEVEL, NUMBER
 
-REVIEW_GAP = 512  # rows
 # The very latest rows are left to the next review, as they may be the start of a fault.
 UNREVIEWED_ROWS = 128
+MOST_REVIEWED = 32  # numbers at one review; those of a wider stream take turns
 BLOCK_VALUES = 32
 RAREST_SHARE = 0.02  # of the values, at each end, that the limits leave out
 LEAST_WILD_RATIO = 2.0  # by which a wild size is outside the usual ones
@@ -29,9 +29,14 @@ def review(watch: Watch, rules: Rules) -> None:
     is_healthy = watch.counts[:, FAULT] == HEALTHY
     numbers = np.flatnonzero(is_healthy & (watch.features & FORM == NUMBER))
     places = watch.places(REVIEW_GAP + UNREVIEWED_ROWS)[:-UNREVIEWED_ROWS]
-    is_in_doubt = watch.counts[numbers, lines.NEXT_JUMP_LOOK] > watch.counts[numbers, lines.N_VALUES]
+    is_in_doubt = (
+        watch.counts[numbers, lines.NEXT_JUMP_LOOK] > watch.counts[numbers, lines.N_VALUES]
+    )
     trusted = numbers[~is_in_doubt]
-    widen_limits(watch, trusted, watch.recent[places][:, trusted].T)
+    if n_rows > RECENT_ROWS:
+        n_turns = -(-len(trusted) // MOST_REVIEWED) or 1
+        trusted = trusted[n_rows // REVIEW_GAP % n_turns :: n_turns]
+    _widen_limits(watch, trusted, watch.recent[places][:, trusted].T)
 
     is_power_of_two = n_rows & (n_rows - 1) == 0
     if watch.key != ENTITIES and (is_power_of_two or n_rows % KEY_GAP == 0):
@@ -41,7 +46,13 @@ def review(watch: Watch, rules: Rules) -> None:
     watch.allow_admissions()
 
 
-def widen_limits(watch: Watch, chosen: Ints, values: Floats) -> None:
+def accept(watch: Watch, chosen: Ints, places: Ints) -> None:
+    """Take some lines' unusual values in the latest rows for real, and start their shares again."""
+    _widen_limits(watch, chosen, watch.recent[places][:, chosen].T)
+    watch.counts[chosen[:, None], [lines.SHARE_SMALL, lines.SHARE_LARGE, lines.WILD_RUN]] = 0
+
+
+def _widen_limits(watch: Watch, chosen: Ints, values: Floats) -> None:
     """Take values (chosen lines × rows, NaN for none) as usual. Limits never narrow again.
 
     What has once been healthy may return after a night or a season, and is no fault then either.
@@ -54,8 +65,8 @@ def widen_limits(watch: Watch, chosen: Ints, values: Floats) -> None:
     least_values = min(BLOCK_VALUES // 2, values.shape[1] // 2)
     found = np.column_stack(
         [
-            _quantiles(values, tails, least_values),
-            _quantiles(sizes, tails, least_values),
+            quantiles(values, tails, least_values),
+            quantiles(sizes, tails, least_values),
             _range_of_medians(sizes, least_values),
         ]
     )
@@ -63,15 +74,14 @@ def widen_limits(watch: Watch, chosen: Ints, values: Floats) -> None:
     limits[:, 0:6:2] = np.fmin(limits[:, 0:6:2], found[:, 0::2])
     limits[:, 1:6:2] = np.fmax(limits[:, 1:6:2], found[:, 1::2])
 
-    with np.errstate(over="ignore"):
-        ratio = np.maximum(limits[:, MOST_SIZE] / limits[:, LEAST_SIZE], LEAST_WILD_RATIO)
-        limits[:, lines.TINY] = limits[:, LEAST_SIZE] / ratio
-        limits[:, lines.HUGE] = limits[:, MOST_SIZE] * ratio
+    ratio = np.maximum(limits[:, MOST_SIZE] / limits[:, LEAST_SIZE], LEAST_WILD_RATIO)
+    limits[:, lines.TINY] = limits[:, LEAST_SIZE] / ratio
+    limits[:, lines.HUGE] = limits[:, MOST_SIZE] * ratio
     limits[(limits[:, lines.LOW] <= 0) & (limits[:, lines.HIGH] >= 0), lines.TINY] = 0
     watch.limits[chosen] = limits
 
 
-def _quantiles(values: Floats, shares: tuple[float, ...], least: int) -> Floats:
+def quantiles(values: Floats, shares: tuple[float, ...], least: int) -> Floats:
     """Return quantiles along the last axis, leaving out NaN; or NaN if under `least` are left."""
     ordered = np.sort(values)  # NaN goes last
     n_values = values.shape[-1] - np.isnan(ordered).sum(axis=-1, keepdims=True)
@@ -86,7 +96,7 @@ def _range_of_medians(sizes: Floats, least: int) -> Floats:
         sizes = np.take_along_axis(sizes, np.argsort(is_missing, kind="stable"), -1)
     length = min(BLOCK_VALUES, sizes.shape[1])
     blocks = sizes[:, : sizes.shape[1] // length * length].reshape(len(sizes), -1, length)
-    medians = _quantiles(blocks, (0.5,), least)[..., 0]
+    medians = quantiles(blocks, (0.5,), least)[..., 0]
     return np.column_stack([np.fmin.reduce(medians, axis=1), np.fmax.reduce(medians, axis=1)])
 
 

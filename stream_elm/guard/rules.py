@@ -4,7 +4,7 @@ import functools
 import math
 from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from stream_elm.rows.batch import Batch, Entries
 from stream_elm.rows.forms import ATTRIBUTE, FORM, LEVEL, NUMBER
 from stream_elm.rows.index import hash_index, identities_of, position_of, token_identity
 from stream_elm.rows.values import hashed
+
+_Value = TypeVar("_Value")
 
 EVERY_ENTITY = 0.0  # stands as the hash of the entity in a quarantine of the whole stream
 NO_ENTITIES = np.zeros(0)
@@ -149,6 +151,12 @@ class Rules:
             if self.names[route.target] == name and is_held:
                 return self.names[source]
         return name
+
+    def by_names_in_rows(self, by_name: Mapping[Hashable, _Value]) -> dict[Hashable, _Value]:
+        """Return a report on the model's attributes, under the names that rows now give them."""
+        superseded = {self.names[source] for source in self.routes}
+        kept = (item for item in by_name.items() if item[0] not in superseded)
+        return {self.name_in_rows(name): value for name, value in kept}
 
     @functools.cached_property
     def _arrays(self) -> _RuleArrays:

@@ -12,6 +12,7 @@ END_VALUES = 8  # that give a sample's level at its start or its end
 # its two halves must be this close.
 CLOSE = 0.25
 STEADY = 0.4
+STEEPEST = 1e15  # no two units are further apart
 SLOPE_NOISE = 1.15  # two estimates of a slope agree if their ratio is within this
 
 
@@ -44,6 +45,8 @@ def carries_on(old: Floats, new: Floats) -> bool:
 
 def fits(old: Floats, new: Floats, linear_map: LinearMap) -> bool:
     """Return whether a map makes the new sample like the old, or a sequel to it."""
+    if not 1 / STEEPEST < linear_map.slope < STEEPEST:
+        return False
     mapped = linear_map.slope * new + linear_map.intercept
     return distance(old, mapped) <= CLOSE or carries_on(old, mapped)
 
@@ -59,7 +62,7 @@ def map_back(old: Floats, new: Floats) -> LinearMap | None:
     if not first:
         return None
     ratio = LinearMap(float(np.median(old[-END_VALUES:]) / first))
-    return ratio if ratio.slope > 0 and fits(old, new, ratio) else None
+    return ratio if fits(old, new, ratio) else None
 
 
 def _maps_between_quantiles(old: Floats, new: Floats) -> list[LinearMap]:
@@ -70,7 +73,7 @@ def _maps_between_quantiles(old: Floats, new: Floats) -> list[LinearMap]:
         return []
     slope = float(of_old.std() / of_new.std())
     intercept = float(of_old.mean() - slope * of_new.mean())
-    ratio = float(np.abs(of_old).mean() / np.abs(of_new).mean())
+    ratio = float(np.exp(_mean_log_size(old) - _mean_log_size(new)))
 
     maps = []
     if _agree(slope, ratio) or abs(intercept) <= CLOSE * of_old.std():
@@ -78,6 +81,10 @@ def _maps_between_quantiles(old: Floats, new: Floats) -> list[LinearMap]:
     if _agree(slope, 1):
         maps.append(LinearMap(1.0, float(of_old.mean() - of_new.mean())))
     return [*maps, LinearMap(slope, intercept)]
+
+
+def _mean_log_size(sample: Floats) -> float:
+    return float(np.log(np.quantile(np.abs(sample[sample != 0]), SHARES)).mean())
 
 
 def _agree(slope: float, other: float) -> bool:

@@ -18,6 +18,7 @@ from stream_elm.rows.forms import ATTRIBUTE, FORM, LEVEL, MOMENT, NUMBER
 from stream_elm.rows.index import hash_index, position_of, token_identity
 
 RECENT_ROWS = 1024
+REVIEW_GAP = 512  # rows
 MOST_LINES = 512
 MOST_ADMISSIONS = 16  # between two reviews; each makes the arrays anew
 FIRST_LOOK = 64  # values of a new attribute, after which it may prove to be an old one renamed
@@ -33,7 +34,7 @@ ADMISSIONS_LEFT = 2
 
 # Why `follow` stopped early.
 NEWCOMER = 1  # the next row has an attribute with no line
-SIGNALLED = 2  # the last row set a signal
+SIGNALLED = 2  # the last row set a signal, or ended a stretch that is due for review
 
 _NO_CELLS = Table(TableShape(BUCKET_SLOTS, cells.WIDTH)).arrays
 
@@ -66,6 +67,7 @@ class Watch:
 
     def __post_init__(self) -> None:
         arrays = self.counts, self.limits, self.recent, self.owners, self.clock
+        self.has_entities = self.key == ENTITIES
         self._arrays: _WatchArrays = quick_tuple(_WatchArrays, (hash_index(self.features), *arrays))
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Watch":
@@ -103,6 +105,7 @@ class Watch:
     def set_key(self, key: int) -> None:
         """Follow the cells of another key, from nothing."""
         self.clock[KEY] = key
+        self.has_entities = key == ENTITIES
         self.owners[:] = np.nan
         self.counts[:, [lines.SHARE_REPEATED, lines.USUAL_REPEATED, lines.N_COMPARED]] = 0
         self.cells = Table(shape_of_cells(key)) if key != NO_KEY else None
@@ -211,7 +214,8 @@ def _follow(
         if watch.clock[ADMISSIONS_LEFT] and _has_newcomer(watch.lookup, rows, row):
             return row, NEWCOMER
         owner = entities[row] if len(entities) else _level_of(watch.clock[KEY], rows, row)
-        if _follow_row(watch, table, rows, row, owner):
+        has_signal = _follow_row(watch, table, rows, row, owner)
+        if has_signal or watch.clock[N_ROWS] % REVIEW_GAP == 0:
             return row + 1, SIGNALLED
     return n_rows, 0
 

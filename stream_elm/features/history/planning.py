@@ -193,7 +193,7 @@ def _scaling(column: Floats) -> TrendScaling:
     values = column[~np.isnan(column)]
     low, middle, high = np.quantile(values, [0.05, 0.5, 0.95])
     log_unit = 0.0
-    if low >= 0 and middle > 0 and high - middle > SKEW * (middle - low):
+    if low >= 0 and middle > 1e-100 and high - middle > SKEW * (middle - low):
         log_unit = float(middle) / 16  # arcsinh is a log from about here up, and is finite at 0
         low, middle, high = np.arcsinh(np.array([low, middle, high]) / log_unit)
     scale = float(high - low) / 3.3 or float(np.ptp(values)) or abs(float(middle)) or 1.0

@@ -94,7 +94,7 @@ class History(FeatureStage):
         """Return only the derived entries, of each row as if it came next. Changes nothing."""
         out = self._room(rows, self._n_derived)
         passes.run(
-            self._state(self.tables["history"].arrays), rows, self._derived, self._all, 0, out
+            self._state(self.tables["history"].arrays), rows, self._derived, self._updated, 0, out
         )
         return out
 
@@ -146,7 +146,7 @@ class History(FeatureStage):
 
         out = self._room(batch.entries, self._n_derived)
         derived = self._spans if only_spans else self._derived
-        n_rows, n_events = self._run(batch.entries, derived, self._all, most, out)
+        n_rows, n_events = self._run(batch.entries, derived, self._updated, most, out)
         self.n_events += n_events
         if n_rows + 1 < len(out.starts):
             batch = batch.part(0, n_rows)
@@ -217,7 +217,9 @@ class History(FeatureStage):
                 self._n_derived += group.size
         self._derived = np.array([each in chosen for each in features], bool)
         self._spans = np.array([each.family == SPAN for each in self.plan.groups.values()], bool)
-        self._all = np.ones(len(features), bool)
+        # A group that waits for its turn must have a past by then. But while all rest, none is kept.
+        do_all_rest = bool(resting) and not (self._derived & ~self._spans).any()
+        self._updated = np.full(len(features), not do_all_rest)
 
     def _state(self, upper: TableArrays) -> HistoryArrays:
         layers = quick_tuple(Layers, (upper, self.lower or _NO_TABLE, self.clock))

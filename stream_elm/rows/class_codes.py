@@ -22,7 +22,7 @@ CLASS_CODES = np.array(sorted(range(2**MOST_BITS), key=_rank_of_code))
 
 def bits_needed(n_classes: int) -> int:
     """Return how many bits the codes of this many classes use."""
-    return min(max(n_classes - 1, 1), MOST_BITS)
+    return 1 if n_classes <= 2 else min(n_classes - 1, MOST_BITS)
 
 
 bits_needed_in_kernel = inner(bits_needed)

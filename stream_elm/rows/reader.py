@@ -17,8 +17,10 @@ from stream_elm.rows.names import attribute_id
 from stream_elm.rows.values import LONGEST_LEVEL, hashed
 
 Row = Mapping[Any, Any]
+_ReadValue = tuple[Sequence[int], Sequence[float], bool]  # features, values, and if any is a token
 
 MOST_DEPTH = 32  # of nested dicts, as on Kafka
+_CACHED_TEXTS = 8192  # short ones, with their entries
 _MOST_CACHED_NAMES = 1024  # the layout of a wider row is too large to keep
 # NumPy turns these types into floats just as `meaning_of` does, or raises.
 _PLAIN = frozenset({float, int, bool, str, type(None), np.float64, np.float32, np.int64, np.bool_})
@@ -33,18 +35,27 @@ class _RowLayout(NamedTuple):
     starts: Ints  # of one row of plain numbers
     features: Ints  # of such a row
     names: dict[int, Hashable]
-    by_id: list[tuple[int, Hashable]]  # sorted, so that no result depends on a dict's order
+    # Each attribute, its name and its place among the keys. They are sorted, so that no result
+    # depends on a dict's order.
+    by_id: list[tuple[int, Hashable, int]]
 
 
 def _layout_of(keys: tuple[Hashable, ...]) -> _RowLayout:
     ids = list(map(attribute_id, keys))
     names = dict(zip(ids, keys, strict=True))
     starts = np.array((0, len(ids)))
-    return _RowLayout(keys, starts, np.array(ids, _INT), names, sorted(names.items()))
+    places = {attribute: place for place, attribute in enumerate(ids)}
+    by_id = [(attribute, names[attribute], places[attribute]) for attribute in sorted(names)]
+    return _RowLayout(keys, starts, np.array(ids, _INT), names, by_id)
 
 
 _cached_layout_of = functools.lru_cache(64)(_layout_of)
-_expand_short_text = functools.lru_cache(4096)(functools.partial(expand_scalar, None))
+
+
+@functools.lru_cache(256)
+def _starts_of_one(n_entries: int) -> Ints:
+    """Return the starts of a batch of one row. Batches never change, so they may share these."""
+    return np.array((0, n_entries))
 
 
 @functools.lru_cache(1 << 14)
@@ -72,6 +83,7 @@ class Reader:
         self.settled = settled
         self.clock = clock
         self._not_numbers = nominal | self.times
+        self._read_short_text = functools.lru_cache(_CACHED_TEXTS)(self._read_value)
         self._last_layout = _layout_of(())
         # The last row's keys, its values and its batch. They are set together, for other threads.
         self._last_row: tuple[object, tuple[Any, ...], Batch] = None, (), Batch(NO_ENTRIES, {})
@@ -102,12 +114,12 @@ class Reader:
 
         batch: Batch
         numbers = None if self._not_numbers else _as_numbers(cells)
+        layout = self._last_layout
+        if keys != layout.keys:
+            layout = self._layout(keys)
         if numbers is None:
-            batch = self._read_any((x,))
+            batch = self._read_flat(layout, cells)
         else:
-            layout = self._last_layout
-            if keys != layout.keys:
-                layout = self._layout(keys)
             entries = quick_tuple(Entries, (layout.starts, layout.features, numbers))
             batch = quick_tuple(Batch, (entries, layout.names, False, False, None))
         self._last_row = keys, cells, batch
@@ -185,22 +197,7 @@ class Reader:
             x = flat(nested)
             layout = self._layout(tuple(x))
             all_names[id(layout.names)] = layout.names
-            for attribute, name in layout.by_id:
-                value = x[name]
-                kind = type(value)
-                # The first two branches are shortcuts: `_expand` would give the same.
-                if kind is float and name not in self._not_numbers:
-                    features.append(attribute)
-                    values.append(value)
-                elif kind is int and name in self.nominal and value.bit_length() < 64:
-                    features.append(attribute | LEVEL)
-                    values.append(_level_of_whole_number(value))
-                    keyed = True
-                else:
-                    forms, expanded = self._expand(name, value)
-                    features += map(attribute.__or__, forms)
-                    values += expanded
-                    keyed = keyed or (len(forms) > 0 and forms[-1] >= FIRST_TOKEN)
+            keyed |= self._append_row(layout, tuple(x.values()), features, values)
             starts.append(len(features))
 
         names = layout.names if len(all_names) == 1 else _merged(all_names)
@@ -209,11 +206,51 @@ class Reader:
         batch: Batch = quick_tuple(Batch, (entries, names, keyed, False, None))
         return batch
 
+    def _read_flat(self, layout: _RowLayout, cells: tuple[Any, ...]) -> Batch:
+        """Do as `_read_any` does, for one row that holds no dict."""
+        features: list[int] = []
+        values: list[float] = []
+        keyed = self._append_row(layout, cells, features, values)
+        size = len(features)
+        arrays = _starts_of_one(size), np.fromiter(features, _INT, size), np.array(values, _FLOAT)
+        entries = quick_tuple(Entries, arrays)
+        batch: Batch = quick_tuple(Batch, (entries, layout.names, keyed, False, None))
+        return batch
+
+    def _append_row(
+        self, layout: _RowLayout, cells: tuple[Any, ...], features: list[int], values: list[float]
+    ) -> bool:
+        """Append a row's entries to the two lists. Return whether any is a token."""
+        nominal = self.nominal
+        keyed = False
+        for attribute, name, place in layout.by_id:
+            value = cells[place]
+            kind = type(value)
+            # The first two branches are shortcuts: `_expand` would give the same.
+            if kind is float and name not in self._not_numbers:
+                features.append(attribute)
+                values.append(value)
+            elif kind is int and name in nominal and value.bit_length() < 64:
+                features.append(attribute | LEVEL)
+                values.append(_level_of_whole_number(value))
+                keyed = True
+            else:
+                is_short_text = kind is str and len(value) <= LONGEST_LEVEL
+                read = self._read_short_text if is_short_text else self._read_value
+                own_features, own_values, has_token = read(name, value)
+                features += own_features
+                values += own_values
+                keyed |= has_token
+        return keyed
+
+    def _read_value(self, name: Hashable, value: Any) -> _ReadValue:
+        forms, values = self._expand(name, value)
+        features = tuple(map(attribute_id(name).__or__, forms))
+        return features, values, len(forms) > 0 and forms[-1] >= FIRST_TOKEN
+
     def _expand(self, name: Hashable, value: Any) -> Expansion:
         kind = type(value)
         nominal = name in self.nominal
-        if kind is str and len(value) <= LONGEST_LEVEL:
-            return _expand_short_text(value, nominal, name in self.times, name in self.settled)
         if isinstance(value, list | tuple | set | frozenset) or (kind is np.ndarray and value.ndim):
             return expand_collection(name, value, nominal)
         return expand_scalar(name, value, nominal, name in self.times, name in self.settled)

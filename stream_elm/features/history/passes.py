@@ -94,6 +94,18 @@ def run(
     return len(rows.starts) - 1, n_events
 
 
+@direct
+@kernel
+def count_events(rows: Entries, most: int) -> tuple[int, int]:
+    """Return what `run` would, and do nothing else."""
+    n_events = 0
+    for row in range(len(rows.starts) - 1):
+        n_events += has_token(rows, row)
+        if n_events == most:
+            return row + 1, n_events
+    return len(rows.starts) - 1, n_events
+
+
 @inner
 def _read_inputs(plan: PlanArrays, rows: Entries, row: int, inputs: RowInputs) -> None:
     for place in range(len(inputs.values)):

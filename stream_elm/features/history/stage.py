@@ -1,6 +1,7 @@
 """History as a feature stage."""
 
 import copy
+import functools
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
@@ -135,7 +136,8 @@ class History(FeatureStage):
         return None if np.isnan(scaled) else self.plan.scaling_of(group).undo(scaled)
 
     def warm_up(self) -> None:
-        """Load the kernel that only a reason's words need."""
+        """Load the kernels that only a reason's words need, and an idle history."""
+        passes.count_events(NO_ENTRIES, 1)
         passes.usual_value(self._state(self.tables["history"].arrays).layers, 0, 0.0, 0)
 
     def _observe_some(self, batch: Batch, clock: Hashable | None, only_spans: bool) -> Entries:
@@ -144,9 +146,13 @@ class History(FeatureStage):
         is_sampling = self.n_events >= review_at - SAMPLE_EVENTS
         most = (review_at if is_sampling else review_at - SAMPLE_EVENTS) - self.n_events
 
-        out = self._room(batch.entries, self._n_derived)
-        derived = self._spans if only_spans else self._derived
-        n_rows, n_events = self._run(batch.entries, derived, self._updated, most, out)
+        if self._is_idle:
+            out = _no_entries(batch.size)
+            n_rows, n_events = passes.count_events(batch.entries, most)
+        else:
+            out = self._room(batch.entries, self._n_derived)
+            derived = self._spans if only_spans else self._derived
+            n_rows, n_events = self._run(batch.entries, derived, self._updated, most, out)
         self.n_events += n_events
         if n_rows + 1 < len(out.starts):
             batch = batch.part(0, n_rows)
@@ -220,6 +226,7 @@ class History(FeatureStage):
         # A group that waits for its turn must have a past by then. But while all rest, none is kept.
         do_all_rest = bool(resting) and not (self._derived & ~self._spans).any()
         self._updated = np.full(len(features), not do_all_rest)
+        self._is_idle = do_all_rest and not self._n_derived
 
     def _state(self, upper: TableArrays) -> HistoryArrays:
         layers = quick_tuple(Layers, (upper, self.lower or _NO_TABLE, self.clock))
@@ -233,6 +240,11 @@ class History(FeatureStage):
         arrays = np.empty(len(rows.starts), np.int64), np.empty(size, np.int64), np.empty(size)
         out: Entries = quick_tuple(Entries, arrays)
         return out
+
+
+@functools.lru_cache(1)
+def _no_entries(n_rows: int) -> Entries:
+    return NO_ENTRIES._replace(starts=np.zeros(n_rows + 1, np.int64))
 
 
 def _next_review(n_events: int) -> int:

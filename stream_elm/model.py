@@ -15,7 +15,7 @@ from stream_elm.decision.operating_point import OperatingPoint
 from stream_elm.description import Description
 from stream_elm.features.features import Features
 from stream_elm.features.lateness import LatenessWatch
-from stream_elm.features.stage import ADD_LABEL, COUNT, COUNT_AND_FIT, FIT, REMOVE_LABEL
+from stream_elm.features.stage import ADD_LABEL, COUNT, COUNT_AND_FIT, FIT, REMOVE_LABEL, UNCOUNT
 from stream_elm.kernels.arrays import Floats, Ints, quick_tuple
 from stream_elm.reasons import Reason
 from stream_elm.rows.batch import Batch, joined
@@ -305,6 +305,13 @@ class Model:
                 one = batch.part(row, row + 1)
                 self.update_stages(one, [default_label], update=REMOVE_LABEL)
                 self.update_stages(one, [labels[row]], update=ADD_LABEL)
+
+    def recount(self, batch: Batch, old_labels: Sequence[Any], new_labels: Sequence[Any]) -> None:
+        """In the profiles, count each row as its new label and not its old. None is no count."""
+        for labels, update in ((old_labels, UNCOUNT), (new_labels, COUNT)):
+            rows = [row for row, label in enumerate(labels) if label is not None]
+            if rows and batch.keyed:
+                self.update_stages(batch.take(rows), [labels[row] for row in rows], update=update)
 
     def update_stages(
         self, batch: Batch, labels: Sequence[Any], weights: Any = None, update: int = COUNT_AND_FIT

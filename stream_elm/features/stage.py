@@ -21,6 +21,7 @@ FIT = 2  # train any model of the stage's own
 COUNT_AND_FIT = COUNT | FIT
 ADD_LABEL = 4  # add this label to a row that has been counted
 REMOVE_LABEL = 8  # take this label from a row that has been counted
+UNCOUNT = 16  # undo COUNT, for a row that is withdrawn or is to be counted anew
 
 NOTE = -1  # the label of a row that is no example, but a stage's note to itself; see `review`
 

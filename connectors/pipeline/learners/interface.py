@@ -83,16 +83,24 @@ class Learner(Protocol):
     def correct(self, rows: LearnerRows, labels: Sequence[Class], default: Class) -> None:
         """In the keys' profiles, put each row's label in place of the default, if they differ."""
 
+    def recount(
+        self, rows: LearnerRows, old: Sequence[Class | None], new: Sequence[Class | None]
+    ) -> None:
+        """In the keys' profiles, count each row as its new class and not its old. None is neither.
+
+        So None as the old class adds a row to the profiles, and as the new one takes it out.
+        """
+
     def learn(
         self,
         rows: LearnerRows,
         labels: Sequence[Class],
         weights: Sequence[float],
-        counted_as_default: bool,
+        are_counted: bool,
     ) -> int:
         """Learn rows, and return how many were learned.
 
-        `counted_as_default` says that they went through `count_default`, so that their keys'
+        `are_counted` says that they went through `count_default` or `recount`, so that their keys'
         profiles must not count them again.
         """
 
@@ -124,3 +132,14 @@ class Learner(Protocol):
 
         Of the tables of keys, it gives what has changed after the `mark` `since`.
         """
+
+
+def learned_classes(learner: Learner) -> list[Hashable]:
+    """Return the classes of which a row has been learned.
+
+    Star-ELM has a class sooner than that, as soon as its profiles count a held row as it.
+    """
+    description = learner.describe()
+    if description is None:
+        return learner.classes()
+    return [label for label, count in description.class_counts.items() if count]

@@ -182,7 +182,7 @@ class RiverLearner:
         rows: Sequence[Row],
         labels: Sequence[Class],
         weights: Sequence[float],
-        counted_as_default: bool,
+        are_counted: bool,
     ) -> int:
         learned = 0
         known = len(self._classes)
@@ -235,6 +235,11 @@ class RiverLearner:
 
     def correct(self, rows: Sequence[Row], labels: Sequence[Class], default: Class) -> None:
         """So there are none to correct."""
+
+    def recount(
+        self, rows: Sequence[Row], old: Sequence[Class | None], new: Sequence[Class | None]
+    ) -> None:
+        """Nor any to count a row in anew."""
 
     def set_label_delay(self, rows: int) -> None:
         """They make no allowance for late labels."""

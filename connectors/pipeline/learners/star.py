@@ -82,18 +82,23 @@ class StarLearner:
     def correct(self, rows: Batch, labels: Sequence[Class], default: Class) -> None:
         self.model.correct(rows, labels, default)
 
+    def recount(
+        self, rows: Batch, old: Sequence[Class | None], new: Sequence[Class | None]
+    ) -> None:
+        self.model.recount(rows, old, new)
+
     def learn(
         self,
         rows: Batch,
         labels: Sequence[Class],
         weights: Sequence[float],
-        counted_as_default: bool,
+        are_counted: bool,
     ) -> int:
         # The forms for one row learn the same, and are quicker.
         if len(labels) != 1:
-            self.model.learn(rows, labels, weights, counted_as_default)
-        elif counted_as_default:
-            self.model.learn(rows, labels, weights[0], counted_as_default)
+            self.model.learn(rows, labels, weights, are_counted)
+        elif are_counted:
+            self.model.learn(rows, labels, weights[0], are_counted)
         else:
             self.model.learn_row(rows, labels[0], weights[0])
         return len(labels)

@@ -28,6 +28,7 @@ STREAM_HALF_LIVES = np.array([65_536.0, 128.0])  # the long run and the short
 PRIOR_ROWS = np.array([1.0, 4.0, 4.0])
 STREAM_PRIOR_ROWS = 4.0  # the same, for the stream's short run against its long one
 MEAN_ROWS = 64.0  # a key's mean of a number follows about this many of its latest rows
+QUIET_ROWS = 256.0  # a key with fewer rows than this is quiet; see `uncount_key`
 LEAST_SHARE = 1e-6  # shares are held this far from 0 and 1, so that their logits are finite
 
 _KEEP = 0.5 ** (1 / HALF_LIVES)
@@ -78,6 +79,45 @@ def count_stream(stream: Floats, target: float, weight: float) -> None:
         keep = _STREAM_KEEP[run]
         stream[STREAM_COUNTS + run] = stream[STREAM_COUNTS + run] * keep + weight
         stream[STREAM_SUMS + run] = stream[STREAM_SUMS + run] * keep + weight * target
+
+
+@inner
+def uncount_key(profile: Floats, target: float, weight: float, numbers: Floats) -> None:
+    """Take a row out of a key's profile. For a quiet key's last row, it undoes `count_key`.
+
+    A profile does not know how old the row is, so it takes the row for its latest. A quiet key's
+    other rows then get back what they lost to decay. A busy key's do not: most came after the row,
+    and a run of such steps would blow them up.
+    """
+    n_rows = profile[COUNTS + LONGEST]
+    is_quiet = n_rows < QUIET_ROWS
+    most = n_rows  # no count rises, or passes that of a longer half-life
+    for place in range(LONGEST, -1, -1):
+        keep = _KEEP[place] if is_quiet else 1.0
+        count = max(profile[COUNTS + place] - weight, 0.0) / keep
+        count = min(count, profile[COUNTS + place], most)
+        total = max(profile[SUMS + place] - weight * target, 0.0) / keep
+        profile[COUNTS + place] = count
+        profile[SUMS + place] = min(total, count)
+        most = count
+
+    other_rows = n_rows - weight
+    for place in range(N_TRACKED):
+        mean = profile[MEANS + place]
+        if other_rows < weight / 2:  # it was the only row, but for rounding
+            profile[MEANS + place] = 0
+        elif mean and np.isfinite(numbers[place]):
+            profile[MEANS + place] -= weight / other_rows * (numbers[place] - mean)
+
+
+@inner
+def uncount_stream(stream: Floats, target: float, weight: float) -> None:
+    """Take a row out of the whole stream's counts, as out of a busy key's."""
+    for run in range(len(_STREAM_KEEP)):
+        count = max(stream[STREAM_COUNTS + run] - weight, 0.0)
+        total = max(stream[STREAM_SUMS + run] - weight * target, 0.0)
+        stream[STREAM_COUNTS + run] = count
+        stream[STREAM_SUMS + run] = min(total, count)
 
 
 @inner

@@ -22,7 +22,7 @@ from stream_elm.features.profiles.layout import (
     ProfileArrays,
 )
 from stream_elm.features.profiles.wide import PAIR_TOKEN, RowTokens
-from stream_elm.features.stage import ADD_LABEL, COUNT, FIT, NOTE, REMOVE_LABEL
+from stream_elm.features.stage import ADD_LABEL, COUNT, FIT, NOTE, REMOVE_LABEL, UNCOUNT
 from stream_elm.features.table import TableArrays, claim, find
 from stream_elm.kernels.arrays import Floats, Ints
 from stream_elm.kernels.compiler import inner
@@ -62,7 +62,7 @@ def learn_row(
 
     `update` is COUNT, to move the profiles; FIT, to train the wide model; or both together. Or it
     is ADD_LABEL or REMOVE_LABEL alone, to mend the profiles of an example that was counted under
-    another label.
+    another label; or UNCOUNT, to take the example out of them.
     """
     if label == NOTE:  # no example, but what `ProfileStage.review` decided
         _take_note(state.tracked, features)
@@ -136,6 +136,8 @@ def _claim_and_count(
     room.logits[bit] = stream[WEIGHT]
     if update & COUNT:
         counts.count_stream(stream, target, weight)
+    elif update == UNCOUNT:
+        counts.uncount_stream(stream, target, weight)
 
     # A changed label moves the sums of targets, and leaves the counts of examples as they are.
     correction = 0.0
@@ -157,6 +159,8 @@ def _claim_and_count(
         room.logits[bit] += room.tokens.inputs[entry] * row[WEIGHT]
         if is_key and update & COUNT:
             counts.count_key(row, target, weight, room.numbers)
+        elif is_key and update == UNCOUNT:
+            counts.uncount_key(row, target, weight, room.numbers)
         if is_key and correction:
             for place in range(N_HALF_LIVES):
                 row[SUMS + place] += correction

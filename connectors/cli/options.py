@@ -17,6 +17,7 @@ from connectors.config import (
 )
 from connectors.pipeline.settings import (
     FORMATS,
+    LABEL_UPDATES,
     OBJECTIVES,
     AttributeSettings,
     DecodingSettings,
@@ -74,6 +75,18 @@ model_options = settings_group(
     ),
 )
 
+label_updates_option = setting(
+    "--label-updates",
+    type=click.Choice(LABEL_UPDATES),
+    default=PipelineSettings.label_updates,
+    help="Which of an event's labels stands. With latest, each is learned when its wait ends.",
+)
+unknown_label_option = setting(
+    "--unknown-label",
+    type=LABEL,
+    help="The label of an event whose class will never be known. It is not learned or scored.",
+)
+
 pipeline_options = settings_group(
     "pipeline",
     PipelineSettings,
@@ -86,6 +99,8 @@ pipeline_options = settings_group(
     setting(
         "--default-label", type=LABEL, help="The class of an event whose wait ends unlabelled."
     ),
+    label_updates_option,
+    unknown_label_option,
     setting(
         "--max-pending",
         metavar="N",

@@ -23,6 +23,7 @@ from connectors.config import (
     setting,
     settings_group,
 )
+from connectors.errors import printable
 from connectors.kafka.settings import (
     EARLIEST,
     ENGINES,
@@ -149,6 +150,7 @@ def command(
     start_logging(log_level)
     if settings.spark and settings.engine != "spark":
         log.warning("--spark is ignored without --engine spark")
+    _check_labels(model, pipeline, decoding)
     if dry_run:
         from connectors.service.dry_run import dry_run as describe
 
@@ -171,6 +173,22 @@ def command(
         page = f"http://{host}:{exporter.port}/"
         log.info("role %s; status page at %s; metrics at %smetrics", settings.role, page, page)
         serve(settings, model, pipeline, decoding, exporter.publish, stopping)
+
+
+def _check_labels(
+    model: ModelSettings, pipeline: PipelineSettings, decoding: DecodingSettings
+) -> None:
+    from connectors.pipeline.classes import check_unknown_label
+
+    unknown = pipeline.unknown_label
+    constant = decoding.labels_format.constant
+    check_unknown_label(unknown, pipeline.default_label, constant, model.positive_class)
+    if constant is not None and (unknown is not None or pipeline.label_updates == "latest"):
+        log.warning(
+            "with --labels-constant, every message on the labels topic means '%s', so none can "
+            "reverse a label or be the --unknown-label. Give the labels a field instead",
+            printable(constant, 40),
+        )
 
 
 def catch_stop_signals() -> Callable[[], bool]:

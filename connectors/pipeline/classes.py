@@ -12,7 +12,7 @@ import zlib
 from collections.abc import Hashable, Iterable
 from typing import Any, cast
 
-from connectors.errors import printable
+from connectors.errors import UserError, printable
 from connectors.pipeline.records import Unreadable
 from connectors.pipeline.settings import Class
 
@@ -45,6 +45,28 @@ def find_class(named: Class, classes: Iterable[Any]) -> Class | None:
     """
     wanted = class_key(named)
     return next((label for label in classes if class_key(label) == wanted), None)
+
+
+def is_named(label: Class | None, named: Class | None) -> bool:
+    """Return whether a label is of the class that a setting names. None is of no class."""
+    return label is not None and named is not None and class_hash(label) == class_hash(named)
+
+
+def check_unknown_label(
+    unknown: Class | None, default: Class | None, constant: Class | None, positive: Class | None
+) -> None:
+    """Refuse an --unknown-label that another setting takes for a class."""
+    others = {
+        "--default-label": default,
+        "--labels-constant": constant,
+        "--positive-class": positive,
+    }
+    for flag, named in others.items():
+        if is_named(unknown, named):
+            raise UserError(
+                f"--unknown-label and {flag} are both '{printable(unknown, 40)}'. The unknown "
+                "label is never learned, so give it a value of its own, such as declined"
+            )
 
 
 @functools.lru_cache(1024)

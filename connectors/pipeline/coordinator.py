@@ -5,7 +5,7 @@ An event and its label take this way:
     answer    observe the row, which adds it to its keys' history, and predict its class
     hold      pack the row with the columns that it was answered with, and count the default label
               ... the caller keeps the packed row in its own store, until the label comes ...
-    correct   with a default label: put the real label in its place in the keys' profiles
+    correct   for a row that is held on: put its label in the keys' profiles, or withdraw it
     learn     admit the label's class, score the answer, measure the label delay, and learn
 
 The caller decides when each happens. Nothing here knows of Kafka, files, SQLite or Spark.
@@ -17,16 +17,17 @@ import statistics
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
 from connectors.errors import printable
 from connectors.pipeline.counts import Counts
+from connectors.pipeline.history_columns import without_history
 from connectors.pipeline.learners.interface import Learner, LearnerRows
 from connectors.pipeline.monitors.monitors import Monitors
 from connectors.pipeline.newcomers import Admission, Newcomers
-from connectors.pipeline.packing import Served
+from connectors.pipeline.packing import PackedRow, Served
 from connectors.pipeline.records import Id, Joined, Row
 from connectors.pipeline.repeats import RecentEvents
 from connectors.pipeline.settings import Class
@@ -43,7 +44,7 @@ _DELAY_STEP = 128
 # this is more likely misspelt.
 _ROWS_WITHOUT_POSITIVE = 10_000
 
-_is_counted_as_default = attrgetter("served.counted_as_default")
+_is_counted = attrgetter("served.is_counted")
 
 
 class Answered(msgspec.Struct, gc=False):
@@ -51,6 +52,14 @@ class Answered(msgspec.Struct, gc=False):
 
     rows: LearnerRows
     answers: Answers
+
+
+class _Recount(NamedTuple):
+    """A row, with the class as which its keys' profiles count it, and should. None is no count."""
+
+    row: PackedRow
+    old: Class | None
+    new: Class | None
 
 
 class DelayMeter:
@@ -188,6 +197,16 @@ class Coordinator:
             self.note_changes()
         return Answered(rows, self.learner.answer(to_answer))
 
+    def answer_again(self, attributes: Sequence[Row]) -> Answers:
+        """Predict the classes of events that were counted long ago. It changes nothing.
+
+        They get no columns of history, in which each would see its own trace.
+        """
+        rows = self.learner.read(attributes)
+        if self.learner.keeps_history_of(rows):
+            rows = without_history(self.learner.derive(rows))
+        return self.learner.answer(rows)
+
     def hold(
         self,
         answered: Answered,
@@ -226,28 +245,35 @@ class Coordinator:
             elif waiting:
                 self.count_default(self.learner.unpack([served.row for served in waiting]))
             for served in waiting:
-                served.counted_as_default = True
+                served.is_counted = True
+                served.counted_as = self.default_label
             self.note_changes()
         return held
 
     def correct(self, pairs: Sequence[Joined]) -> None:
-        """Take labels that have come for rows which wait on, and were counted as the default.
+        """Put labels in their keys' profiles, for rows that are held on; or withdraw the rows.
 
-        The rows are learned only when their waits end. If the keys' profiles waited too, a stolen
-        card would look clean for the whole wait.
+        Each takes the place of the default, or of its row's earlier label. The rows are learned
+        only when their waits end. If the profiles waited too, a stolen card would look clean for
+        the whole wait.
         """
-        if self.default_label is None:
+        if self._freeze:
             return
-        rows = []
+        rows_of_default = []
         labels = []
-        for pair in pairs:
-            label = self.newcomers.spelling(pair.label)
-            differs = label is not None and label != self.default_label
-            if differs and pair.weight and pair.served.counted_as_default:
-                rows.append(pair.served.row)
-                labels.append(pair.label)
-        if rows:
-            self.replace_default(self.learner.unpack(rows), labels)
+        others = []
+        for each in self._recounts(pairs):
+            if each.old is not None and each.old == self.default_label and each.new is not None:
+                rows_of_default.append(each.row)
+                labels.append(each.new)
+            else:
+                others.append(each)
+        if rows_of_default:
+            self.replace_default(self.learner.unpack(rows_of_default), labels)
+        if others:
+            rows, old, new = zip(*others, strict=True)
+            self._resolve_positive_class()
+            self.learner.recount(self.learner.unpack(rows), old, new)
         self.note_changes()
 
     def learn(self, pairs: Sequence[Joined]) -> Admission:
@@ -266,10 +292,10 @@ class Coordinator:
             learned_before = [pair.served.learned_before for pair in weighted]
             self._measure_delay(learned_before, self.counts.learned)
         self._warn_if_no_positive(len(weighted))
-        # One call takes only rows that were all counted as the default, or all not. Both kinds
+        # One call takes only rows that are all in the profiles already, or all not. Both kinds
         # come together if the join is full, or the service was restarted with other settings.
-        for counted_as_default, run in itertools.groupby(weighted, _is_counted_as_default):
-            self._learn_run(run, counted_as_default)
+        for are_counted, run in itertools.groupby(weighted, _is_counted):
+            self._learn_run(run, are_counted)
         self.note_changes()
         return admission
 
@@ -340,7 +366,39 @@ class Coordinator:
             self.counts.drifts += change.kind == "drift"
             self._on_change(change)
 
-    def _learn_run(self, pairs: Iterable[Joined], counted_as_default: bool) -> None:
+    def _recounts(self, pairs: Sequence[Joined]) -> list[_Recount]:
+        """Return the changes that these labels make in the profiles, and note each in its row."""
+        last_of_each_row = {id(pair.served): pair for pair in pairs}
+        recounts = []
+        for pair in last_of_each_row.values():
+            served = pair.served
+            old = self._counted_class(served)
+            if served.is_counted and old is None:  # as a default that the settings no longer name
+                continue
+            new = self._class_to_count(pair)
+            if new != old:
+                recounts.append(_Recount(served.row, old, new))
+                served.is_counted = new is not None
+                served.counted_as = new
+        return recounts
+
+    def _counted_class(self, served: Served) -> Class | None:
+        """Return the class as which the profiles count a row, if they do."""
+        if served.counted_as is not None:
+            return self.newcomers.spelling(served.counted_as)
+        return self.default_label if served.is_counted else None
+
+    def _class_to_count(self, pair: Joined) -> Class | None:
+        """Return the class as which the profiles should count a row that has this label.
+
+        A label with no weight, or of a class that is not yet admitted, is as good as none.
+        """
+        if pair.withdraws:
+            return None
+        label = self.newcomers.spelling(pair.label)
+        return label if label is not None and pair.weight else self.default_label
+
+    def _learn_run(self, pairs: Iterable[Joined], are_counted: bool) -> None:
         packed = []
         labels = []
         weights = []
@@ -349,7 +407,7 @@ class Coordinator:
             labels.append(pair.label)
             weights.append(pair.weight)
         rows = self.learner.unpack(packed)
-        self.counts.learned += self.learner.learn(rows, labels, weights, counted_as_default)
+        self.counts.learned += self.learner.learn(rows, labels, weights, are_counted)
 
     def _measure_delay(self, learned_before: Sequence[int], first: int) -> None:
         """Take the delays of rows about to be learned. `first` rows are learned before them."""

@@ -28,6 +28,7 @@ SKIPS = (
     "frozen",  # a label that was scored but not learned
     "classifier_error",  # a row on which a River classifier raised
     "damaged",  # a pending event whose stored bytes could not be read
+    "backfilled",  # an event that `backfill` had counted, and so was only answered
 )
 JOIN_OUTCOMES = (
     "joined",
@@ -35,6 +36,8 @@ JOIN_OUTCOMES = (
     "early",  # a label came before its event, and waits for it
     "duplicate",
     "conflict",
+    "corrected",  # a label took the place of a different one
+    "withdrawn",  # an event got the unknown label
     "late",  # a label came after its event had expired, been defaulted or been dropped
     "orphaned",  # an early label's event never came
     "expired",
@@ -48,6 +51,7 @@ JOIN_OUTCOMES = (
 class Counts:
     events: int = 0
     labels: int = 0
+    held_labels: int = 0  # that met their events, and were not learned at once
     answered: int = 0
     learned: int = 0
     merges: int = 0

@@ -100,7 +100,8 @@ class Served(msgspec.Struct, gc=False, array_like=True):
     baseline: Class | None  # the last label known when the event was answered
     learned_before: int  # rows that the answering model had learned
     tagged_probability: float = float("nan")  # for the monitors: see `outcomes.tag_probabilities`
-    counted_as_default: bool = False  # whether its keys' profiles count it as the default class
+    is_counted: bool = False  # whether its keys' profiles count it already
+    counted_as: Class | None = None  # as which class; release 2.0 and Spark leave this out
 
 
 class MemoryStore:
@@ -112,16 +113,16 @@ class MemoryStore:
     def add(self, number: int, served: Served) -> None:
         self._rows[number] = served
 
-    def pair(self, number: int, label: Class) -> Joined:
+    def pair(self, number: int, label: Class, withdraws: bool = False) -> Joined:
         """Return a row with its label, and go on holding the row."""
-        return Joined(None, self._rows[number], label)
+        return Joined(None, self._rows[number], label, withdraws=withdraws)
 
     def settle(self, number: int, label: Class) -> Joined:
         """Return a row with its label, and hold it no longer."""
         return Joined(None, self._rows.pop(number), label)
 
     def drop(self, number: int) -> None:
-        """Forget a row whose label did not come in time."""
+        """Forget a row that is withdrawn, or whose label did not come in time."""
         del self._rows[number]
 
 

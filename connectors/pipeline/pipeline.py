@@ -6,13 +6,15 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 
 from connectors.errors import UserError
-from connectors.pipeline import newcomers, repeats
+from connectors.pipeline import backfilled, newcomers, repeats
 from connectors.pipeline.answers import predictions_for
 from connectors.pipeline.coordinator import Coordinator, DelayMeter, describe_change
+from connectors.pipeline.first_wait import FirstWaitWatch
 from connectors.pipeline.join.clock import Clock
 from connectors.pipeline.join.join import Join
 from connectors.pipeline.join.rules import EARLY, PENDING
 from connectors.pipeline.monitors import stored
+from connectors.pipeline.monitors.early_recall import positive_pairs
 from connectors.pipeline.monitors.monitors import Monitors
 from connectors.pipeline.newcomers import Admission
 from connectors.pipeline.packing import Served
@@ -20,7 +22,7 @@ from connectors.pipeline.records import Event, Joined, Label, Prediction
 from connectors.pipeline.settings import Class, ModelSettings, PipelineSettings
 from connectors.pipeline.state.saved_learner import SavedLearner
 from connectors.pipeline.state.store import StateStore
-from stream_elm.serving import Change, Scorer
+from stream_elm.serving import Answers, Change, Scorer
 
 log = logging.getLogger(__name__)
 
@@ -73,9 +75,11 @@ class Pipeline:
         )
         self._coordinator.delays = DelayMeter(progress.delays, progress.delays_unused)
         self._restore_newcomers()
+        self._backfilled = self._restore_backfilled()
+        self._first_wait = FirstWaitWatch(self.settings, self.learner, self.counts)
 
         with store.explained():
-            self._join = Join(self.settings, store)
+            self._join = Join(self.settings, store, self._coordinator.correct)
         clock = progress.clock
         self._clock = Clock([clock] if isinstance(clock, int) else clock or ())
         # Events that are answered and not yet in the join, which a checkpoint may be writing.
@@ -103,26 +107,10 @@ class Pipeline:
 
     def answer(self, events: Sequence[Event]) -> list[Prediction]:
         """Return the predictions to send, and keep the events for the next call of `learn`."""
-        if not events:
-            return []
-        coordinator = self._coordinator
-        answered = coordinator.answer(
-            [event.attributes for event in events], ids=[event.id for event in events]
-        )
-        predictions = predictions_for(
-            events,
-            answered.answers,
-            coordinator.model_version,
-            self.counts,
-            self.settings,
-            self._explain,
-            self._positive_class,
-        )
-        waits = None if coordinator.default_label is None else self._join.will_wait(events)
-        entities = [event.entity for event in events] if self.settings.entity_field else None
-        self._answered += events
-        self._served += coordinator.hold(answered, waits, entities)
-        return predictions
+        if not self._backfilled:
+            return self._answer_new(events)
+        counted, new = self._backfilled.split(events, self.settings.timestamp_attribute)
+        return self._answer_backfilled(counted) + self._answer_new(new)
 
     def learn(self, labels: Sequence[Label] = ()) -> Admission:
         """Join the events just answered and these labels, then score and learn what is ready."""
@@ -134,8 +122,11 @@ class Pipeline:
         self._clock.saw([e.timestamp for e in events] + [label.timestamp for label in labels])
         with self._store.explained():
             outcome = self._join.add(events, served, labels)
-        if outcome.corrections:
-            self._coordinator.correct(outcome.corrections)
+        self.counts.held_labels += sum(not pair.withdraws for pair in outcome.corrections)
+        if monitors := self.monitors:
+            met = outcome.joined + outcome.corrections
+            default = self.settings.default_label
+            monitors.arrived(positive_pairs(met, monitors.positive_class, default))
         return self._coordinator.learn(outcome.joined) if outcome.joined else Admission([], [])
 
     def advance(self, busy: Sequence[int | None]) -> list[Joined]:
@@ -144,9 +135,23 @@ class Pipeline:
         `busy` has the timestamp that each partition which is not idle has got to. None stands for
         a partition whose place is unknown, and holds the clock.
         """
-        with self._store.explained():
-            ended = self._join.expire(self._clock.read(busy))
-        return self._coordinator.learn(ended).joined if ended else []
+        clock = self._clock.read(busy)
+        learned = self._end_waits(clock)
+        if self._backfilled and clock is not None and self._backfilled.are_past(clock):
+            self._backfilled = None
+            self._store.delete(backfilled.KEY)
+        if self.monitors:
+            with self._store.explained():
+                self.monitors.first_wait = self._first_wait.review(self._join.table.oldest_time)
+        return learned
+
+    def advance_to(self, moment: int) -> None:
+        """Set the clock, and end every wait that is then over. For events that are in order."""
+        self._clock = Clock([moment])
+        waiting = None
+        while waiting != self._join.table.sizes:  # one call ends only so many
+            waiting = list(self._join.table.sizes)
+            self._end_waits(moment)
 
     def scorer(self) -> Scorer | None:
         """The model as it is now, for another thread to answer with. None for a River model."""
@@ -190,6 +195,57 @@ class Pipeline:
             store.commit(offsets, progress)
 
         return commit
+
+    def _answer_new(self, events: Sequence[Event]) -> list[Prediction]:
+        if not events:
+            return []
+        coordinator = self._coordinator
+        answered = coordinator.answer(
+            [event.attributes for event in events], ids=[event.id for event in events]
+        )
+        predictions = self._predictions(events, answered.answers)
+        waits = None if coordinator.default_label is None else self._join.will_wait(events)
+        entities = [event.entity for event in events] if self.settings.entity_field else None
+        self._answered += events
+        self._served += coordinator.hold(answered, waits, entities)
+        return predictions
+
+    def _answer_backfilled(self, events: Sequence[Event]) -> list[Prediction]:
+        """Answer events that `backfill` has counted, and keep nothing of them."""
+        if not events:
+            return []
+        answers = self._coordinator.answer_again([event.attributes for event in events])
+        predictions = self._predictions(events, answers)
+        self.counts.events -= len(events)  # which has just counted them a second time
+        self.counts.skipped["backfilled"] += len(events)
+        return predictions
+
+    def _predictions(self, events: Sequence[Event], answers: Answers) -> list[Prediction]:
+        return predictions_for(
+            events,
+            answers,
+            self.model_version,
+            self.counts,
+            self.settings,
+            self._explain,
+            self._positive_class,
+        )
+
+    def _end_waits(self, clock: int | None) -> list[Joined]:
+        with self._store.explained():
+            ended = self._join.expire(clock)
+        return self._coordinator.learn(ended).joined if ended else []
+
+    def _restore_backfilled(self) -> backfilled.BackfilledEvents | None:
+        """The events of a backfill's file, while the topic may still hold some."""
+        store = self._store
+        try:
+            return backfilled.BackfilledEvents.load(store)
+        except ValueError:
+            self.counts.skipped["damaged"] += 1
+            log.warning("the list of backfilled events in %s is damaged: dropped", store.folder)
+            store.delete(backfilled.KEY)
+            return None
 
     def _restore_monitors(self, positive_class: Class | None) -> Monitors:
         """The stored monitors, or new ones if those are damaged: the service can do without."""

@@ -102,6 +102,7 @@ class Joined(msgspec.Struct, gc=False):
     label: Class
     weight: float = 1.0
     source: Message | None = None  # the label's message, unless the label had to wait
+    withdraws: bool = False  # whether the label is the unknown one, and so no class
 
 
 class Rejected(msgspec.Struct, gc=False):

@@ -9,6 +9,7 @@ from connectors.errors import UserError
 Class = bool | int | float | str
 
 OBJECTIVES = ("balanced", "accuracy", "f1")
+LABEL_UPDATES = ("first", "latest")
 FORMATS = ("json", "avro", "protobuf")
 
 
@@ -53,6 +54,13 @@ class PipelineSettings:
     reasons: int = 0
     entity_field: str | None = None
     timestamp_attribute: str | None = None
+    label_updates: str = "first"
+    unknown_label: Class | None = None
+
+    @property
+    def holds_rows(self) -> bool:
+        """Whether a row is learned only when its wait ends, even if its label comes sooner."""
+        return self.default_label is not None or self.label_updates == "latest"
 
 
 @dataclass(frozen=True)

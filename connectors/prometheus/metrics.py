@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from prometheus_client.metrics_core import Metric
 
 from connectors.pipeline.counts import Counts
+from connectors.pipeline.monitors.early_recall import EarlyRecall
 from connectors.pipeline.monitors.report import Fleet, Report
 from connectors.pipeline.monitors.status import Learning, Status
 from connectors.prometheus.densities import binned
@@ -30,6 +31,7 @@ def families(status: Status) -> Iterator[Metric]:
         yield from _learning(learning, status.counts)
         yield from _quality(learning.monitors, classes)
         yield from _ranking(learning.monitors)
+        yield from _early_recall(learning.monitors.early_recall)
         yield from _fleet(learning.monitors.fleet)
         yield from _drift(learning.monitors, attributes)
         if learning.model:
@@ -67,6 +69,7 @@ def _messages(counts: Counts) -> Iterator[Metric]:
 def _learning(learning: Learning, counts: Counts) -> Iterator[Metric]:
     yield counter("learned_total", "Rows learned.", counts.learned)
     yield counter("labels_total", "Labels read from their topic.", counts.labels)
+    yield counter("labels_held_total", "Labels held until their wait ends.", counts.held_labels)
     yield counter("drifts_total", "Times that the model's error rose.", counts.drifts)
     yield counter("schema_merges_total", "Merges caused by a lost attribute.", counts.merges)
     yield gauge("frozen", "1 while learning is frozen.", learning.frozen)
@@ -107,6 +110,13 @@ def _ranking(report: Report) -> Iterator[Metric]:
     yield gauge("predicted_positive_rate", "Mean probability given.", figure("predicted_rate"))
     yield gauge("observed_positive_rate", "Share of positive labels.", figure("observed_rate"))
     yield gauge("alert_rate", "Share of recent answers that are positive.", report.alert_rate)
+
+
+def _early_recall(figures: EarlyRecall | None) -> Iterator[Metric]:
+    share, _, labels, alerted = figures or (None, 0, 0, 0)
+    yield gauge("early_recall", "Share of arriving positive labels that were alerted on.", share)
+    yield counter("positive_labels_total", "Positive labels that met an answered event.", labels)
+    yield counter("positive_labels_alerted_total", "Those whose event was an alert.", alerted)
 
 
 def _fleet(fleet: Fleet | None) -> Iterator[Metric]:

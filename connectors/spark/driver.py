@@ -13,6 +13,7 @@ from connectors.errors import UserError
 from connectors.notices import Notices
 from connectors.pipeline.coordinator import Coordinator, describe_change
 from connectors.pipeline.counts import Counts
+from connectors.pipeline.first_wait import FirstWaitWatch
 from connectors.pipeline.join.diagnosis import Diagnosis
 from connectors.pipeline.join.rules import EARLY, PENDING
 from connectors.pipeline.learners.star import StarLearner, load_learner, new_learner
@@ -71,6 +72,7 @@ class Driver:
         self.coordinator.model_version = saved.model_version
         self.coordinator.newcomers.restore(saved.newcomers)
         self.diagnosis = Diagnosis(self.counts.join)
+        self._first_wait = FirstWaitWatch(settings, learner, self.counts)
         self.unreadable: dict[str, int] = {}
         self._notices = Notices(log)
         self._changes: deque[tuple[float, Change]] = deque(maxlen=_CHANGES_SHOWN)
@@ -106,6 +108,9 @@ class Driver:
             _add(self.counts, report.counts)
             confusion += report.confusion
             self._saved.waiting.sizes = np.add(self._saved.waiting.sizes, report.growth).tolist()
+            self.monitors.arrived(report.positives)
+            if report.conflict:
+                self.diagnosis.conflict(report.conflict)
         self.diagnosis.saw([], [], any(report.met for report in reports))
 
         scored = [pair for report in reports for pair in report.latest]
@@ -132,6 +137,7 @@ class Driver:
 
     def learning(self) -> Learning:
         sizes = self._saved.waiting.sizes
+        self.monitors.first_wait = self._first_wait.review(self._saved.waiting.oldest_time)
         return Learning(
             self.monitors.report(),
             self.model.describe(),

@@ -11,6 +11,7 @@ from connectors.pipeline.settings import ModelSettings, PipelineSettings
 # Enough to spread a micro-batch's fixed seconds. More would meet a backlog with a staler model.
 MAX_MESSAGES = 200_000
 
+_PROFILES_ELSEWHERE = "its join keeps no note of how the keys' profiles count each event"
 _COUNTS = ("maxOffsetsPerTrigger", "minPartitions")  # the options of the source that are safe
 _JAVA_NAMES = {
     "security_protocol": "security.protocol",
@@ -29,6 +30,8 @@ def check(model: ModelSettings, pipeline: PipelineSettings) -> None:
     refusals = {
         "--classifier": (model.classifier, "only Star-ELM's sums add"),
         "--entity-field": (pipeline.entity_field, "its monitors see only a sample of the events"),
+        "--label-updates latest": (pipeline.label_updates == "latest", _PROFILES_ELSEWHERE),
+        "--unknown-label": (pipeline.unknown_label is not None, _PROFILES_ELSEWHERE),
     }
     for flag, (given, reason) in refusals.items():
         if given:

@@ -11,7 +11,8 @@ import pyarrow as pa
 
 from connectors.pipeline.classes import Spellings, class_key
 from connectors.pipeline.counts import Counts
-from connectors.pipeline.join.rules import SETTLED, Entry, Outcome, Rules, sample_rank
+from connectors.pipeline.join.rules import SETTLED, Conflict, Entry, Outcome, Rules, sample_rank
+from connectors.pipeline.monitors.early_recall import positive_pairs
 from connectors.pipeline.monitors.outcomes import RECENT_LABELS
 from connectors.pipeline.packing import load_served, unpack
 from connectors.pipeline.records import Joined
@@ -52,6 +53,8 @@ class Paired:
     counts: Counts = field(default_factory=Counts)
     growth: list[int] = field(default_factory=lambda: [0, 0, 0])  # of the ids in each state
     met: bool = False  # whether a label has met its event
+    positives: list[Joined] = field(default_factory=list)  # of those labels, without their rows
+    conflict: Conflict | None = None
     confusion: Counter[tuple[Any, Hashable]] = field(default_factory=Counter)
     latest: list[ScoredPair] = field(default_factory=list)
     corrections: Corrections | None = None
@@ -68,6 +71,7 @@ class Pairing:
     plan: DigestPlan
     batch: int
     before: int | None  # the waits that began before this are over
+    positive_class: Class | None = None
 
     def run(self, chunks: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         """Takes the arrivals and every stored row of some ids, and gives their new entries."""
@@ -79,7 +83,7 @@ class Pairing:
         found = list(zip(*(column.to_pylist() for column in table.columns), strict=True))
         share.load(row for row in found if row[1] <= GONE)
         share.take(row for row in found if row[1] > GONE)
-        report.met = bool(share.outcome.joined or share.outcome.corrections)
+        self._note_arrivals(share.outcome, report)
         if self.before is not None:
             share.expire(self.before)
         changed = share.changes(self.batch, report.growth)
@@ -88,6 +92,17 @@ class Pairing:
         self._correct(share.outcome.corrections, report)
         self.summarise(self._known(share, report), report)
         yield rows.to_arrow([rows.parcel(REPORT, report)])
+
+    def _note_arrivals(self, outcome: Outcome, report: Paired) -> None:
+        """Report on the labels that have just met their events. No wait may have ended yet."""
+        held = [pair for pair in outcome.corrections if pair.id is not None]
+        met = outcome.joined + held
+        report.met = bool(met)
+        report.conflict = outcome.conflict
+        report.counts.held_labels += len(held)
+        for pair in positive_pairs(met, self.positive_class, self.settings.default_label):
+            served = msgspec.structs.replace(load_served(pair.served), row={})
+            report.positives.append(Joined(None, served, pair.label, pair.weight))
 
     def _correct(self, pairs: list[Joined], report: Paired) -> None:
         default = self.settings.default_label
@@ -173,6 +188,8 @@ class _Share:
                 new.serial = serial
             elif (new := rules.label("", time, value, weight, old)) and old is None:
                 new.serial = serial
+            if outcome.conflict and not outcome.conflict.id:  # the rules are not told the ids
+                outcome.conflict = outcome.conflict._replace(id=key.decode(errors="replace"))
             if new is not None:
                 entries[key] = new
             if outcome.displaced:

@@ -153,7 +153,8 @@ class Steps:
         cores = self._spark.sparkContext.defaultParallelism
         size = arrivals.size + due.size
         tasks = max(1 + size // _MOST_ROWS, min(cores, 1 + size // _FEWEST_ROWS))
-        task = Pairing(self._settings, DigestPlan.of(driver.model), batch, due.before)
+        plan = DigestPlan.of(driver.model)
+        task = Pairing(self._settings, plan, batch, due.before, driver.monitors.positive_class)
         shares = stored.unionByName(arrivals.rows).repartition(tasks, "key")
         paired = self._start(task, shares, held)
         waiting.add(paired.where(sql.col("kind") <= GONE), due.before)

@@ -40,6 +40,10 @@ class Manifest(msgspec.Struct):
     sizes: list[int] = msgspec.field(default_factory=lambda: [0, 0, 0])  # ids in each state
     swept: int = _FOREVER  # every wait that began before this has ended
 
+    def oldest_time(self) -> int | None:
+        """When the oldest wait in the folders began, or None if no event waits."""
+        return min(each.oldest for each in self.segments) if self.sizes[PENDING] else None
+
 
 class Due(NamedTuple):
     keys: DataFrame  # also of waits that a label has already ended

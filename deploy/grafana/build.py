@@ -19,6 +19,7 @@ ROWS = {
     "Health": service_rows.health,
     "Accuracy": model_rows.accuracy,
     "Ranking": model_rows.ranking,
+    "Arriving labels": model_rows.arriving_labels,
     "Drift": model_rows.drift,
     "Entities": model_rows.entities,
     "Schema": model_rows.schema,

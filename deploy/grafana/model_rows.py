@@ -59,6 +59,30 @@ def ranking() -> list:
     ]
 
 
+def arriving_labels() -> list:
+    return [
+        graph(
+            "Early recall",
+            "The share of the last 200 positive labels whose events had raised an alert. It moves "
+            "as they arrive, while a held row is scored only when its wait ends.",
+            "percentunit",
+            {"early recall": "@early_recall"},
+            width=12,
+        ).max(1),
+        graph(
+            "Positive labels",
+            "Positive labels that meet an answered event in a second, and those of them whose "
+            "event had raised an alert.",
+            "cps",
+            {
+                "all": "rate(@positive_labels_total[])",
+                "alerted on": "rate(@positive_labels_alerted_total[])",
+            },
+            width=12,
+        ),
+    ]
+
+
 def entities() -> list:
     return [
         listing(

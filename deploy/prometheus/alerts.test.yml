@@ -333,6 +333,11 @@ tests:
       - {series: 'stream_elm_joins_total{job="bad", outcome="early"}', values: 0+100x30}
       - {series: 'stream_elm_labels_total{job="some"}', values: 0+100x30}
       - {series: 'stream_elm_joins_total{job="some", outcome="joined"}', values: 0+1x30}
+      - {series: 'stream_elm_labels_total{job="held"}', values: 0+60x30}
+      - {series: 'stream_elm_labels_held_total{job="held"}', values: 0+60x30}
+      - {series: 'stream_elm_joins_total{job="held", outcome="joined"}', values: 0x30}
+      - {series: 'stream_elm_labels_total{job="declined"}', values: 0+60x30}
+      - {series: 'stream_elm_joins_total{job="declined", outcome="withdrawn"}', values: 0+60x30}
       - {series: 'stream_elm_labels_total{job="idle"}', values: 9x30}
       - {series: 'stream_elm_joins_total{job="idle", outcome="joined"}', values: 9x30}
     alert_rule_test:
@@ -344,6 +349,24 @@ tests:
             exp_annotations:
               summary: Labels arrive, and none meets its event.
               runbook: docs/runbook.md#streamelmnothingjoins
+
+  - interval: 1m
+    input_series:
+      - {series: 'stream_elm_early_recall{job="bad"}', values: 0.8x120 0.5x60}
+      - {series: 'stream_elm_positive_labels_total{job="bad"}', values: 400+1x181}
+      - {series: 'stream_elm_early_recall{job="noisy"}', values: 0.8x120 0.7x60}
+      - {series: 'stream_elm_positive_labels_total{job="noisy"}', values: 400+1x181}
+      - {series: 'stream_elm_early_recall{job="new"}', values: 1x120 0.5x60}
+      - {series: 'stream_elm_positive_labels_total{job="new"}', values: 1x120 2x60}
+    alert_rule_test:
+      - {alertname: StreamElmEarlyRecallFell, eval_time: 125m}
+      - alertname: StreamElmEarlyRecallFell
+        eval_time: 150m
+        exp_alerts:
+          - exp_labels: {job: bad, severity: warning}
+            exp_annotations:
+              summary: Early recall is over 20 points below the last week's.
+              runbook: docs/runbook.md#streamelmearlyrecallfell
 
   - interval: 1m
     input_series:

@@ -26,6 +26,19 @@ groups:
           summary: Recall of class {{ $labels.class }} is over 20 points below the last day's.
           runbook: docs/runbook.md#streamelmrecallfell
 
+      # Held rows are scored a whole wait late, but this moves as their labels arrive. It is over 200
+      # positive labels, which know a recall to 7 points.
+      - alert: StreamElmEarlyRecallFell
+        expr: |
+          min by (job) (stream_elm_early_recall)
+            < avg by (job) (avg_over_time(stream_elm_early_recall[7d] offset 1h)) - 0.2
+          and on (job) stream_elm_positive_labels_total >= 400
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Early recall is over 20 points below the last week's.
+          runbook: docs/runbook.md#streamelmearlyrecallfell
+
       # Each margin is several times the noise of a window of 500 positives.
       - alert: StreamElmRankingFell
         expr: |
@@ -122,7 +135,8 @@ groups:
       - alert: StreamElmNothingJoins
         expr: |
           sum by (job) (increase(stream_elm_labels_total[5m])) >= 10
-            and sum by (job) (increase(stream_elm_joins_total{outcome=~"joined|duplicate|conflict"}[5m])) == 0
+            and sum by (job) (increase(stream_elm_joins_total{outcome=~"joined|duplicate|conflict|corrected|withdrawn"}[5m])) == 0
+            unless sum by (job) (increase(stream_elm_labels_held_total[5m])) > 0
         for: 5m
         labels: {severity: critical}
         annotations:

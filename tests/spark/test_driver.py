@@ -47,7 +47,7 @@ def micro_batch(driver, settings, events, labels):
     )
     arrivals, arrived = run_task(answering, messages)
     driver.take_arrivals([arrived], scorer)
-    pairing = Pairing(settings, DigestPlan.of(driver.model), 0, NOW)
+    pairing = Pairing(settings, DigestPlan.of(driver.model), 0, NOW, driver.monitors.positive_class)
     driver.take_pairs([run_task(pairing, arrivals)[1]], pairing)
 
 
@@ -101,6 +101,20 @@ def test_it_admits_the_classes_that_one_process_does(default):
     service.advance([NOW])
     assert repr(driver.model.classes) == repr(service.learner.classes())
     assert driver.counts.learned == service.counts.learned == 99
+
+
+def test_it_counts_arriving_positives_and_logs_a_conflict(caplog):
+    settings = PipelineSettings(default_label=False)
+    driver = Driver(ModelSettings(n_hidden=16, seed=1), settings, Checkpoint(), None)
+    assert driver.learning().monitors.first_wait is not None
+    events = [Event(n, {"amount": n % 7}, n) for n in range(400)]
+    micro_batch(driver, settings, events, [Label(n, True) for n in range(6, 400, 7)])
+    micro_batch(driver, settings, events, [Label(6, True), Label(0, True), Label(0, False)])
+
+    report = driver.learning().monitors
+    assert (report.early_recall, report.first_wait) == ((0.5, 2, 2, 1), None)
+    assert driver.counts.held_labels == 57 + 2
+    assert "--label-updates latest (id '0', label False)" in caplog.text
 
 
 def test_a_positive_class_that_never_comes_is_reported(caplog):

@@ -32,7 +32,15 @@ def test_it_says_what_to_install(tmp_path):
     assert f"no java in JAVA_HOME ({tmp_path})" in complaint(JAVA_HOME=str(tmp_path))
 
 
-@pytest.mark.parametrize("flag", ["--classifier=tree.HoeffdingTreeClassifier", "--entity-field=a"])
+@pytest.mark.parametrize(
+    "flag",
+    [
+        "--classifier=tree.HoeffdingTreeClassifier",
+        "--entity-field=a",
+        "--label-updates=latest",
+        "--unknown-label=declined",
+    ],
+)
 def test_a_setting_that_it_cannot_honour_is_refused_by_name(flag):
     assert f"cannot honour {flag.partition('=')[0]}" in complaint(flag)
 

@@ -96,7 +96,7 @@ class Decoder:
             )
         event = Event(event_id, self._rules.apply(payload), message.timestamp, None, message)
         if self._entity_field:
-            event.entity = _read_entity(payload, whole, self._entity_field)
+            event.entity = read_entity(payload, whole, self._entity_field)
         if inline is not ABSENT:
             try:
                 event.label = read_label(plain_number(inline))
@@ -145,7 +145,7 @@ def _read_weight(value: Any) -> float:
     raise Unreadable("bad_weight", detail)
 
 
-def _read_entity(payload: Any, whole: Any, path: str) -> str | None:
+def read_entity(payload: Any, whole: Any, path: str) -> str | None:
     found = look_up(payload, path)
     found = plain_number(look_up(whole, path) if found is ABSENT else found)
     return class_name(found)[:MAX_ID_LENGTH] if isinstance(found, str | int | float) else None

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 
 # Producers' clocks run ahead by up to a wrong time zone. A later timestamp tells nothing.
-_MAX_SKEW = 86_400_000
+MAX_SKEW = 86_400_000
 # The clock is their median, so neither a wrongly dated event nor it and its label can move it.
 _WITNESSES = 5
 
@@ -31,7 +31,7 @@ class Clock:
     def saw(self, timestamps: Iterable[int]) -> None:
         now = wall_time()
         ordered = sorted(timestamps)
-        believable = ordered[bisect_left(ordered, 0) : bisect_right(ordered, now + _MAX_SKEW)]
+        believable = ordered[bisect_left(ordered, 0) : bisect_right(ordered, now + MAX_SKEW)]
         newest = [min(timestamp, now) for timestamp in believable[-_WITNESSES:]]
         self.recent = (self.recent + newest)[-_WITNESSES:]
 
@@ -41,7 +41,7 @@ class Clock:
         None if it cannot be told, and then nothing may expire.
         """
         now = wall_time()
-        known = [t for t in busy if t is not None and 0 <= t <= now + _MAX_SKEW]
+        known = [t for t in busy if t is not None and 0 <= t <= now + MAX_SKEW]
         # Time passes in silence too. It goes on from the last messages and does not jump to the
         # wall clock, or a pause in the replay of old events would expire them all.
         if not busy and self._idle_since is not None:

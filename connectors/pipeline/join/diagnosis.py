@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from connectors.errors import printable
 from connectors.notices import Notices
+from connectors.pipeline.join.rules import Conflict
 from connectors.pipeline.records import Event, Label
 
 log = logging.getLogger(__name__)
@@ -66,6 +67,15 @@ class Diagnosis:
             f"a label's id: {printable(repr(self._label.id), 80)}; an event's id: {event}",
         )
         self._start_again()
+
+    def conflict(self, sample: Conflict) -> None:
+        self._notices.warn(
+            "conflict",
+            "an event has two different labels, and only one counts: "
+            f"{self._counts['conflict']:,} such conflict(s) so far. "
+            "If a later label is a correction, give --label-updates latest",
+            f"id {printable(repr(sample.id), 80)}, label {printable(repr(sample.label), 40)}",
+        )
 
     def damaged(self) -> None:
         self._notices.warn("damaged", "dropped a waiting event or label that is damaged on disk")

@@ -31,10 +31,20 @@ _MIN_EXPIRIES = 2048  # in one call: enough to keep up, and few enough to keep a
 
 
 class Join:
-    """Puts events and labels through the `Rules`, and keeps what must wait in the state store."""
+    """Puts events and labels through the `Rules`, and keeps what must wait in the state store.
 
-    def __init__(self, settings: PipelineSettings, store: StateStore) -> None:
+    `correct` is given each `Outcome.corrections` before their events are stored again, so that
+    what it notes in an event's `Served` is stored too.
+    """
+
+    def __init__(
+        self,
+        settings: PipelineSettings,
+        store: StateStore,
+        correct: Callable[[list[Joined]], object] = lambda pairs: None,
+    ) -> None:
         self._settings = settings
+        self._correct = correct
         self._progress = store.progress
         self._counts = store.progress.counts.join
         self._rules = Rules(settings, self._counts)
@@ -48,17 +58,15 @@ class Join:
         self, events: Sequence[Event], served: Sequence[Served], labels: Sequence[Label]
     ) -> Outcome:
         """Take answered events, each with what is kept of it, and labels. Return what has met."""
-        unnamed: list[Joined] = []
         arrivals: list[tuple[int, str, Any, Served | None]] = []
         for event, kept in zip(events, served, strict=True):
             if (key := event.id) is not None:
                 arrivals.append(
                     (event.timestamp, key if type(key) is str else id_text(key), event, kept)
                 )
-            elif event.label is not None:
-                unnamed.append(Joined(None, kept, event.label, 1.0, event.source))
             else:
-                self._counts["no_id"] += 1
+                self._rules.event_without_id(event.label, kept, event.source)
+        without_ids = len(self._rules.outcome.joined)
         arrivals += [
             (each.timestamp, key if type(key := each.id) is str else id_text(key), each, None)
             for each in labels
@@ -67,9 +75,10 @@ class Join:
             self._take(arrivals)
         self._events_since_expiry += len(events)
         outcome = self._rules.take_outcome()
-        self._diagnosis.saw(events, labels, bool(outcome.joined or outcome.corrections))
-        self._counts["joined"] += len(unnamed)
-        outcome.joined[:0] = unnamed
+        met = len(outcome.joined) > without_ids or bool(outcome.corrections)
+        self._diagnosis.saw(events, labels, met)
+        if outcome.conflict:
+            self._diagnosis.conflict(outcome.conflict)
         return outcome
 
     def will_wait(self, events: Sequence[Event]) -> list[bool]:
@@ -88,6 +97,7 @@ class Join:
         self._events_since_expiry = 0
         self._end_waits(self.table.oldest(EARLY, limit, before))
         self._end_waits(self.table.oldest(PENDING, limit, before))
+        self._pass_on_corrections()
         return self._rules.take_outcome().joined
 
     def drop(self, chosen: Callable[[list[Served]], list[bool]]) -> int:
@@ -125,11 +135,16 @@ class Join:
                 new = on_event(key, time, record.label, served, known.get(key), record.source)
             if new is not None:
                 known[key] = changed[key] = new
+        self._pass_on_corrections()
         self.table.remove([entry for key, entry in waiting.items() if key in changed])
         self._settled.add([entry for entry in changed.values() if entry.state == SETTLED])
         waits = [entry for entry in changed.values() if entry.state != SETTLED]
         self.table.add(self._sampled(self._rules.outcome.displaced + waits))
         self._keep_within_size()
+
+    def _pass_on_corrections(self) -> None:
+        if corrections := self._rules.outcome.corrections:
+            self._correct(corrections)
 
     def _sampled(self, entries: list[Entry]) -> list[Entry]:
         """A full join takes no new event from outside its sample."""

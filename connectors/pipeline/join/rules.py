@@ -2,11 +2,11 @@
 
 import zlib
 from dataclasses import dataclass, field
-from typing import Any, Final
+from typing import Any, Final, NamedTuple
 
 import msgspec
 
-from connectors.pipeline.classes import class_hash
+from connectors.pipeline.classes import class_hash, is_named
 from connectors.pipeline.records import Id, Joined, Message
 from connectors.pipeline.settings import Class, PipelineSettings
 
@@ -41,6 +41,15 @@ class Entry(msgspec.Struct, gc=False):
     weight: float = 1.0
     served: Any = None
     serial: int = 0  # the order of arrival, which the entry's store gives it
+    label_time: int = 0  # when its label came
+    withdrawn: bool = False  # whether that was the unknown label. A restart may name another
+
+
+class Conflict(NamedTuple):
+    """An id with two different labels, and one of them."""
+
+    id: str
+    label: Class
 
 
 @dataclass
@@ -48,15 +57,25 @@ class Outcome:
     joined: list[Joined] = field(default_factory=list)
     """Ready to be scored and learned."""
     corrections: list[Joined] = field(default_factory=list)
-    """Labels that are now known, and are held until their events' waits end."""
+    """Labels that have met their events, and are held until the waits end; and withdrawals."""
     displaced: list[Entry] = field(default_factory=list)
     """Events that have lost their ids, and go on waiting."""
+    conflict: Conflict | None = None
+    """The last one in which the first label stood, as a sample for the log."""
 
 
 class Rules:
+    """Each method takes an id's entry, and returns the entry that it has afterwards.
+
+    What there is to learn or to correct gathers in `outcome`, and `counts` takes the outcomes.
+    """
+
     def __init__(self, settings: PipelineSettings, counts: dict[str, int]) -> None:
         self.outcome = Outcome()
         self._default = settings.default_label
+        self._unknown = settings.unknown_label
+        self._takes_latest = settings.label_updates == "latest"
+        self._holds_rows = settings.holds_rows
         self._counts = counts
 
     def take_outcome(self) -> Outcome:
@@ -74,23 +93,25 @@ class Rules:
         source: Message | None = None,
     ) -> Entry:
         """`label` is the one inside the event, if any."""
-        weight = 1.0
-        if old is not None:
-            if old.state != EARLY:
-                self._reuse(old)
-            elif label is None:
-                label = old.label
-                weight = old.weight
-                source = None
-            else:
-                self._repeat(old, label)
+        entry = Entry(key, PENDING, time, None, 1.0, served)
+        if old is not None and old.state != EARLY:
+            self._reuse(old)
+        elif old is not None and self._early_label_stands(old, label, time):
+            assert old.label is not None
+            return self._meet(entry, Joined(key, served, old.label, old.weight), old.label_time)
         if label is None:
-            return Entry(key, PENDING, time, None, weight, served)
-        pair = Joined(key, served, label, weight, source)
-        if self._default is None:
-            return self._settle(key, time, pair)
-        self.outcome.corrections.append(pair)
-        return Entry(key, PENDING, time, label, weight, served)
+            return entry
+        return self._meet(entry, Joined(key, served, label, 1.0, source), time)
+
+    def event_without_id(self, label: Class | None, served: Any, source: Message | None) -> None:
+        """No other label can reach such an event, so it waits for none."""
+        if label is None:
+            self._counts["no_id"] += 1
+        elif is_named(label, self._unknown):
+            self._counts["withdrawn"] += 1
+        else:
+            self._counts["joined"] += 1
+            self.outcome.joined.append(Joined(None, served, label, 1.0, source))
 
     def label(
         self,
@@ -104,18 +125,17 @@ class Rules:
         """None if the entry stays as it is."""
         if old is None:
             self._counts["early"] += 1
-            return Entry(key, EARLY, time, label, weight)
-        if old.label is not None:
-            self._repeat(old, label)
-            return None
+            return Entry(key, EARLY, time, label, weight, label_time=time)
         if old.state == SETTLED:
-            self._counts["late"] += 1
+            self._label_settled(old, label)
             return None
         pair = Joined(key, old.served, label, weight, source)
-        if self._default is None:
-            return self._settle(key, time, pair)
-        self.outcome.corrections.append(pair)
-        return msgspec.structs.replace(old, label=label, weight=weight)
+        if old.label is None:
+            return self._meet(old, pair, time)
+        if self._takes_latest:
+            return self._update(old, pair, time)
+        self._repeat(old, label)
+        return None
 
     def end_wait(self, entry: Entry) -> Entry | None:
         """What is remembered of the id afterwards, if anything."""
@@ -125,23 +145,94 @@ class Rules:
         label = self._default if entry.label is None else entry.label
         if label is None:
             self._counts["expired"] += 1
-        else:
-            self._counts["defaulted" if entry.label is None else "joined"] += 1
-            self.outcome.joined.append(Joined(entry.id, entry.served, label, entry.weight))
+        elif not entry.withdrawn:
+            pair = Joined(entry.id, entry.served, label, entry.weight)
+            if is_named(label, self._unknown):  # it came before a restart gave it that meaning
+                self._withdraw(pair)
+            else:
+                self._counts["defaulted" if entry.label is None else "joined"] += 1
+                self.outcome.joined.append(pair)
         remembered = None if entry.label is None else class_hash(entry.label)
         return Entry(entry.id, SETTLED, entry.time, remembered)
 
-    def _settle(self, key: str, time: int, pair: Joined) -> Entry:
-        self._counts["joined"] += 1
-        self.outcome.joined.append(pair)
-        return Entry(key, SETTLED, time, class_hash(pair.label))
+    def _meet(self, pending: Entry, pair: Joined, time: int) -> Entry:
+        """Give a pending event a label that came at `time`."""
+        if is_named(pair.label, self._unknown):
+            self._withdraw(pair)
+            waits_on = self._takes_latest  # since a real label may yet replace this one
+        elif self._holds_rows:
+            self.outcome.corrections.append(pair)
+            waits_on = True
+        else:
+            self._counts["joined"] += 1
+            self.outcome.joined.append(pair)
+            waits_on = False
+        if waits_on:
+            return _labelled(pending, pair, time)
+        return Entry(pair.id, SETTLED, time, class_hash(pair.label))
+
+    def _update(self, old: Entry, pair: Joined, time: int) -> Entry | None:
+        """Let the latest label stand, for an entry that has one and still waits."""
+        if is_named(pair.label, old.label):
+            self._counts["duplicate"] += 1
+            return msgspec.structs.replace(old, label_time=max(time, old.label_time))
+        if time < old.label_time:  # it was overtaken by the label that corrects it
+            self._counts["conflict"] += 1
+            return None
+        self._count_correction(pair.label)
+        if old.state == EARLY:
+            return _labelled(old, pair, time)
+        return self._meet(old, pair, time)
+
+    def _early_label_stands(self, early: Entry, inline: Class | None, time: int) -> bool:
+        """Choose between a label that came before its event, and any that is inside the event."""
+        if inline is None:
+            return True
+        if not self._takes_latest:
+            self._repeat(early, inline)
+            return False
+        stands = early.label_time >= time
+        if is_named(inline, early.label):
+            self._counts["duplicate"] += 1
+        else:
+            self._count_correction(early.label if stands else inline)
+        return stands
+
+    def _label_settled(self, settled: Entry, label: Class) -> None:
+        is_correction = self._takes_latest and settled.label != class_hash(label)
+        if settled.label is None or is_correction:
+            self._counts["late"] += 1
+        else:
+            self._repeat(settled, label)
+
+    def _count_correction(self, label: Class | None) -> None:
+        """Count a label that replaces another. The unknown one counts as a withdrawal instead."""
+        if not is_named(label, self._unknown):
+            self._counts["corrected"] += 1
+
+    def _withdraw(self, pair: Joined) -> None:
+        self._counts["withdrawn"] += 1
+        pair.withdraws = True
+        self.outcome.corrections.append(pair)
 
     def _repeat(self, old: Entry, label: Class) -> None:
+        """Count a second label that changes nothing."""
         first = old.label if old.state == SETTLED else class_hash(old.label)
-        self._counts["duplicate" if first == class_hash(label) else "conflict"] += 1
+        if first == class_hash(label):
+            self._counts["duplicate"] += 1
+        else:
+            self._counts["conflict"] += 1
+            self.outcome.conflict = Conflict(old.id or "", label)
 
     def _reuse(self, old: Entry) -> None:
         self._counts["reused_id"] += 1
         if old.state == PENDING and (self._default is not None or old.label is not None):
             # Its outcome is settled now, and dropping it would bias the classes.
             self.outcome.displaced.append(msgspec.structs.replace(old, id=None))
+
+
+def _labelled(entry: Entry, pair: Joined, time: int) -> Entry:
+    """Return the entry with the pair's label, which came at `time`."""
+    return msgspec.structs.replace(
+        entry, label=pair.label, weight=pair.weight, label_time=time, withdrawn=pair.withdraws
+    )

@@ -8,12 +8,12 @@ import itertools
 import sqlite3
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
 from connectors.pipeline.join.rules import EARLY, PENDING, Entry, sample_rank
-from connectors.pipeline.packing import bytes_held, dump_served, load_served
+from connectors.pipeline.packing import Served, bytes_held, dump_served, load_served
 from connectors.pipeline.settings import Class
 
 _FOREVER = 2**63 - 1
@@ -26,8 +26,17 @@ _SELECT = (
     "SELECT id, state, time, CAST(label AS BLOB), CAST(served AS BLOB), rowid, checksum "
     "FROM entries"
 )
+
+
+class _StoredLabel(NamedTuple):
+    label: Class
+    weight: float
+    time: int = 0  # formats 1 and 2 end before this
+    withdrawn: bool = False
+
+
 _dump_label = msgspec.msgpack.Encoder().encode
-_load_label = msgspec.msgpack.Decoder(tuple[Class, float]).decode
+_load_label = msgspec.msgpack.Decoder(_StoredLabel).decode
 
 
 class WaitingTable:
@@ -98,6 +107,13 @@ class WaitingTable:
         clause = "WHERE state = ? AND time < ? ORDER BY time, rowid LIMIT ?"
         return self._read(clause, (state, before, limit))
 
+    def oldest_time(self) -> int | None:
+        """The time of the event that has waited longest, or None if none waits."""
+        query = "SELECT min(time) FROM entries WHERE state = ? AND typeof(time) = 'integer'"
+        (stored,) = self._db.execute(query, (PENDING,)).fetchone()
+        times = [entry.time for entry in self._buffer.values() if entry.state == PENDING]
+        return min(times if stored is None else [stored, *times], default=None)
+
     def sweep(self, from_rank: int, limit: int) -> list[Entry]:
         """The next pending entries whose `sample_rank` is at least `from_rank`.
 
@@ -154,7 +170,9 @@ def _row_bytes(entries: Sequence[Entry]) -> int:
 
 
 def _stored(entry: Entry) -> tuple[object, ...]:
-    label = None if entry.label is None else _dump_label((entry.label, entry.weight))
+    label = None
+    if entry.label is not None:
+        label = _dump_label((entry.label, entry.weight, entry.label_time, entry.withdrawn))
     served = None if entry.served is None else dump_served(entry.served)
     # The column takes no null, and a number never equals an id, which is text.
     key = -entry.serial if entry.id is None else entry.id
@@ -189,8 +207,16 @@ def _restored(
     if served is not None:
         entry.served = load_served(served)
     if label is not None or served is None:
-        entry.label, entry.weight = _load_label(label or b"")
+        entry.label, entry.weight, entry.label_time, entry.withdrawn = _load_label(label or b"")
+        if served is not None and entry.weight:
+            _note_counted_label(entry.served, entry.label)
     return entry
+
+
+def _note_counted_label(served: Served, label: Class) -> None:
+    """Release 2.0 put a held label in the keys' profiles, and made no note of that."""
+    if served.is_counted and served.counted_as is None:
+        served.counted_as = label
 
 
 def _checksum(label: bytes | None, served: bytes | None) -> int:

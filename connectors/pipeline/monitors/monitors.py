@@ -19,7 +19,8 @@ from connectors.pipeline.monitors.entities import EntityWatches
 from connectors.pipeline.monitors.outcomes import LabelledAnswers
 from connectors.pipeline.monitors.quality import Confusion, Quality, summarize
 from connectors.pipeline.monitors.ranking import Floats
-from connectors.pipeline.monitors.report import Drift, Report
+from connectors.pipeline.monitors.report import Drift, FirstWait, Report
+from connectors.pipeline.records import Joined
 from connectors.pipeline.settings import Class
 from stream_elm.serving import Answers, Batch, Column
 
@@ -49,6 +50,8 @@ class Monitors:
         self._scored: list[LabelledAnswers] = []
         self._labels = 0
         self._notices = Notices(log)
+        self.first_wait: FirstWait | None = None
+        """For reports. Whoever has the join keeps it up to date."""
 
     @classmethod
     def restore(
@@ -65,6 +68,12 @@ class Monitors:
     def last_label(self) -> Hashable:
         """The baseline's answer now. Keep it with each prediction, and give both to `scored`."""
         return self._state.last_label
+
+    @property
+    def positive_class(self) -> Class | None:
+        """The one that the settings name, or else the rarer of two, once that is known."""
+        outcomes = self._state.outcomes
+        return cast(Class | None, outcomes.positive) if outcomes.named is None else outcomes.named
 
     def expect_entities(self) -> None:
         """Compile the entities' kernel now, so that the first events need not wait for it."""
@@ -103,6 +112,11 @@ class Monitors:
             if self._labels >= DIGEST_LABELS:
                 self._score()
 
+    def arrived(self, positives: Iterable[Joined]) -> None:
+        """Take positive labels that have just met their events, whenever they will be scored."""
+        for pair in positives:
+            self._state.arrived.add(pair.label, pair.served.prediction, pair.weight)
+
     def tally(self, predictions: Mapping[Hashable, int], confusion: Confusion) -> None:
         """Add to the totals the answers and labels that were left out of a sample."""
         outcomes = self._state.outcomes
@@ -133,6 +147,8 @@ class Monitors:
             ranking=outcomes.window.ranking(),
             alert_rate=outcomes.alert_rate(),
             fleet=self._entities.report(state.attributes.watches) if self._entities else None,
+            early_recall=state.arrived.early_recall(),
+            first_wait=self.first_wait,
         )
 
     def dump(self, whole: bool = False) -> dict[str, bytes]:

@@ -2,10 +2,19 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import NamedTuple
 
+from connectors.pipeline.monitors.early_recall import EarlyRecall
 from connectors.pipeline.monitors.quality import Quality
 from connectors.pipeline.monitors.ranking import Ranking
+
+FIRST_WAIT_ADVICE = (
+    "Until then they are null, since an event is learned only when its --label-wait ends. "
+    "To have answers at once, build a new state folder from a file of past events with "
+    "`stream-elm backfill`."
+)
+_END_OF_9999 = 253_402_300_799  # a `datetime` holds nothing later
 
 
 @dataclass(frozen=True)
@@ -30,6 +39,22 @@ class Fleet(NamedTuple):
     """The first of them."""
 
 
+class FirstWait(NamedTuple):
+    """The wait that must end before a new model has anything to learn."""
+
+    ends_at: float | None  # in seconds, on the events' own timestamps; None until an event waits
+
+    def beginning(self) -> str:
+        """Say when answers will begin."""
+        if self.ends_at is None:
+            return "answers will begin one --label-wait after the first event"
+        moment = datetime.fromtimestamp(min(self.ends_at, _END_OF_9999), UTC)
+        return f"answers will begin with the events of {moment:%Y-%m-%d %H:%M:%S} UTC"
+
+    def explained(self) -> str:
+        return f"{self.beginning()}. {FIRST_WAIT_ADVICE}"
+
+
 @dataclass(frozen=True)
 class Report:
     recent: Quality
@@ -49,3 +74,6 @@ class Report:
     alert_rate: float | None = None
     """The positive class's share of the recent answers."""
     fleet: Fleet | None = None
+    early_recall: EarlyRecall | None = None
+    first_wait: FirstWait | None = None
+    """None unless answers are waiting for its end."""

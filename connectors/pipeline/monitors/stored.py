@@ -17,6 +17,7 @@ from msgspec import Meta, Struct
 from connectors.pipeline.monitors.attributes import AttributeWatches, Watch
 from connectors.pipeline.monitors.distance import FIRST_LEVEL, Sample
 from connectors.pipeline.monitors.drift import DriftDetector
+from connectors.pipeline.monitors.early_recall import ArrivedPositives
 from connectors.pipeline.monitors.entities import PAGE, PAGES, EntityWatches
 from connectors.pipeline.monitors.outcomes import Outcomes
 from connectors.pipeline.monitors.ranking import BINS, Block, RankingWindow
@@ -41,6 +42,7 @@ class MonitorState:
     prediction_drift: DriftDetector = field(default_factory=DriftDetector)
     outcomes: Outcomes = field(default_factory=Outcomes)
     last_label: Hashable = None
+    arrived: ArrivedPositives = field(default_factory=ArrivedPositives)
 
 
 class _Drift(Struct):
@@ -73,6 +75,12 @@ class _Attributes(Struct):
     rows: _Count
 
 
+class _Arrived(Struct):
+    labels: _Count = 0
+    alerted: _Count = 0
+    recent: list[tuple[bool, _Size]] = []
+
+
 class _Shared(Struct):
     attributes: _Attributes
     prediction_drift: _Drift
@@ -92,6 +100,8 @@ class _Format2(_Shared):
     positive: _Class
     blocks: list[tuple[bytes, bytes, bytes]]
     """Weights, rows and probability."""
+    arrived: _Arrived = msgspec.field(default_factory=_Arrived)
+    """Release 2.0 has none."""
 
 
 class _Page(Struct):
@@ -125,6 +135,7 @@ def dump(state: MonitorState) -> dict[str, bytes]:
             (_bytes(block.weights), _bytes(block.rows), _bytes(block.probability))
             for block in outcomes.window.blocks
         ],
+        arrived=_Arrived(state.arrived.labels, state.arrived.alerted, list(state.arrived.recent)),
     )
     return {KEY: _pack(document)}
 
@@ -141,6 +152,7 @@ def load(get: Get) -> MonitorState:
     }
     outcomes = Outcomes(predictions=Counter(dict(document.predictions)))
     outcomes.recent.extend(document.recent)
+    arrived = ArrivedPositives()
     if isinstance(document, _Format1):
         outcomes.overall.add({(label, answer): n for label, answer, n in document.confusion})
         for watch in watches.values():  # format 1 hashed levels differently, which is no drift
@@ -150,9 +162,11 @@ def load(get: Get) -> MonitorState:
                 watch.restart()
     else:
         _load_outcomes(document, outcomes)
+        arrived = ArrivedPositives(document.arrived.labels, document.arrived.alerted)
+        arrived.recent.extend(document.arrived.recent)
     attributes = AttributeWatches(watches, document.attributes.rows)
     return MonitorState(
-        attributes, _load_drift(document.prediction_drift), outcomes, document.last_label
+        attributes, _load_drift(document.prediction_drift), outcomes, document.last_label, arrived
     )
 
 

@@ -37,7 +37,7 @@ CREATE TABLE change_links (number INTEGER PRIMARY KEY, parent INTEGER);
 CREATE TABLE changes (number INTEGER PRIMARY KEY, data BLOB NOT NULL);
 -- History's table, which no kept model holds. Each layer has the rows written after a mark.
 CREATE TABLE history_layers (since INTEGER PRIMARY KEY, data BLOB NOT NULL);
--- What waits. As MessagePack, `label` is [class, weight] and `served` is packing.Served.
+-- What waits. As MessagePack, `label` is table._StoredLabel and `served` is packing.Served.
 CREATE TABLE entries (
     id NOT NULL UNIQUE, state INTEGER NOT NULL, time INTEGER NOT NULL, lot INTEGER NOT NULL,
     label BLOB, served BLOB, checksum INTEGER
@@ -78,19 +78,23 @@ def is_own_file(path: Path, folder: Path) -> bool:
     return own and path.parent == folder.resolve()
 
 
+def make_private(folder: Path, name: str) -> None:
+    """Make the folder, and an empty file in it, for their owner alone; unless they are there."""
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # Never open an existing file: closing it would release this process's locks on it.
+        with contextlib.suppress(FileExistsError):
+            (folder / name).touch(mode=0o600, exist_ok=False)
+    except OSError as error:
+        raise UserError(f"cannot use {folder} as a state folder: {error.strerror}") from None
+
+
 def lock(folder: Path) -> sqlite3.Connection:
     """Hold the folder until the result is closed or the process ends, however it ends.
 
     SQLite's own file lock works on every platform, and also between two users in one process.
     """
-    try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        for name in ("lock", FILE_NAME):
-            # Never open an existing file: closing it would release this process's locks on it.
-            with contextlib.suppress(FileExistsError):
-                (folder / name).touch(mode=0o600, exist_ok=False)
-    except OSError as error:
-        raise UserError(f"cannot use {folder} as a state folder: {error.strerror}") from None
+    make_private(folder, "lock")
     holder = sqlite3.connect(folder / "lock", timeout=0, check_same_thread=False)
     try:
         holder.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from connectors.errors import UserError, printable
-from connectors.pipeline import newcomers, packing, repeats
+from connectors.pipeline import backfilled, newcomers, packing, repeats
 from connectors.pipeline.join.join import Join
 from connectors.pipeline.monitors import stored
 from connectors.pipeline.monitors.monitors import Monitors
@@ -86,6 +86,7 @@ def _replace_models(store: StateStore, model: serving.Model, learned: int) -> No
     history = StoredHistory(store)
     history.clear()
     store.delete(repeats.KEY)  # hashes of whole events, among them those with the values
+    store.delete(backfilled.CONTENTS_KEY)  # the same, of a backfill's events
     if model.features.history:
         history.write(model.only_history(), since=0)
         history.belongs_to(kept)

@@ -59,6 +59,7 @@ class StateStore:
                 database.require_state(folder)
             elif folder:
                 stack.callback(database.lock(folder).close)
+                database.make_private(folder, database.FILE_NAME)
             self.db = database.connect(folder, read_only)
             stack.callback(self.db.close)
             self._file = self._identity()

@@ -4,6 +4,7 @@ import time
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from connectors.pipeline.monitors.report import FIRST_WAIT_ADVICE
 from connectors.pipeline.monitors.status import Learning, Status
 from connectors.prometheus.labels import label_value
 from connectors.prometheus.page.history import Moment, TimelineEntry
@@ -18,6 +19,7 @@ LOSS_SHOWN_SECONDS = 3600
 FRESH_WARNING_SECONDS = 120
 # After a start, events get this long to come before their absence is named.
 QUIET_SECONDS = 60
+_MET_OUTCOMES = ("joined", "duplicate", "conflict", "corrected", "withdrawn")
 
 
 class Finding(NamedTuple):
@@ -99,7 +101,10 @@ def _labels(learning: Learning, status: Status, before: Moment) -> Iterator[Find
     if time.time() - (learning.checkpointed_at or time.time()) > STALE_CHECKPOINT_SECONDS:
         advice = "Check the state folder's disk, and the right to write to the output topics."
         yield Finding("bad", "The state is not being saved", advice)
-    met = sum(now.join[each] - then.join[each] for each in ("joined", "duplicate", "conflict"))
+    met = sum(now.join[each] - then.join[each] for each in _MET_OUTCOMES)
+    met += now.held_labels - then.held_labels
+    if first_wait := learning.monitors.first_wait:
+        yield Finding("wait", _sentence(first_wait.beginning()).rstrip("."), FIRST_WAIT_ADVICE)
     if now.labels - then.labels >= LEAST_LABELS and not met:
         yield Finding(
             "bad",
@@ -109,7 +114,7 @@ def _labels(learning: Learning, status: Status, before: Moment) -> Iterator[Find
         )
     elif learning.frozen:
         yield Finding("wait", "Learning is frozen", "Restart without --freeze to learn again.")
-    elif now.events and not now.learned:
+    elif now.events and not (now.learned or now.held_labels or first_wait):
         advice = "It learns when a label meets its event. If labels are sent, check --labels-topic."
         yield Finding("wait", "Waiting for the first label", advice)
 

@@ -58,8 +58,9 @@ def render(status: Status | None, problem: str | None, history: RecentPast, now:
 
 
 def _flags(text: str) -> Markup:
-    """The text, escaped, with the command line's flags set as code."""
-    return Markup(re.sub(r"(?<![\w-])--[a-z][a-z-]*", r"<code>\g<0></code>", str(escape(text))))
+    """The text, escaped, with the command line's flags and commands set as code."""
+    escaped = re.sub(r"`(stream-elm [a-z]+)`", r"<code>\1</code>", str(escape(text)))
+    return Markup(re.sub(r"(?<![\w-])--[a-z][a-z-]*", r"<code>\g<0></code>", escaped))
 
 
 def _percent(share: float | None) -> str:

@@ -94,7 +94,9 @@ def serve(path, rows, default_label=None):
     """The learner with which the service ends, when each poll brings one message."""
     moments = [(row["at"], "event", row) for row in rows]
     moments += [(row["known"], "label", row) for row in rows if row["label"]]
-    moments += [(row["at"] + WAIT + 0.01, "silence", row) for row in rows]
+    # `evaluate` ends no held row's wait after the file's last event.
+    ending = [row for row in rows if default_label is None or row["at"] + WAIT <= rows[-1]["at"]]
+    moments += [(row["at"] + WAIT + 0.01, "silence", row) for row in ending]
     settings = PipelineSettings(label_wait=WAIT, default_label=default_label)
     with StateStore(path / "state") as store:
         service = Pipeline(MODEL, settings, store)
@@ -110,7 +112,7 @@ def serve(path, rows, default_label=None):
                 service.advance([now])
             if kind == "event" and row["at"] % 100 == 0:
                 service.checkpoint({})  # so that rows are read back from the disk
-        assert service.pending == 0
+        assert service.pending == len(rows) - len(ending)
         return service.learner
 
 
@@ -136,11 +138,13 @@ def test_evaluate_and_the_service_make_the_same_calls_and_model(tmp_path, calls,
 
     assert by_evaluate == calls
     steps = [call.step for call in calls]
-    assert steps.count("answer") == steps.count("hold") == steps.count("learn") == ROWS
+    assert steps.count("answer") == steps.count("hold") == ROWS
+    settled = ROWS if default is None else int(ROWS - WAIT)
+    assert steps.count("learn") == settled
     assert ("correct" in steps) == (default is not None)
     assert evaluated.dumps() == served.dumps()
     about = served.describe()
-    assert (about.learned, about.merges) == (ROWS, 1)
+    assert (about.learned, about.merges) == (settled, 1)
     assert served.label_delay > 10
     assert set(served.classes()) == {row["label"] or default for row in rows}
 
@@ -187,5 +191,5 @@ def test_only_rows_that_will_wait_count_as_the_default(monkeypatch):
     coordinator = Coordinator(learner, Counts(), default_label="ok")
     answered = coordinator.answer([{"shop": 1}, {"shop": 2}, {"shop": 3}])
     held = coordinator.hold(answered, [True, False, True])
-    assert [served.counted_as_default for served in held] == [True, False, True]
+    assert [served.is_counted for served in held] == [True, False, True]
     assert [rows.holding("shop", [1, 3]).tolist() for rows in counted] == [[True, True]]

@@ -9,7 +9,8 @@ from playwright.sync_api import expect, sync_playwright
 
 from connectors.notices import Notices
 from connectors.pipeline.counts import Counts
-from connectors.pipeline.monitors.report import Fault, Fleet
+from connectors.pipeline.monitors.early_recall import EarlyRecall
+from connectors.pipeline.monitors.report import Fault, FirstWait, Fleet
 from connectors.pipeline.monitors.status import Status
 from connectors.prometheus.exporter import Exporter
 from stream_elm.serving import Change
@@ -60,6 +61,10 @@ def learning(status, **changes):
 
 def counted(status, **changes):
     return replace(status, counts=replace(status.counts, **changes))
+
+
+def reporting(status, **changes):
+    return learning(status, monitors=replace(status.learning.monitors, **changes))
 
 
 def troubled(status):
@@ -123,6 +128,21 @@ STATES = {
         lambda s: counted(s, labels=500),
         "Running, but not doing its job",
         ["Labels find no event", "--labels-id-field"],
+    ),
+    "first wait": (
+        lambda s: counted(
+            reporting(status_after([]), first_wait=FirstWait(1_769_817_600)),
+            events=900,
+            labels=50,
+            held_labels=50,
+        ),
+        "Ready",
+        ["with the events of 2026-01-31 00:00:00 UTC", "stream-elm backfill"],
+    ),
+    "early recall": (
+        lambda s: reporting(s, early_recall=EarlyRecall(0.625, 200, 900, 600)),
+        "Working",
+        ["Early recall is 62.5%", "last 200 positive labels"],
     ),
     "unsaved": (
         lambda s: learning(s, checkpointed_at=time.time() - 4000),

@@ -75,7 +75,10 @@ def command(
     from connectors.evaluation.report import build_report
     from connectors.evaluation.trial import Evaluation
     from connectors.files.examples import open_examples
+    from connectors.pipeline.classes import check_unknown_label
 
+    unknown = file.unknown_label
+    check_unknown_label(unknown, file.default_label, file.labels_constant, model.positive_class)
     with (
         collect_log("connectors", logging.WARNING) as logged,
         open_examples(file, model.nominal_attributes, attributes) as examples,
@@ -112,10 +115,18 @@ def _run(evaluation: "Evaluation", predictions: Path | None, save: Path | None) 
 
 def _save(evaluation: "Evaluation", path: Path) -> None:
     import stream_elm
+    from connectors.pipeline.learners.interface import learned_classes
     from stream_elm.serving import classifier_of
 
     learner = evaluation.model.learner
-    if len(classes := learner.classes()) < 2:
+    classes = learned_classes(learner)
+    if len(classes) < 2 and evaluation.unsettled:
+        raise UserError(
+            f"--save wrote nothing: the waits of {evaluation.unsettled:,} row(s) had not ended, "
+            f"and the others have only the classes {classes}; give a longer file or a shorter "
+            "--label-wait, or keep the rows waiting with `stream-elm backfill`"
+        )
+    if len(classes) < 2:
         raise UserError(
             f"--save wrote nothing, since a model that has learned only {classes} gives every "
             "row one answer; if the rows with no label are of another class, name it in "

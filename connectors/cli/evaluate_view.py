@@ -34,6 +34,8 @@ def print_report(report: Report, file: FileSettings, model: ModelSettings) -> No
     if not console.is_terminal:
         console.width = _PIPED_WIDTH
     console.print(_headline(report, file), style="bold")
+    for line in _label_notes(report):
+        console.print(line, soft_wrap=True)
     bar = "#" if console.options.ascii_only else "━"
     for table in (*_score_tables(report, file), *_model_tables(report, bar)):
         if table.row_count:
@@ -75,10 +77,22 @@ def _headline(report: Report, file: FileSettings) -> str:
     if file.label_time:
         timing = f"labels at their own times (lately {delay:,} rows late)"
     rows = report["rows"]
-    labelled = report["labelled"]
+    labelled = report["labelled"] + report["withdrawn"]
     order = " in a random order" * file.shuffle
     unlabelled = f" ({rows - labelled:,} without a label)" if labelled < rows else ""
     return f"{printable(file.name)}: {rows:,} rows{order}{unlabelled}, {timing}"
+
+
+def _label_notes(report: Report) -> Iterator[str]:
+    if count := report["unsettled"]:
+        yield (
+            f"Left out {count:,} row(s) whose wait had not ended by the last event: they are "
+            "neither scored nor learned. `stream-elm backfill` keeps them waiting."
+        )
+    if count := report["withdrawn"]:
+        yield f"Left out {count:,} row(s) that --unknown-label withdrew."
+    if count := report["corrected"]:
+        yield f"{count:,} label(s) corrected an earlier one."
 
 
 def _score_tables(report: Report, file: FileSettings) -> Iterator[Table]:

@@ -2,14 +2,13 @@
 
 import click
 
+from connectors.cli.options import label_updates_option, unknown_label_option
 from connectors.config import DURATION, LABEL, names_setting, setting, settings_group
 from connectors.files.settings import FileSettings
 
 _ROWS = click.IntRange(min=0)
 
-file_options = settings_group(
-    "file",
-    FileSettings,
+_READING = (
     click.argument("path", metavar="FILE"),
     # Their long names are those of `serve`, so that one config file means the same to both.
     setting(
@@ -39,10 +38,20 @@ file_options = settings_group(
         help="Name a CSV file's columns 1, 2, 3 and so on. The last is the label, by default.",
     ),
     setting("--no-quotes", is_flag=True, help="Read the quotes in a CSV file as text."),
-    setting("--shuffle", is_flag=True, help="Take the rows in a random order."),
-    setting("--delay", type=_ROWS, metavar="ROWS", default=0, help="Labels come this late."),
     setting("--event-time", metavar="COLUMN", help="When each row happened: its clock."),
     setting("--label-time", metavar="COLUMN", help="When its label became known."),
+    setting("--labels-constant", type=LABEL, help="Every label but the default means this class."),
+)
+
+# For a command that has the service's own settings too, and reads the file as it is.
+reading_options = settings_group("file", FileSettings, *_READING)
+
+file_options = settings_group(
+    "file",
+    FileSettings,
+    *_READING,
+    setting("--shuffle", is_flag=True, help="Take the rows in a random order."),
+    setting("--delay", type=_ROWS, metavar="ROWS", default=0, help="Labels come this late."),
     names_setting("--drop", metavar="NAMES", help="Attributes that vanish after row --after."),
     setting("--after", type=_ROWS, metavar="ROW", default=0, help="The last row that has them."),
     setting(
@@ -52,5 +61,6 @@ file_options = settings_group(
         help="How long after its --event-time a row waits for its label.",
     ),
     setting("--default-label", type=LABEL, help="The class of a row whose wait ends unlabelled."),
-    setting("--labels-constant", type=LABEL, help="Every label but the default means this class."),
+    label_updates_option,
+    unknown_label_option,
 )

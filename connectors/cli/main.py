@@ -13,6 +13,7 @@ COMMANDS = (
     "demo",
     "serve",
     "evaluate",
+    "backfill",
     "replay",
     "broker",
     "inspect",

@@ -48,13 +48,20 @@ def command(
     """
     topics = Topics(events=events_topic, labels=labels_topic)
     file = replace(file, keeps_event_time=file.event_time in time_attributes)
+    if file.labels_constant is not None and file.unknown_label is not None:
+        raise UserError(
+            "with --labels-constant, the service reads every label as that class, so "
+            "--unknown-label cannot be sent; leave --labels-constant out of both commands"
+        )
     start_logging("warning")
 
     from connectors.cli.feeder import Feeder, Undeliverable, as_sent
     from connectors.cli.terminal import progress_bar, warn
     from connectors.files.examples import open_examples
     from connectors.files.schedule import schedule
+    from connectors.pipeline.classes import check_unknown_label
 
+    check_unknown_label(file.unknown_label, file.default_label, None, None)
     with (
         open_examples(file, nominal_attributes) as examples,
         closing(Feeder(connection, topics, rate, own_ids=not examples.ids_repeat)) as feeder,
@@ -68,9 +75,7 @@ def command(
                 f"give serve --nominal-attributes {','.join(unnamed)}"
             )
         started = time.monotonic()
-        steps = schedule(
-            examples, file.delay, examples.warnings, file.label_wait, file.default_label
-        )
+        steps = schedule(examples, file, examples.warnings)
         try:
             for step in steps:
                 feeder.send(as_sent(step, file))

@@ -55,6 +55,23 @@ def progress_bar(share_read: Callable[[], float | None]) -> Iterator[Callable[[]
 
 
 @contextmanager
+def counted_progress(total: int, unit: str) -> Iterator[Callable[[], None]]:
+    """Yields a function to call for each row. With no terminal, each tenth gets a line."""
+    done = 0
+    writes_lines = not plain_console(stderr=True).is_terminal
+
+    def advance() -> None:
+        nonlocal done
+        done += 1
+        move_bar()
+        if writes_lines and done * 10 // total > (done - 1) * 10 // total:
+            click.echo(f"{done / total:.0%}: {done:,} of {total:,} {unit}", err=True)
+
+    with progress_bar(lambda: done / total) as move_bar:
+        yield advance
+
+
+@contextmanager
 def collect_log(name: str, level: int) -> Iterator[list[str]]:
     """Yields a list that grows by what this logger is told, in place of its usual output."""
     lines: list[str] = []

@@ -62,7 +62,7 @@ class Entrant:
             label_delay=None if file.label_time else file.delay,
             # With these two, the scores are exactly those of a loop over `StarELMClassifier`.
             observes=observes,
-            model_recalls_columns=bool(file.delay) and file.default_label is None,
+            model_recalls_columns=bool(file.delay) and not file.holds_rows,
             on_change=self._add_milestone,
         )
         self._store = MemoryStore()
@@ -93,12 +93,14 @@ class Entrant:
             return
         for each in news:
             row = each.example.row
-            if each.label is None:
+            label = each.label
+            if label is not None and each.is_learned:
+                self._coordinator.learn([self._store.settle(row, label)])
+                continue
+            if label is not None and each.arrives:
+                self._coordinator.correct([self._store.pair(row, label, each.withdraws)])
+            if each.settles:
                 self._store.drop(row)
-            elif each.settles:
-                self._coordinator.learn([self._store.settle(row, each.label)])
-            else:
-                self._coordinator.correct([self._store.pair(row, each.label)])
 
     def _finds_keys(self, rows: Sequence[Row]) -> bool:
         """Whether the learner is Star-ELM, and reads more than plain numbers in these rows."""
@@ -129,7 +131,7 @@ class Baselines:
     def learn(self, news: Sequence[LabelNews]) -> None:
         for each in news:
             label = each.label
-            if each.settles and label is not None:
+            if each.is_learned:
                 self.previous = label
                 self._known[label] += 1
                 if self._known[label] > self._known[self.commonest]:

@@ -35,6 +35,9 @@ def build_report(evaluation: Evaluation) -> dict[str, Any]:
     return {
         "rows": evaluation.rows,
         "labelled": evaluation.sample.counts.total(),
+        "unsettled": evaluation.unsettled,
+        "withdrawn": evaluation.withdrawn,
+        "corrected": evaluation.corrected,
         "label_delay": model.label_delay,
         **figures(evaluation.scores),
         "positive_class": positive,

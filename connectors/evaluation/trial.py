@@ -2,6 +2,8 @@
 
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 from connectors.errors import UserError
 from connectors.evaluation.doubts import doubt_columns, doubt_labels
@@ -9,14 +11,25 @@ from connectors.evaluation.entrants import Answer, Baselines, Entrant
 from connectors.evaluation.order import OrderWatch
 from connectors.evaluation.sample import FileSample
 from connectors.evaluation.scores import Comparison, Scores
+from connectors.files.columns import check_names, with_declared_categories
 from connectors.files.examples import Example, Examples
-from connectors.files.schedule import schedule
-from connectors.pipeline.classes import Spellings, find_class
+from connectors.files.schedule import LabelNews, schedule
+from connectors.pipeline.classes import Spellings, find_class, is_named
 from connectors.pipeline.decoding.attributes import AttributeRules
 from connectors.pipeline.learners.star import StarLearner
 from connectors.pipeline.records import Row
 from connectors.pipeline.settings import AttributeSettings, Class, ModelSettings
 from stream_elm.serving import MAX_CLASSES
+
+
+class _AnsweredRow(NamedTuple):
+    """A row's true class, and what each entrant answered."""
+
+    truth: Class
+    model: Answer
+    peers: list[Answer]
+    previous: Hashable
+    commonest: Hashable
 
 
 class Evaluation:
@@ -37,14 +50,19 @@ class Evaluation:
         file = examples.settings
         self.file = file
         self.rows = 0
+        self.withdrawn = 0
+        """Rows whose label is the unknown one."""
+        self.corrected = 0
+        """Labels that took the place of a different one."""
+        # Held rows are scored when their waits end, since until then their labels may yet come.
+        self._scores_late = file.holds_rows and bool(file.event_time)
+        self._unscored: dict[int, _AnsweredRow] = {}
         self.sample = FileSample()
         self._rules = AttributeRules(attributes)
         # The file's reader has flattened and checked each row, so often nothing is left to do.
         self._rules_change_rows = self._rules.changes_flat_rows or attributes.scalars_only
-        self._check_names(model, attributes)
-        if not model.initial_model:
-            declared = self._rules.apply(dict.fromkeys(examples.nominal))
-            model = replace(model, nominal_attributes=(*model.nominal_attributes, *declared))
+        check_names(examples, model, attributes)
+        model = with_declared_categories(examples, model, attributes)
         self._event_clock = self._clock_of_event_time(model, attributes)
         if self._event_clock:
             model = replace(model, clock=self._event_clock)
@@ -67,19 +85,26 @@ class Evaluation:
         self.compared = [Scores(peer.name, split, model.positive_class) for peer in self._peers]
         self.against = Comparison(model.positive_class) if file.against else None
 
+    @property
+    def unsettled(self) -> int:
+        """After the run: the rows that were left out, because their waits had not ended."""
+        return len(self._unscored)
+
     def run(self) -> Iterator[tuple[Example, Class | None, Answer]]:
         """Yield each row with its true class and the model's answer to it."""
         examples = self.examples
         file = self.file
         stream = examples.as_stream(map(self._prepared, examples.as_written()))
         learners: list[Entrant | Baselines] = [self.model, *self._peers, self._baselines]
-        steps = schedule(stream, file.delay, examples.warnings, file.label_wait, self._default)
+        steps = schedule(stream, replace(file, default_label=self._default), examples.warnings)
         for news, event in steps:
             for learner in learners if news else ():
                 learner.learn(news)
+            if self._unscored:
+                self._score_settled(news)
             if event:
                 yield self._answer(event)
-        if not self.sample.counts:
+        if not (self.sample.counts or self.withdrawn):
             raise UserError(
                 f"no row of {file.name} has a label in the column {file.label!r}; "
                 "name another in --label"
@@ -96,18 +121,31 @@ class Evaluation:
     def _answer(self, event: Example) -> tuple[Example, Class | None, Answer]:
         self.rows += 1
         answer = self.model.answer(event)
-        truth = self._default if event.label is None else event.label
+        peers = [peer.answer(event) for peer in self._peers]
+        truth = self._truth(event)
         if truth is not None:
-            self.scores.add(event.row, truth, answer.prediction, answer.probabilities)
-            self.previous.add(event.row, truth, self._baselines.previous)
-            self.majority.add(event.row, truth, self._baselines.commonest)
-            if self.against and answer.prediction is not None:
-                self.against.add(truth, answer.probabilities, event.against)
-        for at, peer in enumerate(self._peers):
-            other = peer.answer(event)
-            if truth is not None:
-                self.compared[at].add(event.row, truth, other.prediction, other.probabilities)
+            baselines = self._baselines
+            answered = _AnsweredRow(truth, answer, peers, baselines.previous, baselines.commonest)
+            if self._scores_late:
+                self._unscored[event.row] = answered
+            else:
+                self._score(event, answered)
         return event, truth, answer
+
+    def _score_settled(self, news: list[LabelNews]) -> None:
+        for each in news:
+            if each.settles and (answered := self._unscored.pop(each.example.row, None)):
+                self._score(each.example, answered)
+
+    def _score(self, event: Example, answered: _AnsweredRow) -> None:
+        truth, answer, peers, previous, commonest = answered
+        self.scores.add(event.row, truth, answer.prediction, answer.probabilities)
+        self.previous.add(event.row, truth, previous)
+        self.majority.add(event.row, truth, commonest)
+        if self.against and answer.prediction is not None:
+            self.against.add(truth, answer.probabilities, event.against)
+        for at, other in enumerate(peers):
+            self.compared[at].add(event.row, truth, other.prediction, other.probabilities)
 
     def _first_rows(self) -> list[Row]:
         """The attributes of the rows that were read ahead, as the model will get them."""
@@ -151,31 +189,41 @@ class Evaluation:
             example.attributes = self._rules.apply(example.attributes)
         if self._order:
             self._order.add(example.row, example.attributes)
-        example.label = label = self._admitted(example.label)
-        self.sample.add(example.attributes, self._default if label is None else label)
+        example.label = self._admitted(example.label)
+        if example.earlier_labels:
+            self._prepare_corrections(example)
+        self.withdrawn += is_named(example.label, self.file.unknown_label)
+        self.sample.add(example.attributes, self._truth(example))
         return example
+
+    def _prepare_corrections(self, example: Example) -> None:
+        """Spell a row's earlier labels, and count those that replace another within the wait."""
+        assert example.times
+        spelt: list[tuple[float, Any]] = [
+            (time, self._admitted(label)) for time, label in example.earlier_labels
+        ]
+        example.earlier_labels = tuple(spelt)
+        deadline = example.times[0] + self.file.label_wait
+        for (_, old), (time, new) in pairwise(example.timed_labels()):
+            is_correction = not (is_named(new, old) or is_named(new, self.file.unknown_label))
+            self.corrected += is_correction and time <= deadline
+
+    def _truth(self, example: Example) -> Class | None:
+        """The class that a row is scored against, if any."""
+        if example.label is None:
+            return self._default
+        return None if is_named(example.label, self.file.unknown_label) else example.label
 
     def _admitted(self, label: Class | None) -> Class | None:
         """The label as its class is spelt, which an initial model may do in another way."""
-        if label is not None and (label := self._spellings.admit(label)) is None:
+        if label is None or is_named(label, self.file.unknown_label):
+            return label
+        if (label := self._spellings.admit(label)) is None:
             raise UserError(
                 f"the file and the model have over {MAX_CLASSES} classes together; "
                 "leave out --initial-model"
             )
         return label
-
-    def _check_names(self, model: ModelSettings, attributes: AttributeSettings) -> None:
-        """Warn of settings that name no column.
-
-        A misspelt --ignore leaves in a column that may give the label away.
-        """
-        examples = self.examples
-        if not self._rules.apply(dict.fromkeys(examples.columns)):
-            raise UserError("--include and --ignore leave no column to learn from")
-        kinds = {*model.nominal_attributes, *model.time_attributes} - {*attributes.rename.values()}
-        for name in (*attributes.include, *attributes.ignore, *attributes.rename, *sorted(kinds)):
-            if not examples.matches(name):
-                examples.warnings.append(f"the settings name {name!r}, which matches no attribute")
 
     def _doubts(self) -> Iterator[str]:
         file = self.file
@@ -189,7 +237,12 @@ class Evaluation:
             yield from self._order.doubt_clock()
         if self._order and not file.shuffle:
             yield from self._order.doubt_order()
-        if not self.scores.overall().rows:
+        if not self.scores.overall().rows and self.unsettled:
+            yield (
+                "no answer could be scored: answers begin one --label-wait after the first row, "
+                "and are scored one more wait later; give a longer file, or a shorter wait"
+            )
+        elif not self.scores.overall().rows:
             yield "no answer could be scored: the file ends before a label is learned"
         if model.positive_class is not None and self.positive_class() is None:
             yield f"no label is the positive class, {model.positive_class!r}"

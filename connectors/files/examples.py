@@ -5,13 +5,13 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import chain, islice
+from itertools import chain, groupby, islice
 from typing import Any
 
 from connectors.errors import UserError, printable
 from connectors.files.labels import LabelColumn
 from connectors.files.settings import FileSettings
-from connectors.files.shuffle import shuffled
+from connectors.files.sorting import shuffled
 from connectors.files.source import open_table
 from connectors.files.table import SAMPLE_ROWS, FileTable, NumberedRow, fold, tidy
 from connectors.files.times import count_in_seconds, moment_in_seconds
@@ -34,6 +34,40 @@ class Example:
     times: tuple[float, float] | None = None  # Of the event and of its label, in seconds.
     file_row: int = 0  # Its place before any shuffle.
     against: float | None = None  # The score that the user's own model gave it.
+    earlier_labels: tuple[tuple[float, Class], ...] = ()  # Those that `label` corrects, by time.
+
+    def timed_labels(self) -> list[tuple[float, Class]]:
+        """Each of its labels with the time at which it came, oldest first. It needs `times`."""
+        if self.label is None or self.times is None or self.times[1] == math.inf:
+            return list(self.earlier_labels)
+        return [*self.earlier_labels, (self.times[1], self.label)]
+
+
+def merge_repeats(examples: Iterable[Example]) -> Iterator[Example]:
+    """Make one example of the rows that have the same time, id and attributes.
+
+    That is how a join of events with their labels shows a correction. The examples must be in
+    order of time.
+    """
+    for _, simultaneous in groupby(examples, lambda example: example.times and example.times[0]):
+        events: list[Example] = []
+        by_id: dict[str, Example] = {}
+        for example in simultaneous:
+            first = by_id.get(repr(example.id)) if example.id not in (None, "") else None
+            if first and first.attributes == example.attributes:
+                _add_labels(first, example)
+            else:
+                by_id[repr(example.id)] = example
+                events.append(example)
+        yield from events
+
+
+def _add_labels(event: Example, repeat: Example) -> None:
+    labels = sorted(event.timed_labels() + repeat.timed_labels(), key=lambda timed: timed[0])
+    if labels and event.times:
+        labelled, event.label = labels[-1]
+        event.times = event.times[0], labelled
+        event.earlier_labels = tuple(labels[:-1])
 
 
 @contextmanager
@@ -81,9 +115,7 @@ class Examples:
         self._label_time = self._take_column("--label-time", settings.label_time)
         self._against = self._take_column("--against", settings.against)
         self._id = self._take_column("--id", settings.id) or self._find("id")
-        ids = [row.fields.get(self._id) for row in sample if self._id]
-        known_ids = [repr(value) for value in ids if value not in (None, "")]
-        self.ids_repeat = len(set(known_ids)) < len(known_ids)
+        self.ids_repeat = self._do_ids_repeat()
         self._settle_attributes()
         self.nominal = [name for name in self.columns if name in table.nominal]
         labels = [(row.fields.get(label), f"{self._unit} {row.number}") for row in sample]
@@ -94,10 +126,18 @@ class Examples:
         """The column of --event-time, as the file spells it."""
         return self._event_time or None
 
+    @property
+    def has_ids(self) -> bool:
+        return bool(self._id)
+
     def __iter__(self) -> Iterator[Example]:
         return self.as_stream(self.as_written())
 
     def as_written(self) -> Iterator[Example]:
+        """The events in the file's own order."""
+        return merge_repeats(self.each_row()) if self.settings.has_corrections else self.each_row()
+
+    def each_row(self) -> Iterator[Example]:
         for row, (number, fields) in enumerate(self._rows, 1):
             place = f"{self._unit} {number}"
             label = self._label.read(fields.pop(self._label.name, None), place)
@@ -141,6 +181,19 @@ class Examples:
             if type(value) is str and not value.isascii():
                 fields[name] = tidy(value)
         return row if fields is row.fields else NumberedRow(row.number, fields)
+
+    def _do_ids_repeat(self) -> bool:
+        """Whether two events among the first rows have one id."""
+        first_rows: dict[str, NumberedRow] = {}
+        for row in self.sample if self._id else ():
+            event_id = row.fields.get(self._id or "")
+            if event_id in (None, ""):
+                continue
+            first = first_rows.setdefault(repr(event_id), row)
+            is_simultaneous = first.fields.get(self._event_time) == row.fields.get(self._event_time)
+            if first is not row and not (self.settings.has_corrections and is_simultaneous):
+                return True
+        return False
 
     def _find(self, name: str) -> str | None:
         """The column of that name, or else of that name in another letter case."""
@@ -188,6 +241,8 @@ class Examples:
         written = fields.pop(self._label_time, None)
         if label is None or (written is None and self._label.is_default(label)):
             return happened, math.inf
+        if written is None and self._label.is_unknown(label):  # A decline is known at once.
+            return happened, happened
         labelled = _read_seconds(written, self._label_time, place)
         if labelled < happened:
             raise UserError(

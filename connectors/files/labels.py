@@ -7,7 +7,7 @@ from connectors.errors import UserError
 from connectors.files.cells import Quantity
 from connectors.files.settings import FileSettings
 from connectors.files.table import fold, tidy
-from connectors.pipeline.classes import Spellings, class_key, read_label
+from connectors.pipeline.classes import Spellings, class_key, is_named, read_label
 from connectors.pipeline.records import Unreadable
 from connectors.pipeline.settings import Class
 from stream_elm.serving import MAX_CLASSES, MISSING_WORDS
@@ -30,17 +30,22 @@ class LabelColumn:
         self.name = name
         self._default = settings.default_label
         self._constant = settings.labels_constant
+        self._unknown = settings.unknown_label
         self._told_of_constant = False
         self._warnings = warnings
         self._classes = Spellings((), MAX_CLASSES)
         self._lookalikes: dict[str, Class] = {}
-        if self._default is not None:
-            self._lookalikes[fold(str(self._default))] = self._default
+        for named in (self._default, self._unknown):
+            if named is not None:
+                self._lookalikes[fold(str(named))] = named
         if self._constant is None:
             self._check([label for cell in sample if (label := _label(*cell)) is not None])
 
     def is_default(self, label: Class) -> bool:
         return self._default is not None and class_key(label) == class_key(self._default)
+
+    def is_unknown(self, label: Class) -> bool:
+        return is_named(label, self._unknown)
 
     def read(self, value: Any, place: str) -> Class | None:
         """Return a cell's class, or None if it has no label. `place` is for messages."""
@@ -50,6 +55,8 @@ class LabelColumn:
         label = _label(value, place)
         if label is None:
             return None
+        if self.is_unknown(label):  # It is no class.
+            return label
         if self._constant is not None and not self.is_default(label):
             label = self._as_constant(label, self._constant, place)
         if (known := self._classes.find(label)) is not None:

@@ -29,6 +29,8 @@ class FileSettings:
     label_wait: float = PipelineSettings.label_wait
     default_label: Class | None = None
     labels_constant: Class | None = None
+    label_updates: str = PipelineSettings.label_updates
+    unknown_label: Class | None = None
 
     def __post_init__(self) -> None:
         if bool(self.event_time) != bool(self.label_time):
@@ -46,6 +48,16 @@ class FileSettings:
             "a".encode(self.encoding)
         except (LookupError, UnicodeError):
             raise UserError(f"--encoding {self.encoding} is not a text encoding") from None
+
+    @property
+    def has_corrections(self) -> bool:
+        """Whether an event may have several rows, each with one of its labels."""
+        return self.label_updates == "latest" and bool(self.event_time)
+
+    @property
+    def holds_rows(self) -> bool:
+        """Whether a row is learned only when its wait ends, even if its label comes sooner."""
+        return self.default_label is not None or self.has_corrections
 
     @property
     def name(self) -> str:

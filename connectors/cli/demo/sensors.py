@@ -110,4 +110,4 @@ def _steps() -> Iterator[Step]:
         return replace(example, id=example.row, label=POSITIVE if example.label else NEGATIVE)
 
     with open_examples(STREAM) as examples:
-        yield from schedule(map(named, islice(examples, ROWS)), STREAM.delay, examples.warnings)
+        yield from schedule(map(named, islice(examples, ROWS)), STREAM, examples.warnings)

@@ -1,0 +1,1 @@
+"""Building a state folder from a file of past events."""

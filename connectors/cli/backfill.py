@@ -93,7 +93,7 @@ def _fill(
     check_names(examples, model, attributes)
     model = with_declared_categories(examples, model, attributes)
     pipeline = Pipeline(model, settings, store, monitors=True)
-    pipeline.checkpoint({})  # so that a model which cannot be stored is refused before the work
+    pipeline.learner.dumps()  # so that a model which cannot be stored is refused before the work
 
     with progress_bar(examples.progress) as advance:
         past = PastEvents(examples, settings, attributes, advance)

@@ -85,6 +85,7 @@ class Pipeline:
         # Events that are answered and not yet in the join, which a checkpoint may be writing.
         self._answered: list[Event] = []
         self._served: list[Served] = []
+        self._inner_labels: list[Label] = []  # of backfilled events, which the file may have lacked
 
         store.start_run()
         self._coordinator.model_version = progress.model_version
@@ -119,6 +120,8 @@ class Pipeline:
         self._answered = []
         self._served = []
         self.counts.labels += len(labels)
+        labels = [*self._inner_labels, *labels]
+        self._inner_labels = []
         self._clock.saw([e.timestamp for e in events] + [label.timestamp for label in labels])
         with self._store.explained():
             outcome = self._join.add(events, served, labels)
@@ -170,7 +173,7 @@ class Pipeline:
 
         Any thread may run that function. Until it returns, call `answer` and nothing else.
         """
-        if self._answered:
+        if self._answered or self._inner_labels:
             self.learn()
         store = self._store
         coordinator = self._coordinator
@@ -211,13 +214,16 @@ class Pipeline:
         return predictions
 
     def _answer_backfilled(self, events: Sequence[Event]) -> list[Prediction]:
-        """Answer events that `backfill` has counted, and keep nothing of them."""
+        """Answer events that `backfill` has counted, and keep only the labels inside them."""
         if not events:
             return []
         answers = self._coordinator.answer_again([event.attributes for event in events])
         predictions = self._predictions(events, answers)
         self.counts.events -= len(events)  # which has just counted them a second time
         self.counts.skipped["backfilled"] += len(events)
+        for event in events:
+            if event.id is not None and event.label is not None:
+                self._inner_labels.append(Label(event.id, event.label, event.timestamp))
         return predictions
 
     def _predictions(self, events: Sequence[Event], answers: Answers) -> list[Prediction]:

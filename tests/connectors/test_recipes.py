@@ -93,6 +93,29 @@ def test_fraud_with_chargebacks(cluster, serve, tmp_path):
     assert sent == [(recipe.settings["events_topic"], payment) for payment in asked]
 
 
+def test_fraud_with_reviews_and_declines(cluster, serve, tmp_path):
+    recipe = Recipe("Fraud with reviews and declines", cluster, tmp_path)
+    checkout, outcomes = {}, []
+    exec(re.findall(r"```python\n(.*?)```", PAGE, re.S)[1], checkout)
+    checkout["random"] = recipe.rng
+    producer = SimpleNamespace(produce=lambda topic, value, key: outcomes.append(json.loads(value)))
+    payments = [recipe.event | {"payment_id": f"p-{n}", "amount": n % 10} for n in range(2000)]
+    start = wall_time() - 46 * 24 * HOUR
+    recipe.send("events", payments, start)
+    accepted = [each for each in payments if checkout["decide"](each, each["amount"] > 7, producer)]
+    frauds = [each for each in accepted if each["amount"] == 9]
+    for payment in frauds:
+        checkout["report"](payment, "fraud", producer)
+    assert outcomes[-1] == recipe.label | {"payment_id": frauds[-1]["payment_id"], "weight": 20}
+    recipe.send("labels", outcomes, start + HOUR)
+    recipe.send("events", [{"amount": 1}] * 5, wall_time() - HOUR)  # which end every wait
+
+    service = serve(cluster, recipe.flag)
+    assert service.wait_for_metric("learned_total", len(accepted)) == len(accepted)
+    assert service.metric("joins_total", outcome="withdrawn") == len(payments) - len(accepted)
+    assert service.metric("joins_total", outcome="corrected") == len(frauds)
+
+
 def test_debezium(cluster, serve, tmp_path):
     recipe = Recipe("Debezium", cluster, tmp_path)
 

@@ -213,6 +213,15 @@ def test_an_event_of_the_file_is_answered_and_not_counted_again(folder):
         assert (service.pending, service.learner.describe().history.events) == (pending + 1, 301)
 
 
+def test_a_label_inside_an_event_of_the_file_is_not_lost(folder):
+    event = event_of(next(row for row in YOUNG if row["label"] is None))
+    event.label = "declined"
+    with carried_on(folder) as service:
+        service.answer([event])
+        service.checkpoint({})
+        assert service.counts.join["withdrawn"] == 6 + 1
+
+
 def test_the_list_of_backfilled_events_ends_a_day_after_the_backfill(folder, monkeypatch):
     later = wall_time() + 2 * 86_400_000
     monkeypatch.setattr("connectors.pipeline.join.clock.wall_time", lambda: later)

@@ -230,32 +230,46 @@ def test_a_river_classifier_learns_only_final_labels():
     assert (till.pipeline.learner.classes(), till.pipeline.counts.learned) == (["fraud"], 1)
 
 
-def closed_loop_recalls(sends_declines):
-    """Recall in each of three waits after alerts begin to be declined. Large amounts are frauds."""
+def closed_loop(sends_declines, let_through=0.0):
+    """Recall in each of four waits while alerts are declined, and large amounts' risk in the last.
+
+    Most payments of a large amount are frauds, and a few of the others.
+    """
     rng = random.Random(1)
-    wait = 2000  # payments, each a millisecond after the last
-    settings = replace(FIRST, label_wait=wait / 1000)
-    pipeline = Pipeline(replace(MODEL, n_hidden=64, cut=0.5), settings)
+    wait = 3000  # payments, each a millisecond after the last
+    model = ModelSettings(seed=1, positive_class="fraud", max_alert_rate=0.05)
+    pipeline = Pipeline(model, replace(FIRST, label_wait=wait / 1000))
     caught = [[] for _ in range(6)]
+    risks = []
     for start in range(0, 6 * wait, 100):
         rows = [{"card": f"c{rng.randrange(300)}", "amount": rng.random()} for _ in range(100)]
         labels = []
         for answer in pipeline.answer([Event(n, row, n) for n, row in enumerate(rows, start)]):
             n = answer.event.id
             is_alert = answer.prediction == "fraud"
-            is_fraud = answer.event.attributes["amount"] > 0.95 and rng.random() < 0.9
+            is_large = answer.event.attributes["amount"] > 0.95
+            is_fraud = rng.random() < (0.85 if is_large else 0.002)
+            is_let_through = rng.random() < let_through
             if is_fraud:
                 caught[n // wait].append(is_alert)
-            if is_alert and n >= 2 * wait:
-                labels += [Label(n, "declined", n)] * sends_declines
-            elif is_fraud:
-                labels.append(Label(n, "fraud", n))
+            if is_large and n >= 5 * wait:
+                risks.append(answer.probabilities["fraud"])
+            if not is_alert or n < 2 * wait:
+                labels += [Label(n, "fraud", n)] * is_fraud
+            elif is_let_through:
+                labels.append(Label(n, "fraud" if is_fraud else "ok", n, 1 / let_through))
+            elif sends_declines:
+                labels.append(Label(n, "declined", n))
         pipeline.learn(labels)
         pipeline.advance([start + 99])
-    return [np.mean(each) for each in caught[3:]]
+    return [np.mean(each) for each in caught[2:]], np.mean(risks)
 
 
 @pytest.mark.slow
-def test_recall_holds_over_three_waits_only_if_declines_are_withdrawn():
-    assert min(closed_loop_recalls(sends_declines=True)) > 0.85
-    assert min(closed_loop_recalls(sends_declines=False)) < 0.6
+def test_recall_holds_if_declines_are_withdrawn_and_risk_if_some_are_let_through():
+    recalls, _ = closed_loop(sends_declines=False)
+    assert min(recalls) < 0.6
+    recalls, faded_risk = closed_loop(sends_declines=True)
+    assert min(recalls) > 0.85
+    _, risk = closed_loop(sends_declines=True, let_through=0.1)
+    assert risk > 0.5 > faded_risk

@@ -8,6 +8,7 @@ import numpy as np
 from stream_elm.decision.density import GRID, STEP
 from stream_elm.features.history.stage import History
 from stream_elm.features.history.words import Wording
+from stream_elm.guard.guard import GuardSummary
 from stream_elm.kernels.arrays import Floats
 from stream_elm.rows.encoder import Encoder
 from stream_elm.rows.labels import Classes
@@ -53,6 +54,7 @@ class Description:
     densities: Densities | None
     kinds: dict[Hashable, str] = field(default_factory=dict)
     history: HistorySummary | None = None  # None if it is off, or no row has had a key
+    guard: GuardSummary = field(default_factory=GuardSummary)
 
 
 def describe(trainer: Trainer, classes: Classes, history: History | None) -> Description:

@@ -146,7 +146,7 @@ class Model:
 
     def set_guard(self, acts: bool) -> None:
         """Say whether the guard mends rows, or only reports."""
-        self.edits += acts != self.guard.acts and not self.guard.responder.rules.are_empty
+        self.edits += acts != self.guard.acts and not self.guard.state.rules.are_empty
         self.guard.acts = acts
 
     def rebuild_in_background(self, executor: Executor, lag: int = 2048) -> None:
@@ -389,7 +389,14 @@ class Model:
 
     def describe(self) -> Description:
         described = description.describe(self.trainer, self.labels, self.features.history)
-        return replace(described, thresholds=self.thresholds())
+        by_names_in_rows = self.guard.rules.by_names_in_rows
+        by_attribute = ("importances", "retired", "presence", "kinds")
+        renamed: dict[str, Any] = {
+            name: by_names_in_rows(getattr(described, name)) for name in by_attribute
+        }
+        return replace(
+            described, thresholds=self.thresholds(), guard=self.guard.summary(), **renamed
+        )
 
     def thresholds(self) -> dict[Any, float]:
         shift = self.decider.shift(self.trainer.tuning.threshold)

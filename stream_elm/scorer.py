@@ -87,6 +87,17 @@ class Scorer:
             return self
         return replace(self, stages=replace(self.stages, history=self.history.overlay()))
 
+    def with_own_ceiling(self, earlier: "Scorer") -> "Scorer":
+        """Return a scorer that may move its ceiling: the earlier one's, if that is the same kind.
+
+        A snapshot's ceiling has the learner's events. One who answers only a share of those starts
+        from it, and then keeps to its own.
+        """
+        new = self.ceiling
+        old = earlier.ceiling
+        is_same_kind = new and old and (new.rate, new.positive) == (old.rate, old.positive)
+        return replace(self, ceiling=old if is_same_kind else copy.deepcopy(new))
+
     def observe(self, batch: Batch) -> Batch:
         """Add rows to the overlay, and return them with their derived entries.
 

@@ -14,9 +14,11 @@ from stream_elm.formats.files import (
     loads,
     merge_changes,
 )
+from stream_elm.guard.guard import GuardSummary
+from stream_elm.guard.rules import Rules
 from stream_elm.kernels.compiler import kernel
 from stream_elm.model import Forgotten, Model
-from stream_elm.reasons import Reason
+from stream_elm.reasons import Reason, renamed
 from stream_elm.rows.batch import Batch, Column, Entries, starts_of
 from stream_elm.rows.forms import ATTRIBUTE, FORM, HISTORY, MOMENT, are_tokens
 from stream_elm.rows.kinds import kinds_of
@@ -47,11 +49,13 @@ __all__ = [
     "DigestPlan",
     "Entries",
     "Forgotten",
+    "GuardSummary",
     "HistorySummary",
     "Model",
     "OperatingPoint",
     "Reader",
     "Reason",
+    "Rules",
     "Scorer",
     "Timestamp",
     "absorb",
@@ -71,6 +75,7 @@ __all__ = [
     "merge_changes",
     "model_of",
     "read_value",
+    "renamed",
     "starts_of",
     "warm_up",
 ]

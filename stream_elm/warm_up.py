@@ -33,6 +33,6 @@ def _guard_and_hold_ceiling(model: Model, batch: Batch) -> None:
     """Load the kernels that only a fault, or a ceiling on alerts, calls for."""
     attribute = next(iter(batch.names))
     NO_RULES.with_map(attribute, LinearMap(1.0)).with_quarantine(Quarantine(attribute)).apply(batch)
-    model.guard.responder.watch.read_cells(attribute, 0.0)
+    model.guard.state.watch.read_cells(attribute, 0.0)
     model.operating_point = OperatingPoint(max_alert_rate=0.5)
     model.answer_events(model.derive(batch))

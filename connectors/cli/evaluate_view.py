@@ -163,8 +163,8 @@ def _model_tables(report: Report, bar: str) -> Iterator[Table]:
     if not (importances or kinds):  # A River classifier says nothing of itself.
         return
     changes = report["changes"]
-    # Merges are few, and say the most, so drifts make room for them.
-    chosen = sorted(changes, key=lambda change: change["kind"] != "merge")[:_CHANGES]
+    # Merges and the guard's actions are few, and say the most, so the others make room for them.
+    chosen = sorted(changes, key=lambda change: change["kind"] in ("drift", "growth"))[:_CHANGES]
     rows = [
         (change["kind"], f"{change['row']:,}", _subject(change))
         for change in sorted(chosen, key=lambda change: change["row"])
@@ -193,6 +193,11 @@ def _totals(kinds: Iterable[str]) -> str:
 
 
 def _subject(change: Report) -> str:
+    if change["kind"] == "rename":
+        old, new = change["attributes"]
+        return f"{brief_names([old], 20)} continues as {brief_names([new], 20)}"
+    if "detail" in change:
+        return brief_names(change["attributes"], 40)
     verb = {"merge": "lost ", "growth": "gained "}.get(change["kind"], "the errors rose")
     return verb + brief_names(change["attributes"], 40)
 

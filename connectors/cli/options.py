@@ -51,6 +51,11 @@ model_options = settings_group(
         metavar="NAME",
         help="The time attribute that dates an event. By default, one that moves with the stream.",
     ),
+    setting(
+        "--guard/--no-guard",
+        default=ModelSettings.guard,
+        help="Mend an attribute that sticks, is renamed or changes its unit. Off, only report it.",
+    ),
     setting("--seed", metavar="N", type=click.IntRange(min=0), help="Seed of a new model."),
     setting(
         "--objective",

@@ -52,7 +52,7 @@ class Entrant:
         self.milestones: list[Milestone] = []
         # Plain numbers that are learned at once gain nothing by being observed, and it takes time.
         labels_are_late = bool(file.delay or file.label_time)
-        observes = labels_are_late or self._finds_keys(first_rows)
+        observes = labels_are_late or bool(model.max_alert_rate) or self._finds_keys(first_rows)
         self._coordinator = Coordinator(
             self.learner,
             counts,

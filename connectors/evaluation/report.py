@@ -113,5 +113,4 @@ def _figures(quality: Quality) -> dict[str, Any]:
 
 
 def _change(milestone: Milestone) -> dict[str, Any]:
-    change = milestone.change
-    return {"kind": change.kind, "row": milestone.row, "attributes": list(change.attributes)}
+    return milestone.change.listed(milestone.row)

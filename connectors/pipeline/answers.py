@@ -10,13 +10,28 @@ from connectors.pipeline.join.clock import wall_time
 from connectors.pipeline.records import Event, Prediction, SentReason
 from connectors.pipeline.repeats import RecentEvents
 from connectors.pipeline.settings import Class, PipelineSettings
-from stream_elm.serving import Answers, Batch, Reason, Scorer, Timestamp
+from stream_elm.serving import Answers, Batch, Reason, Rules, Scorer, Timestamp, renamed
 
-Explain = Callable[[Batch], list[list[Reason]]]
+Explain = Callable[[Batch, Sequence[Event]], list[list[Reason]]]
 
 # A reason shows no more of a text or a list, so a prediction is small whatever its event holds.
 _SHOWN_CHARACTERS = 256
 _SHOWN_ITEMS = 16
+
+
+def entities_of(events: Sequence[Event], settings: PipelineSettings) -> list[str | None] | None:
+    """Return each event's entity, or None if the settings name no field for that."""
+    return [event.entity for event in events] if settings.entity_field else None
+
+
+def explainer(reasons: Callable[[Batch], list[list[Reason]]], rules: Rules) -> Explain:
+    """Return what gives answered rows their reasons, by the names that their events have."""
+
+    def explain(rows: Batch, events: Sequence[Event]) -> list[list[Reason]]:
+        pairs = zip(reasons(rows), events, strict=True)
+        return [renamed(own, rules, event.attributes) for own, event in pairs]
+
+    return explain
 
 
 def predict(
@@ -33,11 +48,13 @@ def predict(
     Those that are among the `recent` events get the history that they had when they were counted.
     """
     rows = scorer.reader.rows([event.attributes for event in events])
+    rows = rows._replace(entities=entities_of(events, settings))
     if recent and rows.keyed and scorer.history:
         rows = recent.derive(rows, [event.id for event in events], scorer.derive)
     answers = scorer.answer(rows)
+    explain = explainer(scorer.reasons, scorer.rules)
     return predictions_for(
-        events, answers, model_version, counts, settings, scorer.reasons, positive_class
+        events, answers, model_version, counts, settings, explain, positive_class
     )
 
 
@@ -68,7 +85,8 @@ def predictions_for(
             positive = find_class(positive_class, classes)
             classes = [] if positive is None else [positive]
         if chosen := [at for at in kept if decisions[at] in classes]:
-            for at, pushes in zip(chosen, explain(answers.batch.take(chosen)), strict=True):
+            reasons = explain(answers.batch.take(chosen), [events[at] for at in chosen])
+            for at, pushes in zip(chosen, reasons, strict=True):
                 predictions[at].reasons = _reasons(events[at], pushes[: settings.reasons])
     counts.events += len(events)
     counts.answered += len(kept)

@@ -52,6 +52,7 @@ class Answered(msgspec.Struct, gc=False):
 
     rows: LearnerRows
     answers: Answers
+    is_observed: bool = True
 
 
 class _Recount(NamedTuple):
@@ -101,7 +102,7 @@ class Coordinator:
     positive_class, default_label
         As the settings spell them.
     freeze
-        Answer and score, but learn nothing. History goes on moving, since it is not learned.
+        Answer and score, but learn nothing. History and the guard go on, as they are not learned.
     observes
         Whether `answer` shows the model each row, so that it notices a lost attribute before the
         label comes. A row that is learned as soon as it is answered needs none of that. Rows whose
@@ -117,7 +118,7 @@ class Coordinator:
     monitors
         Are shown every answer and every label.
     on_change
-        Is called with each merge, growth and drift of the model.
+        Is called with each change of the model, and each action of the guard.
     """
 
     def __init__(
@@ -178,13 +179,15 @@ class Coordinator:
         *,
         ids: Sequence[Id | None] = (),
         dates: tuple[str, Sequence[float]] | None = None,
+        entities: Sequence[str | None] | None = None,
     ) -> Answered:
         """Read some events' attributes, observe them, and predict their classes.
 
         Given the events' `ids`, one that was observed lately is not observed again.
         `dates` has the name of a clock that is no attribute, and each event's seconds since 1970.
+        `entities` names each event's entity, for the guard.
         """
-        rows = self.learner.read(attributes)
+        rows = self.learner.read(attributes, entities)
         if dates and self.learner.keeps_history_of(rows):
             rows = rows.dated(*dates)
         to_answer = rows
@@ -193,9 +196,12 @@ class Coordinator:
             to_answer, _ = self._recent.observe(rows, ids, self.observe, self.learner.derive)
         elif has_history or self._observes:
             to_answer = self.observe(rows)
-        if (has_history or self._observes) and not self._freeze:
+        answers = self.learner.answer_events(to_answer)
+        is_observed = has_history or self._observes
+        # A frozen model changes only when the guard acts.
+        if is_observed and (not self._freeze or self.learner.revision != self._revision):
             self.note_changes()
-        return Answered(rows, self.learner.answer(to_answer))
+        return Answered(rows, answers, is_observed)
 
     def answer_again(self, attributes: Sequence[Row]) -> Answers:
         """Predict the classes of events that were counted long ago. It changes nothing.
@@ -224,7 +230,8 @@ class Coordinator:
         if learned is None:
             learned = self.counts.learned
         # Star-ELM gives the rows back with its answers, and has added their keys' columns to them.
-        as_read = answers.batch is None or self._model_recalls_columns
+        # Rows that were not observed must reach the guard as they came, when they are learned.
+        as_read = answers.batch is None or self._model_recalls_columns or not answered.is_observed
         rows = answered.rows if as_read else answers.batch
         packed = self.learner.pack(rows)
         decisions: list[Any] = answers.decisions
@@ -354,7 +361,7 @@ class Coordinator:
         self.counts.learned += rows
 
     def note_changes(self) -> None:
-        """Raise the version if the model has changed, and report its merges, growths and drifts."""
+        """Raise the version if the model has changed, and report what has happened to it."""
         self.unsaved = True
         revision = self.learner.revision
         if revision == self._revision:
@@ -364,6 +371,8 @@ class Coordinator:
         for change in self.learner.new_changes():
             self.counts.merges += change.kind == "merge"
             self.counts.drifts += change.kind == "drift"
+            if change.kind in self.counts.guard:
+                self.counts.guard[change.kind] += 1
             self._on_change(change)
 
     def _recounts(self, pairs: Sequence[Joined]) -> list[_Recount]:
@@ -460,6 +469,9 @@ def _score(monitors: Monitors, pairs: Sequence[Joined]) -> None:
 
 def describe_change(change: Change) -> str:
     """A change of the model as one printable line."""
+    if change.detail:
+        where = f" for the entity {change.entity!r}" if change.entity else ""
+        return printable(f"{change.kind}{where} after {change.row:,} events: {change.detail}", 1000)
     names = printable(", ".join(map(str, change.attributes)), 500)
     what = {
         "merge": f"lost {names}; kept {change.nodes_kept} nodes",

@@ -46,6 +46,8 @@ JOIN_OUTCOMES = (
     "no_id",
 )
 
+GUARD_ACTIONS = ("quarantine", "release", "rename", "rescale")
+
 
 @dataclass
 class Counts:
@@ -60,6 +62,7 @@ class Counts:
     rejected: dict[str, int] = field(default_factory=lambda: dict.fromkeys(REJECTIONS, 0))
     skipped: dict[str, int] = field(default_factory=lambda: dict.fromkeys(SKIPS, 0))
     join: dict[str, int] = field(default_factory=lambda: dict.fromkeys(JOIN_OUTCOMES, 0))
+    guard: dict[str, int] = field(default_factory=lambda: dict.fromkeys(GUARD_ACTIONS, 0))
 
     def __post_init__(self) -> None:
         """Counts that an earlier release stored lack the reasons that were added since."""

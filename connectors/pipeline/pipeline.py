@@ -7,7 +7,7 @@ from concurrent.futures import Executor
 
 from connectors.errors import UserError
 from connectors.pipeline import backfilled, newcomers, repeats
-from connectors.pipeline.answers import predictions_for
+from connectors.pipeline.answers import entities_of, explainer, predictions_for
 from connectors.pipeline.coordinator import Coordinator, DelayMeter, describe_change
 from connectors.pipeline.first_wait import FirstWaitWatch
 from connectors.pipeline.join.clock import Clock
@@ -57,7 +57,7 @@ class Pipeline:
 
         self._saved = SavedLearner(store, model_settings)
         self.learner = self._saved.learner
-        self._explain = None if model_settings.classifier else self.learner.model.reasons
+        self._is_star_elm = not model_settings.classifier
         if executor and not model_settings.classifier:
             self.learner.model.rebuild_in_background(executor)
         self.monitors = self._restore_monitors(self._positive_class) if monitors else None
@@ -203,12 +203,14 @@ class Pipeline:
         if not events:
             return []
         coordinator = self._coordinator
+        entities = entities_of(events, self.settings)
         answered = coordinator.answer(
-            [event.attributes for event in events], ids=[event.id for event in events]
+            [event.attributes for event in events],
+            ids=[event.id for event in events],
+            entities=entities,
         )
         predictions = self._predictions(events, answered.answers)
         waits = None if coordinator.default_label is None else self._join.will_wait(events)
-        entities = [event.entity for event in events] if self.settings.entity_field else None
         self._answered += events
         self._served += coordinator.hold(answered, waits, entities)
         return predictions
@@ -227,13 +229,14 @@ class Pipeline:
         return predictions
 
     def _predictions(self, events: Sequence[Event], answers: Answers) -> list[Prediction]:
+        model = self.learner.model
         return predictions_for(
             events,
             answers,
             self.model_version,
             self.counts,
             self.settings,
-            self._explain,
+            explainer(model.reasons, model.guard.rules) if self._is_star_elm else None,
             self._positive_class,
         )
 
@@ -292,5 +295,7 @@ class Pipeline:
             log.warning("the held labels of new classes in %s are damaged: dropped", store.folder)
 
     def _report_change(self, change: Change) -> None:
-        log.info("%s", describe_change(change))
+        is_fault = change.detail and change.kind != "release"
+        level = logging.WARNING if is_fault else logging.INFO
+        log.log(level, "%s", describe_change(change))
         self.on_change(change)

@@ -29,6 +29,7 @@ class ModelSettings:
     allow_pickle: bool = False
     history: bool = True
     clock: str | None = None
+    guard: bool = True
 
     def __post_init__(self) -> None:
         if self.cut is not None and self.max_alert_rate is not None:

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable
 
 from connectors.pipeline.classes import class_name
 from connectors.pipeline.monitors.status import Learning
+from stream_elm.serving import GuardSummary
 
 # With the monitors' cap on listed faults, they keep a service under 2,000 series.
 MAX_CLASSES = 50
@@ -40,9 +41,27 @@ def shown_attributes(learning: Learning) -> dict[str, Hashable]:
     weights = {**retired, **active}
     drifting = {name for name, drift in report.attribute_drift.items() if drift.drifting}
     weights |= {name: 0.0 for name in report.attribute_drift if name not in weights}
+    guarded = guarded_attributes(model.guard) if model else {}
+    weights |= {name: 0.0 for name in guarded if name not in weights}
     names = sorted(weights, key=weights.__getitem__, reverse=True)
-    troubled = [n for n in names if n in retired or n in drifting or n in report.stuck]
+    others = [n for n in names if n in retired or n in drifting or n in report.stuck]
+    troubled = list(dict.fromkeys([*guarded, *others]))
     return _first([*troubled[: MAX_ATTRIBUTES // 2], *names], MAX_ATTRIBUTES)
+
+
+def guarded_attributes(guard: GuardSummary) -> dict[Hashable, list[str]]:
+    """What the guard does with each attribute that has gone wrong, in a word or two."""
+    states = [
+        *((name, "quarantined") for name in guard.quarantined),
+        *((name, f"{len(own):,} quarantined") for name, own in guard.quarantined_for.items()),
+        *((name, "renamed") for name in guard.renamed.values()),
+        *((name, "rescaled") for name in guard.rescaled),
+        *((name, "learned afresh") for name in guard.restarted),
+    ]
+    by_name: dict[Hashable, list[str]] = {}
+    for name, state in states:
+        by_name.setdefault(name, []).append(state)
+    return by_name
 
 
 def _first(names: Iterable[Hashable], limit: int) -> dict[str, Hashable]:

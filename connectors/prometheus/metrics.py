@@ -37,6 +37,7 @@ def families(status: Status) -> Iterator[Metric]:
         if learning.model:
             yield from _model(learning.model, classes)
             yield from _schema(learning.model, attributes)
+            yield from _guard(learning.model, attributes, status.counts)
 
 
 def unsaved_families(status: Status) -> Iterator[Metric]:
@@ -161,6 +162,29 @@ def _schema(model: Description, attributes: Shown) -> Iterator[Metric]:
     yield gauge("attribute_importance", "Loss without it; mean 1.", active, "attribute")
     lost = _pick(attributes, model.retired)
     yield gauge("attribute_lost_importance", "Importance when it vanished.", lost, "attribute")
+
+
+def _guard(model: Description, attributes: Shown, counts: Counts) -> Iterator[Metric]:
+    guard = model.guard
+    yield gauge("guard_acts", "1 if the guard mends rows, and 0 if it only reports.", guard.acts)
+    yield counter("guard_actions_total", "What the guard has done.", counts.guard, "kind")
+    in_quarantine = {*guard.quarantined, *guard.quarantined_for}
+    quarantined = {label: float(name in in_quarantine) for label, name in attributes.items()}
+    yield gauge("attribute_quarantined", "1 while read as missing.", quarantined, "attribute")
+    entities = _pick(attributes, guard.quarantined_for, len)
+    yield gauge("attribute_quarantined_entities", "If only for some.", entities, "attribute")
+    ways = {
+        "renamed": guard.renamed.values(),
+        "rescaled": guard.rescaled,
+        "afresh": guard.restarted,
+    }
+    mended = {
+        (label, way): 1.0
+        for way, names in ways.items()
+        for label, name in attributes.items()
+        if name in names
+    }
+    yield gauge("attribute_mended", "1 while the guard mends it.", mended, "attribute", "way")
 
 
 def _pick(

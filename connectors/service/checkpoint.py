@@ -15,6 +15,7 @@ from connectors.kafka.publisher import Publisher
 from connectors.kafka.settings import ServiceSettings
 from connectors.kafka.snapshots import Counted
 from connectors.kafka.watcher import Watcher
+from connectors.pipeline.counts import Counts
 from connectors.pipeline.monitors.status import Durations
 from connectors.pipeline.pipeline import Pipeline
 from connectors.pipeline.repeats import dump_columns
@@ -58,7 +59,7 @@ class Checkpointer:
         self._writer = ThreadPoolExecutor(1, "checkpoint")
         self._saved: object = None
         self._saved_topics = set(self.positions.topic_ids)
-        self._saved_merges = pipeline.counts.merges
+        self._saved_news = _n_news(pipeline.counts)
         self._started_warm = bool(pipeline.learner.classes())
         self._model_topic: Topic | None = None
 
@@ -96,8 +97,8 @@ class Checkpointer:
         if self.positions.topic_ids.keys() - self._saved_topics:
             return True
         first = self.publisher.made_at is None
-        merged = self._pipeline.counts.merges > self._saved_merges
-        return self._publishes() and (first or merged) and self._lease.is_current()
+        has_news = _n_news(self._pipeline.counts) > self._saved_news
+        return self._publishes() and (first or has_news) and self._lease.is_current()
 
     def close(self) -> None:
         self._writer.shutdown()
@@ -112,7 +113,7 @@ class Checkpointer:
             return None
         self._saved = progress
         self._saved_topics = set(positions.topic_ids)
-        self._saved_merges = pipeline.counts.merges
+        self._saved_news = _n_news(pipeline.counts)
         store.put("topic_ids", msgspec.json.encode(positions.topic_ids))
         store.put("deleted_unread", b"%d" % positions.lost)
         store.put("snapshot_cells", cells)
@@ -136,3 +137,8 @@ class Checkpointer:
             self.publisher.start_over()
         # With no topic, the producer might create one that is not compacted.
         return view.writable and self._lease.is_current()
+
+
+def _n_news(counts: Counts) -> int:
+    """Count the changes that scorers should hear of at once: merges, and the guard's actions."""
+    return counts.merges + sum(counts.guard.values())

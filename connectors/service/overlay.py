@@ -65,7 +65,7 @@ class Overlay:
         if newest is None or newest is self.snapshot or self._puts_off(newest, reached):
             return
         self.snapshot = newest
-        self.scorer = newest.scorer.with_overlay()
+        self.scorer = newest.scorer.with_overlay().with_own_ceiling(self.scorer)
         self.recent.from_learner = newest.latest_events
         self._put_off_since = None
         self._lay_again(self._offsets_of(newest))
@@ -76,10 +76,13 @@ class Overlay:
         self._cost = 0
         self._next_offsets = {}
 
-    def observe(self, events: Sequence[Event]) -> Batch:
+    def observe(
+        self, events: Sequence[Event], entities: Sequence[str | None] | None = None
+    ) -> Batch:
         """Read events, and count those that history has not. Return the rows to answer."""
         scorer = self.scorer
         rows = scorer.reader.rows([event.attributes for event in events])
+        rows = rows._replace(entities=entities)
         # Before the first snapshot, there is no telling how the model reads its attributes.
         if not (rows.keyed and scorer.history):
             return rows

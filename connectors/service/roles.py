@@ -14,7 +14,7 @@ from connectors.kafka.lease import Lease
 from connectors.kafka.outbox import Outbox
 from connectors.kafka.sources import Source, WholeTopics
 from connectors.kafka.watcher import View, Watcher
-from connectors.pipeline.answers import predictions_for
+from connectors.pipeline.answers import entities_of, explainer, predictions_for
 from connectors.pipeline.counts import Counts
 from connectors.pipeline.monitors.status import Learning, Status
 from connectors.pipeline.pipeline import Pipeline
@@ -168,14 +168,15 @@ class ScoringRole:
     def answer(self, events: Sequence[Event]) -> list[Prediction]:
         self._follow()
         scorer = self._overlay.scorer
-        answers = scorer.answer(self._overlay.observe(events))
+        rows = self._overlay.observe(events, entities_of(events, self._settings))
+        answers = scorer.answer(rows, moves_ceiling=True)
         return predictions_for(
             events,
             answers,
             self._version(),
             self.counts,
             self._settings,
-            scorer.reasons,
+            explainer(scorer.reasons, scorer.rules),
             self._positive_class,
         )
 

@@ -50,7 +50,8 @@ class Driver:
         self._saved = saved
         self.counts = saved.counts
         # Executors answer their partitions side by side, so none has the past before an event.
-        model_settings = dataclasses.replace(model_settings, history=False)
+        # And the driver sees only a sample of the events, by which the guard could only guess.
+        model_settings = dataclasses.replace(model_settings, history=False, guard=False)
         if model is None or (model_settings.initial_model and not self.counts.learned):
             learner = new_learner(model_settings, self.counts)
             self._version_on_disk = None
@@ -95,6 +96,8 @@ class Driver:
         self.monitors.tally(predictions - Counter(answers.decisions), {})
 
         self.coordinator.observe(latest)
+        if self.model.operating_point.max_alert_rate:
+            self.model.answer_events(latest)  # which moves the cut for the next micro-batch
         waiting = [part for report in reports for part in report.counted_as_default]
         if waiting:
             self.coordinator.count_default(Ordered.merged(waiting).batch)

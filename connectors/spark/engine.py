@@ -53,6 +53,11 @@ def serve(
             "--engine spark keeps no history of keys, so neither it nor its scorers see a burst, "
             "a new pair or a trend. --no-history silences this"
         )
+    if model.guard:
+        log.warning(
+            "--engine spark reports an attribute that sticks, is renamed or changes its unit, but "
+            "does not mend it. --no-guard silences this"
+        )
     source = options.source_options(settings)
     Decoder(decoding, Counts())  # refuses bad settings here, and not on each executor
     client = open_client(settings.connection, settings.group_id)

@@ -138,6 +138,31 @@ def drift() -> list:
             {"{{attribute}}": "@attribute_stuck > 0"},
             width=12,
         ).no_value("None stuck"),
+        graph(
+            "Attributes in quarantine",
+            "1 while the guard reads an attribute as missing. Then, for how many entities, if it "
+            "holds only for some.",
+            "none",
+            {
+                "{{attribute}}": "@attribute_quarantined > 0",
+                "{{attribute}}, entities": "@attribute_quarantined_entities",
+            },
+            width=6,
+        ).no_value("None"),
+        listing(
+            "Mended attributes",
+            "Those that the guard reads under an old name, maps back to an old unit, or has the "
+            "model learn afresh.",
+            "@attribute_mended",
+            ["attribute", "way"],
+        ).no_value("None"),
+        graph(
+            "The guard's actions",
+            "In the last hour. With --no-guard, the line `acts` is 0, and they are only reported.",
+            "none",
+            {"{{kind}}": "increase(@guard_actions_total[1h])", "acts": "@guard_acts"},
+            width=6,
+        ),
     ]
 
 

@@ -90,6 +90,31 @@ tests:
 
   - interval: 1m
     input_series:
+      - {series: 'stream_elm_attribute_stuck{job="bad", attribute="heat"}', values: 0x5 1x10 0x300}
+      - {series: 'stream_elm_attribute_quarantined{job="bad", attribute="heat"}', values: 0x5 1x10 0x300}
+      - {series: 'stream_elm_attribute_quarantined{job="brief", attribute="heat"}', values: 0x10 1x2 0x300}
+      - {series: 'stream_elm_attribute_mended{job="bad", attribute="temp_c", way="renamed"}', values: _x10 1x300}
+    alert_rule_test:
+      - {alertname: StreamElmSensorStuck, eval_time: 12m}
+      - alertname: StreamElmAttributeQuarantined
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {job: bad, attribute: heat, severity: warning}
+            exp_annotations:
+              summary: Attribute heat has gone wrong, and is in quarantine.
+              runbook: docs/runbook.md#streamelmattributequarantined
+      - {alertname: StreamElmAttributeQuarantined, eval_time: 20m}
+      - alertname: StreamElmAttributeMended
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {job: bad, attribute: temp_c, way: renamed, severity: warning}
+            exp_annotations:
+              summary: Attribute temp_c has changed its name or its scale (renamed).
+              runbook: docs/runbook.md#streamelmattributemended
+      - {alertname: StreamElmAttributeMended, eval_time: 260m}
+
+  - interval: 1m
+    input_series:
       - {series: 'stream_elm_labels_total{job="bad"}', values: 0+10x10 100x100}
       - {series: 'stream_elm_events_total{job="bad"}', values: 0+10x110}
       - {series: 'stream_elm_scored_total{job="bad-inline", class="a"}', values: 0+10x10 100x100}

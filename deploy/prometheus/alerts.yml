@@ -81,12 +81,32 @@ groups:
           runbook: docs/runbook.md#streamelmpredictiondrift
 
       - alert: StreamElmSensorStuck
-        expr: max by (job, attribute) (stream_elm_attribute_stuck) == 1
+        expr: |
+          max by (job, attribute) (stream_elm_attribute_stuck) == 1
+            unless on (job, attribute) stream_elm_attribute_quarantined == 1
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: Attribute {{ $labels.attribute }} is stuck at one value.
           runbook: docs/runbook.md#streamelmsensorstuck
+
+      - alert: StreamElmAttributeQuarantined
+        expr: max by (job, attribute) (stream_elm_attribute_quarantined) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Attribute {{ $labels.attribute }} has gone wrong, and is in quarantine.
+          runbook: docs/runbook.md#streamelmattributequarantined
+
+      # It ends after four hours, since the guard may go on mending the attribute for good.
+      - alert: StreamElmAttributeMended
+        expr: |
+          max by (job, attribute, way) (stream_elm_attribute_mended)
+            unless on (job, attribute, way) stream_elm_attribute_mended offset 4h
+        labels: {severity: warning}
+        annotations:
+          summary: Attribute {{ $labels.attribute }} has changed its name or its scale ({{ $labels.way }}).
+          runbook: docs/runbook.md#streamelmattributemended
 
       # It ends after four hours, since a sensor may have been taken off for good.
       - alert: StreamElmEntityFault

@@ -9,12 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_elm.guard import entities, lines
+from stream_elm.guard import entities, lines, renaming, response
 from stream_elm.guard.findings import Finding
 from stream_elm.guard.held import HeldRules
-from stream_elm.guard.response import Responder
-from stream_elm.guard.review import review
 from stream_elm.guard.rules import NO_ENTITIES, NO_RULES, Rules, entity_hash, entity_hashes
+from stream_elm.guard.state import GuardState
 from stream_elm.guard.watch import ENTITIES, NEWCOMER, NO_KEY, REVIEW_GAP, SIGNALLED
 from stream_elm.kernels.arrays import Ints
 from stream_elm.rows.batch import Batch, Entries
@@ -35,14 +34,16 @@ class Screened(NamedTuple):
     doubted: Ints | None = None
 
 
-class GuardSummary(NamedTuple):
+@dataclass(frozen=True)
+class GuardSummary:
     """What the guard now does, or would do, by the attributes' names in the rows."""
 
-    acts: bool
-    quarantined: list[Hashable]  # for the whole stream
-    quarantined_for: dict[Hashable, list[str]]  # for these entities
-    renamed: dict[Hashable, Hashable]  # from the model's name to the rows'
-    rescaled: list[Hashable]
+    acts: bool = True
+    quarantined: list[Hashable] = field(default_factory=list)  # for the whole stream
+    quarantined_for: dict[Hashable, list[str]] = field(default_factory=dict)  # for these entities
+    renamed: dict[Hashable, Hashable] = field(default_factory=dict)  # new names, by the old
+    rescaled: list[Hashable] = field(default_factory=list)
+    restarted: list[Hashable] = field(default_factory=list)  # that are learned afresh
 
 
 @dataclass
@@ -50,26 +51,26 @@ class Guard:
     """Unless it `acts`, it watches and reports all the same, but leaves every row as it is."""
 
     acts: bool = True
-    responder: Responder = field(default_factory=Responder)
+    state: GuardState = field(default_factory=GuardState)
     held: HeldRules | None = None  # only once a held row has needed more than a rename
     n_ahead: int = 0  # rows that were observed and held, less those that have been learned
 
     @property
     def rules(self) -> Rules:
         """The rules that are in force."""
-        return self.responder.rules if self.acts else NO_RULES
+        return self.state.rules if self.acts else NO_RULES
 
     @property
     def has_mended(self) -> bool:
         """Whether a row may be in need of `to_answer`."""
-        return self.held is not None or not self.responder.rules.are_empty
+        return self.held is not None or not self.state.rules.are_empty
 
     def screen(self, batch: Batch, holds: bool = False) -> list[Screened]:
         """Watch the stream's next rows. Return them in runs, or nothing if all pass untouched.
 
         `holds` says that they will come back as they are now, to be answered or learned.
         """
-        watch = self.responder.watch
+        watch = self.state.watch
         size = len(batch.entries.starts) - 1
         if holds:
             self.n_ahead += size
@@ -77,7 +78,7 @@ class Guard:
             watch.set_key(NO_KEY if batch.entities is None else ENTITIES)
 
         followed = None
-        if size == 1 and self.responder.rules.are_empty and batch.entities is None:
+        if size == 1 and self.state.rules.are_empty and batch.entities is None:
             followed = watch.follow(batch.entries, NO_ENTITIES)
             if not followed[1]:  # as for nearly every row, so this way is kept short
                 return []
@@ -104,11 +105,11 @@ class Guard:
             self.n_ahead -= len(batch.entries.starts) - 1
             if self.held:
                 batch = self.held.take(batch)
-        return self.rules.renames.apply(batch) if self.responder.rules.routes else batch
+        return self.rules.renames.apply(batch) if self.state.rules.routes else batch
 
     def names_of(self, name: Hashable) -> list[Hashable]:
         """Return all the names under which the model may know an attribute's values."""
-        rules = self.responder.rules
+        rules = self.state.rules
         attribute = attribute_id(name)
         target = rules.routes[attribute].target if attribute in rules.routes else attribute
         sources = [source for source, route in rules.routes.items() if route.target == target]
@@ -116,19 +117,19 @@ class Guard:
 
     def forget(self, name: Hashable, values: Collection[Any]) -> None:
         """Erase the rows that have these values of an attribute, and entities of these names."""
-        responder = self.responder
+        state = self.state
         meanings = [meaning_of(name, value) for value in values]
         numbers = [meaning for meaning in meanings if isinstance(meaning, float)]
         levels = level_hashes(name, values)
         owners = [*levels, *(entity_hash(str(value)) for value in values)]
-        responder.watch.forget(attribute_id(name), [*numbers, *levels], owners)
-        responder.rules = entities.without_lapsed(responder.watch, responder.rules)
+        state.watch.forget(attribute_id(name), [*numbers, *levels], owners)
+        state.rules = entities.without_lapsed(state.watch, state.rules)
         if self.held:
             self.held.versions = [each.without_entities(owners) for each in self.held.versions]
 
     def summary(self) -> GuardSummary:
-        rules = self.responder.rules
-        names = {**rules.names, **self.responder.watch.names}
+        rules = self.state.rules
+        names = {**rules.names, **self.state.watch.names}
         quarantined = []
         quarantined_for: dict[Hashable, list[str]] = {}
         for quarantine in rules.quarantines:
@@ -137,21 +138,26 @@ class Guard:
                 quarantined.append(name)
             else:
                 quarantined_for.setdefault(name, []).append(quarantine.entity)
-        renamed = {names[route.target]: names[source] for source, route in rules.routes.items()}
+        renamed = {
+            names[each.target]: names[source] for source, each in rules.renames.routes.items()
+        }
+        restarted = [names[source] for source, route in rules.routes.items() if route.is_restart]
         rescaled = [rules.name_in_rows(names.get(attribute)) for attribute in rules.maps]
-        return GuardSummary(self.acts, quarantined, quarantined_for, renamed, rescaled)
+        return GuardSummary(self.acts, quarantined, quarantined_for, renamed, rescaled, restarted)
 
     def _runs_of(self, batch: Batch, followed: tuple[int, int] | None) -> list[Screened]:
         """Do the work of `screen`. `followed` is what the watch has said of the first rows."""
-        watch = self.responder.watch
+        watch = self.state.watch
         hashes = entity_hashes(batch)
         runs: list[Screened] = []
         run_start = 0
         start = 0
         while start < batch.size:
-            rows = self.responder.rules.translate(batch.part(start, start + REVIEW_GAP))
+            rows = self.state.rules.translate(batch.part(start, start + REVIEW_GAP))
             n_taken, reason = followed or watch.follow(rows.entries, hashes[start:])
             followed = None
+            if self.state.rules.routes:
+                renaming.note_new_names(self.state, batch.entries.part(start, start + n_taken))
             start += n_taken
             if reason == NEWCOMER:
                 watch.admit(rows.entries.part(n_taken, n_taken + 1), rows.names)
@@ -174,17 +180,16 @@ class Guard:
 
         Return the run, in one piece or two, if it must end here.
         """
-        responder = self.responder
-        watch = responder.watch
+        state = self.state
+        watch = state.watch
         rules = self.rules
         is_doubted = watch.counts[:, lines.SIGNALS].astype(np.int64) & lines.DOUBT > 0
         doubted = watch.features[is_doubted]
 
         with np.errstate(all="ignore"):  # extreme values overflow, and then pass no test
-            findings = responder.respond(run.entities[-1] if run.entities else None)
+            findings = response.respond(state, run.entities[-1] if run.entities else None)
             if watch.n_rows % REVIEW_GAP == 0:
-                review(watch, responder.rules)
-                responder.rules = entities.without_lapsed(watch, responder.rules)
+                findings += response.tidy(state)
 
         if len(doubted) and self.acts and run.keyed:
             last = Screened(

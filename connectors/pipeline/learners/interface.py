@@ -45,8 +45,13 @@ class Learner(Protocol):
 
     # Rows
 
-    def read(self, rows: Sequence[Row]) -> LearnerRows:
-        """Turn events' attributes into the form that the other methods take."""
+    def read(
+        self, rows: Sequence[Row], entities: Sequence[str | None] | None = None
+    ) -> LearnerRows:
+        """Turn events' attributes into the form that the other methods take.
+
+        `entities` names each event's entity, such as its machine.
+        """
 
     def columns(self, rows: LearnerRows) -> Batch:
         """The rows as arrays, for the monitors."""
@@ -65,7 +70,7 @@ class Learner(Protocol):
     def observe(self, rows: LearnerRows, frozen: bool) -> LearnerRows:
         """Note which attributes unlabelled rows have, and add the rows to their keys' history.
 
-        Return the rows to answer, hold and learn. If `frozen`, only history moves.
+        Return the rows to answer, hold and learn. If `frozen`, only history and the guard move.
         """
 
     def derive(self, rows: LearnerRows) -> LearnerRows:
@@ -76,6 +81,9 @@ class Learner(Protocol):
 
     def answer(self, rows: LearnerRows) -> Answers:
         """Predict each row's class. It changes nothing."""
+
+    def answer_events(self, rows: LearnerRows) -> Answers:
+        """Do the same for rows that `observe` returned, and hold the ceiling on alerts by them."""
 
     def count_default(self, rows: LearnerRows, default: Class) -> None:
         """Count unlabelled rows in their keys' profiles, as the default class."""
@@ -114,7 +122,7 @@ class Learner(Protocol):
         """
 
     def new_changes(self) -> list[Change]:
-        """The merges, growths and drifts since the last call."""
+        """The model's and the guard's changes since the last call."""
 
     # For others to see and to store
 

@@ -137,7 +137,9 @@ class RiverLearner:
     def classes(self) -> list[Hashable]:
         return list(self._classes.values())
 
-    def read(self, rows: Sequence[Row]) -> Sequence[Row]:
+    def read(
+        self, rows: Sequence[Row], entities: Sequence[str | None] | None = None
+    ) -> Sequence[Row]:
         return rows
 
     def columns(self, rows: Sequence[Row]) -> Batch:
@@ -148,6 +150,9 @@ class RiverLearner:
 
     def unpack(self, packed: Sequence[PackedRow]) -> Sequence[PackedRow]:
         return packed
+
+    def answer_events(self, rows: Sequence[Row]) -> Answers:
+        return self.answer(rows)
 
     def answer(self, rows: Sequence[Row]) -> Answers:
         """A row on which the classifier fails gets no decision, and probabilities of 0."""

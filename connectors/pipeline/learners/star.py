@@ -27,6 +27,8 @@ class StarLearner:
 
     def __init__(self, model: Model, settings: ModelSettings) -> None:
         self.model = model
+        model.set_guard(settings.guard)
+        model.logs_findings = False  # the coordinator's caller reports them
         self._last_change = max((change.number for change in model.changes(0)), default=0)
         self._settings = settings
 
@@ -45,8 +47,9 @@ class StarLearner:
     def classes(self) -> list[Hashable]:
         return self.model.classes
 
-    def read(self, rows: Sequence[Row]) -> Batch:
-        return self.model.reader.rows(rows)
+    def read(self, rows: Sequence[Row], entities: Sequence[str | None] | None = None) -> Batch:
+        batch = self.model.reader.rows(rows)
+        return batch if entities is None else batch._replace(entities=entities)
 
     def columns(self, rows: Batch) -> Batch:
         return rows
@@ -75,6 +78,9 @@ class StarLearner:
 
     def answer(self, rows: Batch) -> Answers:
         return self.model.answer(rows)
+
+    def answer_events(self, rows: Batch) -> Answers:
+        return self.model.answer_events(rows) if rows.derived else self.model.answer(rows)
 
     def count_default(self, rows: Batch, default: Class) -> None:
         self.model.count_default(rows, default)
@@ -115,6 +121,8 @@ class StarLearner:
     def new_changes(self) -> list[Change]:
         changes = self.model.changes(self._last_change)
         if changes:
+            if n_dropped := changes[0].number - self._last_change - 1:
+                log.warning("%d changes came too fast to be listed; the metrics show them", n_dropped)
             self._last_change = changes[-1].number
         if names := self.model.newly_read():
             log.warning(

@@ -84,6 +84,7 @@ def _model(model: Model) -> dict[str, Any]:
         "history": report_history(about.history, model.settings.history),
         "changes": [
             {"kind": change.kind, "learned": change.learned, "attributes": change.attributes}
+            | ({"detail": change.detail, "entity": change.entity} if change.detail else {})
             for change in model.changes(0)
         ],
     }

@@ -1,13 +1,14 @@
 """Is the service working, and if not, what should be done?"""
 
 import time
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from connectors.pipeline.monitors.report import FIRST_WAIT_ADVICE
 from connectors.pipeline.monitors.status import Learning, Status
 from connectors.prometheus.labels import label_value
 from connectors.prometheus.page.history import Moment, TimelineEntry
+from stream_elm.serving import GuardSummary
 
 # These five are the limits of the alerts in deploy/prometheus/alerts.yml.
 STALE_CHECKPOINT_SECONDS = 300
@@ -19,6 +20,7 @@ LOSS_SHOWN_SECONDS = 3600
 FRESH_WARNING_SECONDS = 120
 # After a start, events get this long to come before their absence is named.
 QUIET_SECONDS = 60
+MOST_SHOWN = 8  # of the guard's findings of one kind, and of one attribute's entities
 _MET_OUTCOMES = ("joined", "duplicate", "conflict", "corrected", "withdrawn")
 
 
@@ -125,18 +127,47 @@ def _sensors(learning: Learning) -> Iterator[Finding]:
     since = time.time() - LOSS_SHOWN_SECONDS
     retired = model.retired if model else {}
     changed = {name for at, change in learning.changes if at > since for name in change.attributes}
-    if lost := [name for name in retired if name in changed and retired[name] >= IMPORTANT]:
+    guard = model.guard if model else GuardSummary(acts=False)
+    yield from _guard(guard, changed)
+    important = [name for name in retired if retired[name] >= IMPORTANT]
+    if lost := [name for name in important if name in changed and name not in guard.quarantined]:
         advice = "The model goes on without. Ask the producer; after a renaming, use --rename."
         yield Finding("warn", f"No longer arriving: {names(lost)}", advice)
-    if report.stuck:
-        advice = "The model still believes it. Repair the sensor, and meanwhile --ignore it."
-        yield Finding("warn", f"Stuck at one value: {names(sorted(report.stuck))}", advice)
+    if stuck := sorted(report.stuck.difference(guard.quarantined)):
+        advice = "It may be at rest, so the model reads it. If it is broken, --ignore it."
+        yield Finding("warn", f"Stuck at one value: {names(stuck)}", advice)
     if drifting := [name for name, drift in report.attribute_drift.items() if drift.drifting]:
         advice = "Rule out new units or defaults upstream. The model follows a real change."
         yield Finding("warn", f"Drifting: {names(drifting)}", advice)
     if report.fleet and (count := sum(report.fleet.totals.values())):
         advice = f"{count:,} in all. The metric stream_elm_entity_fault names the entities."
         yield Finding("warn", "Single entities have missing or stuck sensors", advice)
+
+
+def _guard(guard: GuardSummary, changed: Collection[Hashable]) -> Iterator[Finding]:
+    """Quarantines while they last. The other actions last for good, and are shown while new."""
+
+    def finding(title: str, done: str, remedy: str) -> Finding:
+        action = done if guard.acts else "The guard is off, so the model reads it as it comes."
+        return Finding("warn", title, f"{action} {remedy} The log has the evidence.")
+
+    if guard.quarantined:
+        remedy = "Repair the source; --ignore or --missing would make that permanent."
+        title = f"In quarantine: {names(guard.quarantined)}"
+        yield finding(title, "The model reads it as missing until it is healthy.", remedy)
+    for name, entities in list(guard.quarantined_for.items())[:MOST_SHOWN]:
+        title = f"In quarantine: {label_value(name)} on {names(entities, most=MOST_SHOWN)}"
+        yield finding(title, "The model reads it as missing there.", "Repair those sensors.")
+    for old, new in [pair for pair in guard.renamed.items() if pair[1] in changed][:MOST_SHOWN]:
+        title = f"Renamed: {label_value(old)} continues as {label_value(new)}"
+        remedy = f"--rename {label_value(new)}={label_value(old)} would make that permanent."
+        yield finding(title, "The model reads the two as one.", remedy)
+    if rescaled := [name for name in guard.rescaled if name in changed]:
+        done = "The model maps it back to the old one."
+        yield finding(f"In a new unit: {names(rescaled)}", done, "Check that the change was meant.")
+    if restarted := [name for name in guard.restarted if name in changed]:
+        done = "No map back was clear, so the model learns it afresh."
+        yield finding(f"On a new scale: {names(restarted)}", done, "Ask the producer what changed.")
 
 
 def _sentence(text: str) -> str:

@@ -8,9 +8,10 @@ from connectors.errors import printable
 from connectors.pipeline.history_report import history_in_words, report_history
 from connectors.pipeline.monitors.report import Report
 from connectors.pipeline.monitors.status import Learning
-from connectors.prometheus.labels import shown_attributes
+from connectors.prometheus.labels import guarded_attributes, label_value, shown_attributes
 from connectors.prometheus.page.diagnosis import names
 from connectors.prometheus.page.history import MOST_ENTRIES, TimelineEntry
+from stream_elm.serving import Change
 
 # Below this share of positives, accuracy says little, and the ranking takes its place.
 RARE = 0.1
@@ -65,15 +66,17 @@ def attributes(learning: Learning) -> list[Attribute]:
     kinds, presence = (model.kinds, model.presence) if model else ({}, {})
     active, lost = (model.importances, model.retired) if model else ({}, {})
     faults = Counter(fault[1:] for fault in (report.fleet.faults if report.fleet else ()))
+    guarded = guarded_attributes(model.guard) if model and model.guard.acts else {}
     rows = []
     for label, name in shown_attributes(learning).items():
         drift = report.attribute_drift.get(name)  # type: ignore[call-overload]
         states = {
-            "lost": name in lost,
+            "lost": name in lost and name not in guarded,
             "drifting": drift and drift.drifting,
             "stuck": name in report.stuck,
         }
         troubles = [state for state, holds in states.items() if holds]
+        troubles += guarded.get(name, [])
         troubles += [f"{n} {kind}" for (each, kind), n in faults.items() if each == name]
         importance = lost.get(name, active.get(name))
         score = drift and drift.score
@@ -96,6 +99,9 @@ def timeline(learning: Learning | None, logged: Sequence[TimelineEntry]) -> list
     """The model's changes among the log's findings, the latest first."""
     entries = list(logged)
     for at, change in learning.changes if learning else ():
+        if change.detail:
+            entries.append(TimelineEntry(at, change.kind, _guard_action(change)))
+            continue
         text = {
             "merge": f"rebuilt the model without {names(change.attributes)}",
             "growth": f"took up {names(change.attributes)}",
@@ -105,3 +111,12 @@ def timeline(learning: Learning | None, logged: Sequence[TimelineEntry]) -> list
             TimelineEntry(at, change.kind, f"{text}, after {change.learned:,} rows learned")
         )
     return sorted(entries, reverse=True)[:MOST_ENTRIES]
+
+
+def _guard_action(change: Change) -> str:
+    """Say what the guard did. Its evidence quotes values, which only the log may show."""
+    subject = names(change.attributes)
+    if change.kind == "rename":
+        subject = " continues as ".join(map(label_value, change.attributes))
+    where = f" on {label_value(change.entity)}" if change.entity else ""
+    return f"{subject}{where}, after {change.row:,} events"

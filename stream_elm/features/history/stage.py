@@ -223,7 +223,7 @@ class History(FeatureStage):
                 self._n_derived += group.size
         self._derived = np.array([each in chosen for each in features], bool)
         self._spans = np.array([each.family == SPAN for each in self.plan.groups.values()], bool)
-        # A group that waits for its turn must have a past by then. But while all rest, none is kept.
+        # A group that waits for its turn needs a past by then. While all rest, none is kept.
         do_all_rest = bool(resting) and not (self._derived & ~self._spans).any()
         self._updated = np.full(len(features), not do_all_rest)
         self._is_idle = do_all_rest and not self._n_derived

@@ -32,8 +32,8 @@ from stream_elm.formats.records.stages import table_record
 from stream_elm.guard import cells, lines, watch
 from stream_elm.guard.guard import Guard
 from stream_elm.guard.held import HeldRules
-from stream_elm.guard.response import Episode, Responder
 from stream_elm.guard.rules import LinearMap, Quarantine, Route, Rules
+from stream_elm.guard.state import Episode, GuardState
 from stream_elm.guard.watch import RECENT_ROWS, Watch
 from stream_elm.rows.forms import ATTRIBUTE
 
@@ -129,13 +129,15 @@ EPISODE = Record(
 )
 
 
-def _check_responder(responder: Responder, _: Sizes) -> None:
-    faulty = responder.watch.features[responder.watch.counts[:, lines.FAULT] != lines.HEALTHY]
-    require(set(faulty.tolist()) <= responder.episodes.keys(), "episodes")
+def _check_state(state: GuardState, _: Sizes) -> None:
+    faulty = state.watch.features[state.watch.counts[:, lines.FAULT] != lines.HEALTHY]
+    require(set(faulty.tolist()) <= state.episodes.keys(), "episodes")
 
 
-RESPONDER = Record(
-    Responder, {"watch": WATCH, "rules": RULES, "episodes": ById(EPISODE)}, _check_responder
+GUARD_STATE = Record(
+    GuardState,
+    {"watch": WATCH, "rules": RULES, "episodes": ById(EPISODE), "last_used": ById(Whole())},
+    _check_state,
 )
 
 HELD_RULES = Record(
@@ -146,7 +148,7 @@ GUARD = Record(
     Guard,
     {
         "acts": Flag(),
-        "responder": Inline(RESPONDER),
+        "state": Inline(GUARD_STATE),
         "held": Maybe(HELD_RULES),
         "n_ahead": Whole(),
     },

@@ -198,7 +198,7 @@ def test_forget_reaches_a_key_under_its_old_name_and_in_the_guard():
     forgotten = model.forget("unit", ["m3"])
 
     assert forgotten.rows == 2000 // 40
-    watch = model.guard.responder.watch
+    watch = model.guard.state.watch
     assert level not in watch.recent
     assert level not in watch.owners
     assert not watch.read_cells(watch.features, level).any()

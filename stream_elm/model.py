@@ -146,8 +146,9 @@ class Model:
 
     def set_guard(self, acts: bool) -> None:
         """Say whether the guard mends rows, or only reports."""
-        self.edits += acts != self.guard.acts and not self.guard.state.rules.are_empty
-        self.guard.acts = acts
+        if acts != self.guard.acts:
+            self.edits += not self.guard.state.rules.are_empty
+            self.guard.switch(acts)
 
     def rebuild_in_background(self, executor: Executor, lag: int = 2048) -> None:
         """Run rebuilds there from now on, and install each up to `lag` rows after it starts.

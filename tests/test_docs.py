@@ -41,3 +41,10 @@ def test_importing_the_learner_loads_no_service_code():
     loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
     assert "stream_elm" in loaded
     assert not loaded & {"connectors", "kafka", "confluent_kafka", "prometheus_client"}
+
+
+def test_the_guard_s_example_prints_what_the_page_shows(capsys):
+    page = (ROOT / "docs/guard.md").read_text()
+    code, shown = re.search(r"```python\n(.*?)```\n\n```text\n(.*?)```", page, re.S).groups()
+    exec(code, {})
+    assert capsys.readouterr().out == shown

@@ -22,7 +22,7 @@ spec:
           args: [serve, --role=learner]
           resources:
             requests: {cpu: "1", memory: 512Mi}
-            limits: {memory: 1Gi}
+            limits: {memory: 1536Mi}
   volumeClaimTemplates:
     - metadata:
         name: data

@@ -87,6 +87,13 @@ class Guard:
             self._hold(runs)
         return runs
 
+    def switch(self, acts: bool) -> None:
+        """Turn the guard on or off. Off, it drops its renames and maps, which may have been wrong."""
+        rules = self.state.rules
+        if not acts and (rules.routes or rules.maps):
+            self.state = GuardState()
+        self.acts = acts
+
     def release_held(self) -> None:
         self.held = None
         self.n_ahead = 0

@@ -18,6 +18,7 @@ from connectors.files.schedule import Step, schedule
 from connectors.files.settings import FileSettings
 from connectors.pipeline import pipeline
 from connectors.pipeline.monitors.quality import Quality, summarize
+from connectors.pipeline.records import Row
 from connectors.pipeline.settings import Class, ModelSettings, PipelineSettings
 
 ROWS = 10_000
@@ -30,11 +31,26 @@ STREAM = FileSettings(
     drop=("f1", "f7", "f9"),  # The three that correlate most with the label.
     after=ROWS // 2,
 )
+# After the loss come two more faults. Each begins after this row.
+RENAME_ROW = 7_000
+OLD_NAME = "f8"
+NEW_NAME = "g8"
+STUCK_ROWS = range(8_000, 9_000)
+STUCK_NAME = "f3"
+STUCK_VALUE = 77
+PRODUCER_NEWS = {
+    STREAM.after: f"the producer stops sending {', '.join(STREAM.drop)}",
+    RENAME_ROW: f"the producer renames {OLD_NAME} to {NEW_NAME}",
+    STUCK_ROWS.start: f"{STUCK_NAME} sticks at {STUCK_VALUE}",
+    STUCK_ROWS.stop: f"{STUCK_NAME} is repaired",
+}
+
 SERVICE = "Star-ELM, on Kafka"
 UNMERGED = "Star-ELM, no merge"
 FOREST = "River's random forest"
 FOREST_SETTINGS = ModelSettings(classifier="river.forest.ARFClassifier", seed=1)
 SERVICE_SETTINGS = ModelSettings(seed=1, positive_class=POSITIVE)
+UNMERGED_SETTINGS = replace(SERVICE_SETTINGS, guard=False)
 
 _BURST_ROWS = 50
 _MAX_AHEAD = 400  # On a busy machine the producer waits, so that the labels are no later than said.
@@ -48,7 +64,7 @@ class SensorsDemo:
         self.labels: list[Class | None] = []
         self.answers: dict[str, dict[int, Hashable]] = {SERVICE: {}, UNMERGED: {}, FOREST: {}}
         self.news: list[str] = []
-        self._unmerged = Entrant(UNMERGED, SERVICE_SETTINGS, STREAM)
+        self._unmerged = Entrant(UNMERGED, UNMERGED_SETTINGS, STREAM)
         self._forest = Entrant(FOREST, FOREST_SETTINGS, STREAM)
         self._means = {name: stats.Mean() for name in STREAM.drop}
 
@@ -88,8 +104,8 @@ class SensorsDemo:
                 self._ask_rivals(event)
 
     def _ask_rivals(self, event: Example) -> None:
-        if event.row == STREAM.after + 1:
-            self.news.append(f"the producer stops sending {', '.join(STREAM.drop)}")
+        if news := PRODUCER_NEWS.get(event.row - 1):
+            self.news.append(news)
         self.labels.append(event.label)
         self.answers[FOREST][event.row] = self._forest.answer(event).prediction
         self.answers[UNMERGED][event.row] = self._unmerged.answer(self._filled(event)).prediction
@@ -105,9 +121,19 @@ class SensorsDemo:
         return replace(event, attributes=attributes)
 
 
+def _with_faults(example: Example) -> Row:
+    attributes = dict(example.attributes)
+    if example.row > RENAME_ROW:
+        attributes[NEW_NAME] = attributes.pop(OLD_NAME)
+    if example.row - 1 in STUCK_ROWS:
+        attributes[STUCK_NAME] = STUCK_VALUE
+    return attributes
+
+
 def _steps() -> Iterator[Step]:
     def named(example: Example) -> Example:
-        return replace(example, id=example.row, label=POSITIVE if example.label else NEGATIVE)
+        label = POSITIVE if example.label else NEGATIVE
+        return replace(example, id=example.row, label=label, attributes=_with_faults(example))
 
     with open_examples(STREAM) as examples:
         yield from schedule(map(named, islice(examples, ROWS)), STREAM, examples.warnings)

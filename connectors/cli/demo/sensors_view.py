@@ -1,8 +1,9 @@
 """What the sensors demo shows: a live view or plain lines, and then a summary."""
 
+import textwrap
 import time
 from collections.abc import Iterable
-from typing import Self
+from typing import Any, Self
 
 from rich import box
 from rich.console import Console, Group, RenderableType
@@ -15,6 +16,7 @@ from rich.text import Text
 from connectors.cli.demo.sensors import (
     FOREST,
     POSITIVE,
+    PRODUCER_NEWS,
     ROWS,
     SERVICE,
     STREAM,
@@ -28,7 +30,7 @@ from stream_elm.serving import Description
 
 INTRODUCTION = (
     "Nine sensors of a NASA space shuttle. About 7% of the events are anomalies.",
-    f"Each label comes {STREAM.delay} events late. Half-way, three sensors vanish.",
+    f"Each label comes {STREAM.delay} events late. Sensors vanish, are renamed, and stick.",
 )
 COLOURS = {SERVICE: "cyan", UNMERGED: "red", FOREST: "yellow"}
 HEADINGS = ("Accuracy", "Balanced", "Caught", "False alarms")
@@ -41,6 +43,12 @@ CHART_HEIGHT = 2
 NAME_WIDTH = 22
 FRAME_SECONDS = 0.25
 NEWS_LINES = 2
+NEWS_LAYOUT: dict[str, Any] = {
+    "width": 80,
+    "initial_indent": "        >> ",
+    "subsequent_indent": " " * 11,
+    "break_on_hyphens": False,
+}
 ATTRIBUTES_A_LINE = 5
 
 
@@ -86,11 +94,12 @@ class PlainView:
             model = _description(demo)
             active = len(model.importances) if model else 0
             self._print(self._line(f"{end:,}", cells, _threshold(model), str(active)))
-        # The producer runs ahead, and news of the loss must not precede the last line before it.
-        if not self._rows_shown < STREAM.after < len(demo.labels):
+        # The producer runs ahead, and news of a fault must not precede the last line before it.
+        if not any(self._rows_shown < row < len(demo.labels) for row in PRODUCER_NEWS):
             news = demo.news[self._news_shown :]
             self._news_shown += len(news)
-            self._print(*(f"        >> {line}" for line in news))
+            for line in news:
+                self._print(*textwrap.wrap(line, **NEWS_LAYOUT))
 
     @staticmethod
     def _line(event: str, scores: Iterable[str], threshold: str, attributes: str) -> str:
@@ -162,11 +171,13 @@ def _print_summary(demo: SensorsDemo, console: Console) -> None:
     console.print(
         f"\nThe service answered {counts.answered:,} events, learned {counts.learned:,} labels "
         f"and made {counts.merges} merge{'s' * (counts.merges != 1)}.\n"
+        f"Its guard found {counts.guard['rename']} renamed sensor and "
+        f"{counts.guard['quarantine']} that was stuck, with no label.\n"
         f"Mistakes in the {RECENT_ROWS:,} events after the loss: {ours} with the merge, "
         f"{unmerged} without it,\nand {forest} for the forest.\n\n"
         "All three had the same events and labels. With no merge, each lost sensor is\n"
-        "filled in with its mean. The forest is ARFClassifier on its defaults, which aim\n"
-        "at plain accuracy; Star-ELM's aim at balanced accuracy.\n\n"
+        "filled in with its mean, and the guard is off. The forest is ARFClassifier on\n"
+        "its defaults, which aim at plain accuracy; Star-ELM's aim at balanced accuracy.\n\n"
         "On your own data: stream-elm evaluate FILE --label COLUMN --compare"
     )
 
@@ -214,8 +225,9 @@ def _chart(demo: SensorsDemo, learner: str) -> Text:
 def _attributes(model: Description | None) -> Table:
     active, retired = (model.importances, model.retired) if model else ({}, {})
     top = max(active.values(), default=0) or 1
+    quarantined = model.guard.quarantined if model else []
     cells = [
-        Text(f"{name} lost", "magenta")
+        Text(f"{name} {'stuck' if name in quarantined else 'lost'}", "magenta")
         if name in retired
         else Text.assemble(f"{name} ", ("━" * round(6 * active[name] / top) or "╴", "cyan"))
         for name in sorted(active | retired, key=str)

@@ -122,7 +122,9 @@ class StarLearner:
         changes = self.model.changes(self._last_change)
         if changes:
             if n_dropped := changes[0].number - self._last_change - 1:
-                log.warning("%d changes came too fast to be listed; the metrics show them", n_dropped)
+                log.warning(
+                    "%d changes came too fast to be listed; the metrics show them", n_dropped
+                )
             self._last_change = changes[-1].number
         if names := self.model.newly_read():
             log.warning(

@@ -31,7 +31,10 @@ def test_it_ends_by_itself_and_shows_what_the_merge_gains(tmp_path):
     active = {event: attributes for event, _, attributes in lines}
     assert (active["4,000"], active["10,000"]) == ("9", "6")
     assert re.search(r"stops sending f1, f7, f9\n.*merge.*lost f1, f7, f9", text, re.DOTALL)
-    assert "answered 10,000 events, learned 10,000 labels and made 1 merge." in text
+    assert "answered 10,000 events, learned 10,000 labels and made 2 merges." in text
+    assert re.search(r"renames f8 to g8\n.*`f8` continues as `g8`", text, re.DOTALL)
+    assert re.search(r"f3 sticks at 77\n.*quarantine.*f3 is repaired\n.*release", text, re.DOTALL)
+    assert "found 1 renamed sensor and 1 that was stuck" in text
 
     after_loss = text.partition("The next 1,000 events")[2].splitlines()[1:4]
     ours, unmerged, forest = (float(re.findall(r"([\d.]+)%", row)[1]) for row in after_loss)

@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 
+from stream_elm.guard import renaming
 from tests.support.faults import (
+    absent,
     actions,
     changed,
     frozen_by_machine,
@@ -211,3 +213,22 @@ def test_a_fault_on_a_few_machines_is_quarantined_for_only_those(fault, machines
         ("heat" in mended[n]) != (rows[n][0]["machine"] in machines) for n in range(2600, 3000)
     )
     assert not lacking(mended[3100:], "heat")
+
+
+def test_a_quarantine_ends_when_the_attribute_no_longer_arrives():
+    rows = changed(changed(readings(4200), reads("shake", -999), START), absent("shake"), STOP)
+
+    model, _ = watched(rows)
+
+    assert actions(model) == [("quarantine", "shake"), ("release", "shake")]
+    assert model.guard.summary().quarantined == []
+
+
+def test_a_rename_ends_when_the_new_name_no_longer_arrives(monkeypatch):
+    monkeypatch.setattr(renaming, "UNUSED_REVIEWS", 2)
+    rows = changed(readings(6000), renamed("heat", "new"), START, 4000)
+
+    model, _ = watched(rows)
+
+    assert actions(model) == [("rename", "heat", "new"), ("release", "new")]
+    assert model.changes()[-1].row > 5000

@@ -236,3 +236,15 @@ def test_no_mix_of_odd_values_raises(seed):
         model, _ = watched(rows, entities=bool(seed % 2))
 
     assert serving.loads(serving.dumps(model)).changes() == model.changes()
+
+
+def test_turning_the_guard_off_and_on_undoes_a_map():
+    rows = changed(ROWS, scaled("heat", 25.4), 1500)
+    model, _ = watched(rows[:2000])
+    assert model.guard.summary().rescaled == ["heat"]
+
+    model.set_guard(False)
+    model.set_guard(True)
+    mended = model.observe(model.reader.rows([x for x, _ in rows[2000:]]))
+
+    assert mended.columns()["heat"].values.tolist() == [x["heat"] for x, _ in rows[2000:]]

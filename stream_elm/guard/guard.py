@@ -88,7 +88,7 @@ class Guard:
         return runs
 
     def switch(self, acts: bool) -> None:
-        """Turn the guard on or off. Off, it drops its renames and maps, which may have been wrong."""
+        """Turn the guard on or off. Off, it drops its renames and maps, which may be wrong."""
         rules = self.state.rules
         if not acts and (rules.routes or rules.maps):
             self.state = GuardState()

@@ -3,27 +3,35 @@
 Format 3 adds history. A model of format 2 has none yet, and starts to keep it.
 """
 
+import numpy as np
+
 from stream_elm.features.chain import credited_attributes
+from stream_elm.features.profiles.layout import N_TRACKED
 from stream_elm.fields import Document
 from stream_elm.kernels.arrays import no_ints
 
 
 def snapshot(old: Document) -> Document:
-    return {**old, "experts": _experts(old["experts"]), "clock": None, "history": None}
+    return {**_stages(old), "experts": _experts(old["experts"]), "clock": None}
 
 
 def model(old: Document) -> Document:
     return {
-        **old,
+        **_stages(old),
         "trainer": _trainer(old["trainer"]),
         "keeps_history": True,
         "clock": None,
         "measures_delay": False,
         "observes_on_predict": False,
-        "history": None,
         "observed": None,
-        "echo": old["echo"] and {**old["echo"], "history": None},
+        "echo": old["echo"] and _stages(old["echo"]),
     }
+
+
+def _stages(old: Document) -> Document:
+    """Return a document that holds feature stages, with what those have gained."""
+    profiles = old["tables"] and {**old["tables"], "tracked_since": np.zeros(N_TRACKED, np.int64)}
+    return {**old, "tables": profiles, "history": None}
 
 
 def _trainer(old: Document) -> Document:

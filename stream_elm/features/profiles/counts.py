@@ -13,6 +13,7 @@ from stream_elm.features.profiles.layout import (
     MEANS,
     N_HALF_LIVES,
     N_TRACKED,
+    NO_MEAN,
     STREAM_COUNTS,
     STREAM_SUMS,
     SUMS,
@@ -67,8 +68,21 @@ def count_key(profile: Floats, target: float, weight: float, numbers: Floats) ->
     for place in range(N_TRACKED):
         if np.isfinite(numbers[place]):
             mean = profile[MEANS + place]
-            rate = usual_rate if mean else 1.0  # a mean of 0 has had no number yet
-            profile[MEANS + place] += rate * (numbers[place] - mean)
+            if mean == NO_MEAN or mean == 0:  # release 2.0 stored 0 for no mean
+                profile[MEANS + place] = numbers[place]
+            else:
+                profile[MEANS + place] += usual_rate * (numbers[place] - mean)
+
+
+@inner
+def clear_stale_means(profile: Floats, stamp: int, tracked_since: Ints) -> None:
+    """Clear a key's means of numbers that are no longer tracked, or all if the key is new.
+
+    `stamp` is the clock when the key was last written, or 0.
+    """
+    for place in range(N_TRACKED):
+        if stamp <= tracked_since[place]:
+            profile[MEANS + place] = NO_MEAN
 
 
 @inner

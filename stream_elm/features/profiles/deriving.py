@@ -20,6 +20,7 @@ from stream_elm.features.profiles.layout import (
     MEANS,
     N_HALF_LIVES,
     N_TRACKED,
+    NO_MEAN,
     SHORT_RUN,
     STREAM_COUNTS,
     STREAM_SUMS,
@@ -28,7 +29,7 @@ from stream_elm.features.profiles.layout import (
     ProfileArrays,
 )
 from stream_elm.features.profiles.wide import FIRST_ENTRY, PAIR_TOKEN, SECOND_ENTRY, RowTokens
-from stream_elm.features.table import TableArrays, find
+from stream_elm.features.table import STAMP, TableArrays, find
 from stream_elm.kernels.arrays import Floats, Ints
 from stream_elm.kernels.compiler import inner
 from stream_elm.rows.class_codes import bits_needed_in_kernel
@@ -87,12 +88,13 @@ def derive_row(
             attribute = features[entry] & ATTRIBUTE
             identity = tokens.identities[entry] + bit
             if tokens.inputs[entry] and features[entry] & FORM == LEVEL:
-                profile = state.keys.data[find(state.keys, identity)]
+                key_row = find(state.keys, identity)
+                profile = state.keys.data[key_row]
                 logit += profile[WEIGHT] + room.pair_parts[entry]
                 if profile[COUNTS]:
                     end = _put_profile(out, end, attribute, profile, bit, usual_share)
                 if profile[COUNTS] and bit == 0:
-                    end = _put_deviations(out, end, attribute, profile, state.tracked, room.numbers)
+                    end = _put_deviations(out, end, attribute, state, key_row, room.numbers)
             elif tokens.inputs[entry]:
                 weight = state.tokens.data[find(state.tokens, identity), WEIGHT]
                 logit += tokens.inputs[entry] * weight
@@ -147,13 +149,16 @@ def _put_profile(
 
 @inner
 def _put_deviations(
-    out: NewEntries, end: int, attribute: int, profile: Floats, tracked: Ints, numbers: Floats
+    out: NewEntries, end: int, attribute: int, state: ProfileArrays, key_row: int, numbers: Floats
 ) -> int:
     """Write how far each tracked number is from the key's mean, shrunk while it has few rows."""
+    profile = state.keys.data[key_row]
+    stamp = state.keys.tags[key_row, STAMP]
     n_rows = np.float64(profile[COUNTS + LONGEST])
     for place in range(N_TRACKED):
-        if np.isfinite(numbers[place]):
+        has_mean = stamp > state.tracked_since[place] and profile[MEANS + place] != NO_MEAN
+        if has_mean and not np.isnan(numbers[place]):
             deviation = (numbers[place] - profile[MEANS + place]) * n_rows / (n_rows + 1)
-            feature = attribute | DEVIATION | short_id_in_kernel(tracked[place])
+            feature = attribute | DEVIATION | short_id_in_kernel(state.tracked[place])
             end = _put(out, end, feature, deviation)
     return end

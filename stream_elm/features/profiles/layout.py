@@ -16,6 +16,7 @@ COUNTS = 0  # its rows, at each half-life
 SUMS = COUNTS + N_HALF_LIVES  # its rows whose class has the bit, at each half-life
 MEANS = SUMS + N_HALF_LIVES  # of the tracked numbers
 LONGEST = N_HALF_LIVES - 1  # the place of the longest half-life in a run
+NO_MEAN = 1024.0  # stands for the mean of a key that has not had the number; no arcsinh is so large
 
 # Every row ends with these two, for the wide model. A token's row has nothing else.
 WEIGHT = -2
@@ -39,5 +40,8 @@ class ProfileArrays(NamedTuple):
     tokens: TableArrays  # all other tokens
     stream: Floats  # bits × STREAM_WIDTH
     tracked: Ints  # the attributes whose numbers are tracked; 0 for a free place
+    # The clock when each of those took its place. A key that has not been written since then still
+    # holds there the mean of the number before.
+    tracked_since: Ints
     clock: Ints  # one number
     n_classes: Ints  # one number; 0 until a row has been learned

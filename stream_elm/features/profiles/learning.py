@@ -23,7 +23,7 @@ from stream_elm.features.profiles.layout import (
 )
 from stream_elm.features.profiles.wide import PAIR_TOKEN, RowTokens
 from stream_elm.features.stage import ADD_LABEL, COUNT, FIT, NOTE, REMOVE_LABEL
-from stream_elm.features.table import TableArrays, claim, find
+from stream_elm.features.table import STAMP, TableArrays, claim, find
 from stream_elm.kernels.arrays import Floats, Ints
 from stream_elm.kernels.compiler import inner
 from stream_elm.rows.class_codes import bits_needed_in_kernel, class_bit
@@ -65,7 +65,7 @@ def learn_row(
     another label.
     """
     if label == NOTE:  # no example, but what `ProfileStage.review` decided
-        _take_note(state.tracked, features)
+        _take_note(state, features)
         return
     tokens = room.tokens
     if not wide.tokenise(features, values, tokens.identities, tokens.inputs):
@@ -92,7 +92,7 @@ def learn_row(
 
 
 @inner
-def _take_note(tracked: Ints, features: Ints) -> None:
+def _take_note(state: ProfileArrays, features: Ints) -> None:
     """Track other numbers from now on. The note's features are those numbers' attributes."""
     if len(features) != N_TRACKED:
         return
@@ -100,7 +100,9 @@ def _take_note(tracked: Ints, features: Ints) -> None:
         if feature & FORM != NUMBER:  # it is another stage's note
             return
     for place in range(N_TRACKED):
-        tracked[place] = features[place]
+        if state.tracked[place] != features[place]:
+            state.tracked[place] = features[place]
+            state.tracked_since[place] = state.clock[0]
 
 
 @inner
@@ -151,9 +153,13 @@ def _claim_and_count(
             continue
         is_key = features[entry] & FORM == LEVEL
         table = state.keys if is_key else state.tokens
-        claimed = claim(table, room.tokens.identities[entry] + bit, state.clock[0])
+        identity = room.tokens.identities[entry] + bit
+        last_written = table.tags[find(table, identity), STAMP] if is_key else 0
+        claimed = claim(table, identity, state.clock[0])
         room.claimed[entry, bit] = claimed
         row = table.data[claimed]
+        if is_key:
+            counts.clear_stale_means(row, last_written, state.tracked_since)
         room.logits[bit] += room.tokens.inputs[entry] * row[WEIGHT]
         if is_key and update & COUNT:
             counts.count_key(row, target, weight, room.numbers)

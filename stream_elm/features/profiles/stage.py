@@ -19,7 +19,7 @@ from stream_elm.features.profiles.learning import LearningRoom, learn_row
 from stream_elm.features.profiles.wide import MOST_PAIRED, MOST_PAIRS, RowTokens
 from stream_elm.features.stage import DerivedColumn, Interleaved, LearningStage
 from stream_elm.features.table import TableArrays, TableRows, TableShape
-from stream_elm.fields import Fields, FloatArray, IntArray, WholeInArray, require
+from stream_elm.fields import LARGEST_COUNT, Fields, FloatArray, IntArray, WholeInArray, require
 from stream_elm.kernels.arrays import Floats, Ints, quick_tuple
 from stream_elm.kernels.compiler import direct, kernel
 from stream_elm.rows.batch import NO_ENTRIES, Entries
@@ -59,12 +59,14 @@ class ProfileStage(LearningStage):
         "classes": WholeInArray(most=MAX_CLASSES, attribute="n_classes"),
         "stream": FloatArray(MOST_BITS, STREAM_WIDTH),
         "habits": IntArray(N_TRACKED, attribute="tracked"),
+        "tracked_since": IntArray(N_TRACKED, below=LARGEST_COUNT),
     }
 
     # `ProfileArrays` says what these are.
     n_classes: Ints = field(default_factory=lambda: np.zeros(1, np.int64))
     stream: Floats = field(default_factory=lambda: np.zeros((MOST_BITS, STREAM_WIDTH)))
     tracked: Ints = field(default_factory=lambda: np.zeros(N_TRACKED, np.int64))
+    tracked_since: Ints = field(default_factory=lambda: np.zeros(N_TRACKED, np.int64))
 
     @classmethod
     def describe(cls, feature: int, attributes: Mapping[int, int]) -> DerivedColumn | None:
@@ -131,7 +133,7 @@ class ProfileStage(LearningStage):
         return Entries(np.array([0, N_TRACKED]), tracked, np.zeros(N_TRACKED))
 
     def _arrays(self, keys: TableArrays, tokens: TableArrays) -> ProfileArrays:
-        arrays = keys, tokens, self.stream, self.tracked, self.clock, self.n_classes
+        arrays = keys, tokens, self.stream, self.tracked, self.tracked_since, self.clock, self.n_classes
         state: ProfileArrays = quick_tuple(ProfileArrays, arrays)
         return state
 

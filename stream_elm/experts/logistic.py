@@ -144,7 +144,8 @@ class LogisticHead(Expert):
             kept = np.flatnonzero(sampling.draws(positions) < chances)
             weights = weights[kept] / chances[kept]
         inputs = newton.inputs_of(rows.codes[kept][:, self.columns], rows.hidden[kept])
-        return newton.newton_sums(inputs, logits[kept], rows.labels[kept], weights)
+        labels = rows.labels[kept]
+        return newton.newton_sums(inputs, logits[kept], labels, weights, newton.LONGEST_PULL)
 
     def accumulators(self) -> list[Accumulator]:
         return [Accumulator(self.regression.sums, HALF_LIFE)] if self.regression else []

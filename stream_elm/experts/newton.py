@@ -23,6 +23,10 @@ CONSTANT_PENALTY = 0.01
 NEWTON_STEPS = 6
 HALVINGS = 8  # of a step that raises the loss, before it is given up
 SETTLED = 1e-3  # a step that gains less than this share of the loss is the last
+# Between rebuilds no step is checked against the loss, so a row may pull its own logit only this
+# far. Unbounded, a few rows that were given odds of 1 in 1,000 would throw their like to the
+# opposite certainty.
+LONGEST_PULL = 4.0
 
 
 @dataclass
@@ -100,12 +104,20 @@ def inputs_of(codes: Floats, hidden: Floats) -> Floats:
     return np.hstack([codes, hidden[:, :MOST_NODES]], dtype=np.float64)
 
 
-def newton_sums(inputs: Floats, logits: Floats, labels: Ints, weights: Floats) -> Sums:
-    """Return the sums of rows that were given these logits."""
+def newton_sums(
+    inputs: Floats, logits: Floats, labels: Ints, weights: Floats, longest_pull: float = np.inf
+) -> Sums:
+    """Return the sums of rows that were given these logits.
+
+    A row pulls its logit by (y − p) / W. Where that is over `longest_pull`, its W is raised. The
+    gradient stays as it is, so the step is only shorter.
+    """
     if not len(inputs):
         return Sums.zero(inputs.shape[1], 1)
     probabilities = expit(logits)
-    curvature = weights * probabilities * (1 - probabilities)
+    errors = labels - probabilities
+    least_curvature = np.abs(errors) / longest_pull
+    curvature = weights * np.maximum(probabilities * (1 - probabilities), least_curvature)
     upper = blas.dsyrk(1.0, (inputs * np.sqrt(curvature)[:, None]).T, lower=True).T
-    cross = (curvature * logits + weights * (labels - probabilities)) @ inputs
+    cross = (curvature * logits + weights * errors) @ inputs
     return Sums(upper, cross[:, None], float(weights.sum()))

@@ -20,7 +20,7 @@ DELAY_GAP = 256  # learned rows between the moments at which a measured label de
 def observe(features: Features, trainer: Trainer, settings: Settings, batch: Batch) -> Entries:
     """Show unlabelled rows to history and to the trainer. Return their history entries."""
     if not (settings.history and (batch.keyed or features.history)):
-        trainer.observe(batch.entries)
+        trainer.observe(batch.entries, features.derive)
         return NO_ENTRIES
 
     room = PREFERENCE_GAP - trainer.schedule.observed % PREFERENCE_GAP
@@ -33,7 +33,7 @@ def observe(features: Features, trainer: Trainer, settings: Settings, batch: Bat
     history = features.started_history()
     entries = history.observe(batch, settings.clock)
     trainer.history_choice.groups = history.plan.groups
-    trainer.observe(batch.entries)
+    trainer.observe(batch.entries, features.derive, entries)
     if size == room:
         tell_preference(features, trainer)
     return entries

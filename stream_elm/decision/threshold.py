@@ -71,9 +71,13 @@ class Threshold:
         self.support = np.zeros_like(self.support)
         _add_margins(scores, labels, weights, self.histograms, self.support, 0.0)
 
-    def aim(self, scale: float) -> None:
-        """Move the shift to where the evidence now puts it."""
-        self.offsets = self._offsets(scale)
+    def aim(self, scale: float, log_odds: float | None = None) -> None:
+        """Move the shift to where the evidence now puts it.
+
+        For two classes with calibrated logits, `log_odds` is the logit of the second's share.
+        Balanced accuracy is then cut there, and needs no densities.
+        """
+        self.offsets = self._offsets(scale, log_odds)
         self.rescale(scale)
 
     def rescale(self, scale: float) -> None:
@@ -98,7 +102,7 @@ class Threshold:
             return None
         return density.densities(histograms, self.support[label])
 
-    def _offsets(self, scale: float) -> Floats:
+    def _offsets(self, scale: float, log_odds: float | None) -> Floats:
         offsets = np.zeros((2, self.n_classes))
         if self.n_classes < 2:
             return offsets
@@ -115,6 +119,8 @@ class Threshold:
         )
         if goal.cut is not None:
             offsets[IN_LOGITS, positive] = np.log((1 - goal.cut) / goal.cut)
+        elif goal.objective == "balanced" and log_odds is not None:
+            offsets[IN_LOGITS, positive] = -log_odds if positive == 1 else log_odds
         elif goal.objective != "accuracy" and one_against_rest:
             offsets[IN_SCORES, positive] = -self._best_cut(positive, goal.objective)
         elif goal.objective != "accuracy":

@@ -5,6 +5,7 @@ Format 3 adds history. A model of format 2 has none yet, and starts to keep it.
 
 import numpy as np
 
+from stream_elm.decision import shares
 from stream_elm.features.chain import credited_attributes
 from stream_elm.features.profiles.layout import N_TRACKED
 from stream_elm.fields import Document
@@ -39,9 +40,23 @@ def _trainer(old: Document) -> Document:
     return {
         **old,
         "fit": _fit(old["fit"]),
-        "tuning": {**old["tuning"], "past": list(map(_experts, old["tuning"]["past"]))},
+        "tuning": _tuning(old["tuning"], has_logits=old["fit"]["logistic"] is not None),
         "pending": pending and {**pending, "fit": _fit(pending["fit"]), "failed_groups": no_ints()},
         "history_choice": {"failed_at": [], "has_begun": False},
+    }
+
+
+def _tuning(old: Document, has_logits: bool) -> Document:
+    """The recent shares start from the long-run ones, with the weight of one half-life."""
+    counts = np.ones(2)
+    long_run = old["class_shares"]
+    if len(long_run) == 2:
+        counts = long_run * shares.HALF_LIFE / max(long_run.sum(), shares.HALF_LIFE)
+    return {
+        **old,
+        "past": list(map(_experts, old["past"])),
+        "shares": {"counts": counts},
+        "has_logits": has_logits,
     }
 
 

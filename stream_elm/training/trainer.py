@@ -10,13 +10,12 @@ from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from stream_elm.experts.sampling import TAIL_SHARE
 from stream_elm.kernels.arrays import Mask
 from stream_elm.kernels.blas import one_blas_thread
-from stream_elm.rows.batch import Entries
+from stream_elm.rows.batch import NO_ENTRIES, Entries
 from stream_elm.rows.labelled import LabelledRows
 from stream_elm.rows.names import Names
-from stream_elm.training import growth
+from stream_elm.training import growth, observing
 from stream_elm.training.deferred import Deferred
 from stream_elm.training.fit import Fit
 from stream_elm.training.history_choice import HistoryChoice, groups_in
@@ -86,20 +85,36 @@ class Trainer:
         """Return how many of the latest rows the window keeps."""
         return max(LEAST_WINDOW, WINDOW_PER_NODE * self.n_nodes)
 
-    def observe(self, rows: Entries) -> None:
-        """Note which attributes unlabelled rows have, and rebuild when one goes or returns."""
-        while n_rows := len(rows.starts) - 1:
-            offered = rows.part(0, self._rows_until_install()) if self.pending else rows
+    def observe(
+        self, rows: Entries, derive: observing.Derive | None = None, history: Entries = NO_ENTRIES
+    ) -> None:
+        """Note which attributes unlabelled rows have, and rebuild when one goes or returns.
+
+        A few of the rows may be scored. For that, `derive` adds the learning stages' entries to
+        rows, and `history` has each row's history entries.
+        """
+        schedule = self.schedule
+        start = 0
+        end = len(rows.starts) - 1
+        while start < end:
+            offered = rows.part(start, end) if start else rows
+            if self.pending:
+                offered = offered.part(0, self._rows_until_install())
             n_taken, schema_changed = track(self.presence, offered)
-            self.schedule.note_observed(n_taken, max(LEAST_WINDOW, 2 * self.label_delay))
+            stop = start + n_taken
+
+            chosen = observing.sampled(start, stop, schedule.observed, self.label_delay)
+            if chosen and self.tuning.has_logits:
+                sample = observing.as_answered(rows, chosen, derive, history)
+                self.tuning.score_observed(self.fit.ensemble, sample, chosen.step)
+            schedule.note_observed(n_taken, max(LEAST_WINDOW, 2 * self.label_delay))
+
             if schema_changed:
                 self._score_block()
                 self._start_rebuild(urgent=True)
             if self.pending and not self._rows_until_install():
                 self._install()
-            if n_taken == n_rows:
-                break
-            rows = rows.part(n_taken, n_rows)
+            start = stop
 
     def learn(self, rows: LabelledRows) -> None:
         """Learn the stream's next rows, whose classes must have been added."""
@@ -357,11 +372,14 @@ class Trainer:
         n_since_start = schedule.learned - pending.started_at
 
         self._score_block()
-        self._reweigh_experts(rebuilt.fit)
+        is_reweighed = self.tuning.reweigh_experts(self.fit, rebuilt.fit)
         # If it was pending, copies of this trainer may share the result.
         self.fit = rebuilt.fit if at_once else copy.deepcopy(rebuilt.fit)
         self._catch_up(n_since_start)
         self._note_attributes(rebuilt)
+        if (is_reweighed or rebuilt.lost) and self.fit.has_regression():
+            ensemble = self.fit.ensemble
+            self.tuning.restart_densities(ensemble, self.window.sample(ensemble.surprise))
         self.history_choice.note(self.fit.basis.encoder, rebuilt.failed_groups, schedule.learned)
 
         if rebuilt.is_arriving:  # a new attribute had few rows, so rebuild again when it has more
@@ -374,25 +392,6 @@ class Trainer:
         if pending.again:
             self._start_rebuild(urgent=True)
 
-    def _reweigh_experts(self, new: Fit) -> None:
-        """Move the blend towards the logistic head and the trees, if a new fit calls for that.
-
-        They take over if they have just come and one class is very rare, or if the keys' profiles
-        have just come, which shows as many more logits among the columns. Otherwise, when they
-        first come, they get half of the say. Left to itself, the blend would need thousands of
-        rows of the rare class to get there.
-        """
-        counts = self.tuning.class_counts
-        if len(counts) != 2:
-            return
-        is_first_regression = new.has_regression() and not self.fit.has_regression()
-        has_very_rare_class = counts.min() < TAIL_SHARE * counts.sum()
-        has_new_profiles = new.n_logit_columns() > 2 * self.fit.n_logit_columns()
-        if (is_first_regression and has_very_rare_class) or has_new_profiles:
-            self.tuning.hand_over_to_logits()
-        elif is_first_regression:
-            self.tuning.admit_logits()
-
     def _note_attributes(self, rebuilt: Rebuilt) -> None:
         """Follow the attributes that the new fit has columns for, and record those that changed."""
         learned = self.schedule.learned
@@ -400,9 +399,6 @@ class Trainer:
         self.presence = self.presence.following(rebuilt.attributes, self.window.log.all().entries)
         if rebuilt.lost:  # the rebuild that follows a loss is called a merge
             self.tuning.note_lost_columns()
-            if self.fit.has_regression():
-                ensemble = self.fit.ensemble
-                self.tuning.restart_densities(ensemble, self.window.sample(ensemble.surprise))
             self.journal.record("merge", learned, self.names.of(rebuilt.lost), rebuilt.nodes_kept)
         if len(rebuilt.gained):
             gained = self.names.of(rebuilt.gained.tolist())

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream_elm.decision.shares import RecentShares
 from stream_elm.decision.threshold import Threshold
 from stream_elm.experts import sampling
 from stream_elm.experts.blend import Blend
@@ -19,8 +20,10 @@ from stream_elm.experts.expert import LOGITS_PER_SCORE, RowsToScore
 from stream_elm.experts.logistic import LogisticHead
 from stream_elm.experts.ridge import LONG, SHORT, RidgeHeads
 from stream_elm.kernels.arrays import Floats, Ints, no_ints
+from stream_elm.rows.batch import Entries
 from stream_elm.rows.labelled import LabelledRows
 from stream_elm.training.drift import ErrorRiseDetector
+from stream_elm.training.fit import Fit
 
 # Under this label delay, it is enough to hide the latest rows from the neighbours' vote. From it
 # on, rows are scored by a frozen ensemble of about that age.
@@ -28,6 +31,8 @@ LONG_DELAY = 128
 USUAL_WEIGHT_ROWS = 8192  # over which the rows' mean weight is taken
 RESTART_ROWS = 2048  # at most, from which the densities start again
 FEW_ROWS = 32  # of a class: until it has this many, the threshold is aimed at every block
+
+_NO_SHIFT = np.zeros(2)
 
 
 class BlockSample(NamedTuple):
@@ -46,6 +51,8 @@ class Tuning:
     past: list[Ensemble] = field(default_factory=list)  # up to two frozen ones, the older first
     next_freeze: int = 0  # the count of learned rows at which another is frozen
     usual_weight: float = 1.0  # of a row; only weights relative to it matter here
+    shares: RecentShares = field(default_factory=RecentShares)  # only while there are two classes
+    has_logits: bool = False  # whether the logistic head and the trees have joined the blend
 
     def __deepcopy__(self, _: object) -> "Tuning":
         return replace(  # `past` is shared, since nothing changes it in place
@@ -54,6 +61,7 @@ class Tuning:
             blend=deepcopy(self.blend),
             detector=deepcopy(self.detector),
             class_counts=self.class_counts.copy(),
+            shares=deepcopy(self.shares),
         )
 
     def add_class(self, ensemble: Ensemble, n_rows: int) -> None:
@@ -63,15 +71,28 @@ class Tuning:
         leans_on_logits = self.blend.weights[ensemble.logit_outputs].any()
         if len(self.class_counts) == 3 and leans_on_logits:
             self.blend = Blend.new(all_outputs())  # those experts knew only two classes
+        self.has_logits = False
         self.aim()
 
     def aim(self) -> None:
         """Move the threshold to where the evidence now puts it."""
-        self.threshold.aim(self.blend.scale())
+        log_odds = self.shares.log_odds(self.threshold.class_shares) if self.has_logits else None
+        self.threshold.aim(self.blend.scale(), log_odds)
 
     def is_unsteady(self) -> bool:
-        """Return whether one of two classes has so few rows that each moves the threshold."""
+        """Return whether each block moves the threshold.
+
+        It does if it follows the recent shares, or if one of two classes has few rows.
+        """
+        if self.has_logits and self.threshold.goal.objective == "balanced":
+            return True
         return len(self.class_counts) == 2 and min(self.class_counts.tolist()) < FEW_ROWS
+
+    def score_observed(self, ensemble: Ensemble, rows: Entries, stands_for: int) -> None:
+        """Count rows that have no labels yet in the recent shares, each as `stands_for` rows."""
+        _, logits = ensemble.predict(rows, self.blend.weights, _NO_SHIFT)
+        for first, second in logits.tolist():
+            self.shares.add_observed(second - first, stands_for)
 
     def score_block(self, ensemble: Ensemble, block: LabelledRows, label_delay: int) -> int:
         """Tune on the latest rows, which are in the ensemble's memory but not yet in its sums.
@@ -107,7 +128,10 @@ class Tuning:
         A row's weight is how many usual rows it stands for; `unit` is as in `BlockSample`.
         """
         scale = self.blend.scale()
-        self.threshold.update(self._blended(scores, scale), scale, labels, weights)
+        blended = self._blended(scores, scale)
+        self.threshold.update(blended, scale, labels, weights)
+        if len(self.class_counts) == 2:
+            self.shares.add_labelled(scale * (blended[:, 1] - blended[:, 0]), labels, weights)
         self.blend.step(scores, labels, weights / unit, ensemble.logistic.is_regression())
         self.threshold.rescale(self.blend.scale())
 
@@ -120,16 +144,32 @@ class Tuning:
             # The older one is from one to two gaps old, so the gap is the delay over 1.5.
             self.next_freeze = learned + label_delay * 2 // 3
 
-    def hand_over_to_logits(self) -> None:
-        self.blend = Blend.of_logits(all_outputs())
+    def reweigh_experts(self, old: Fit, new: Fit) -> bool:
+        """Move the blend towards the logistic head and the trees, if a new fit calls for that.
 
-    def admit_logits(self) -> None:
-        self.blend = self.blend.joined_by_logits(all_outputs())
+        They take over if they have just come and one class is very rare, or if the keys' profiles
+        have just come, which shows as many more logits among the columns. Otherwise, when they
+        first come, they get half of the say. Left to itself, the blend would need thousands of
+        rows of the rare class to get there. Return whether the blend was moved.
+        """
+        counts = self.class_counts
+        if len(counts) != 2:
+            return False
+        self.has_logits = new.has_regression()
+        is_first_regression = new.has_regression() and not old.has_regression()
+        has_very_rare_class = counts.min() < sampling.TAIL_SHARE * counts.sum()
+        has_new_profiles = new.n_logit_columns() > 2 * old.n_logit_columns()
+        if (is_first_regression and has_very_rare_class) or has_new_profiles:
+            self.blend = Blend.of_logits(all_outputs())
+        elif is_first_regression:
+            self.blend = self.blend.joined_by_logits(all_outputs())
+        return is_first_regression or has_new_profiles
 
     def restart_densities(self, ensemble: Ensemble, sample: LabelledRows) -> None:
         """Start the threshold's histograms of scores again, from these rows of two classes.
 
-        Logits shrink when an attribute goes, and the old threshold may then lie beyond them all.
+        Scores jump when an attribute goes or the blend is moved, and a cut that was read from the
+        old ones may then lie beyond them all.
         """
         sample = sample.take(np.arange(0, sample.size, 1 + sample.size // RESTART_ROWS))
         rows = ensemble.prepare(ensemble.encoder.encode(sample.entries))

@@ -133,7 +133,15 @@ class ProfileStage(LearningStage):
         return Entries(np.array([0, N_TRACKED]), tracked, np.zeros(N_TRACKED))
 
     def _arrays(self, keys: TableArrays, tokens: TableArrays) -> ProfileArrays:
-        arrays = keys, tokens, self.stream, self.tracked, self.tracked_since, self.clock, self.n_classes
+        arrays = (
+            keys,
+            tokens,
+            self.stream,
+            self.tracked,
+            self.tracked_since,
+            self.clock,
+            self.n_classes,
+        )
         state: ProfileArrays = quick_tuple(ProfileArrays, arrays)
         return state
 

@@ -5,6 +5,7 @@ from typing import Any, get_args
 
 import numpy as np
 
+from stream_elm.decision.shares import RecentShares
 from stream_elm.experts.blend import Blend
 from stream_elm.fields import (
     LARGEST_COUNT,
@@ -120,6 +121,8 @@ TUNING = Record(
         "past": ListOf(FrozenEnsemble()),
         "next_freeze": Whole(),
         "usual_weight": Real(least=1e-100),
+        "shares": Record(RecentShares, {"counts": FloatArray(2, least=0)}),
+        "has_logits": Flag(),
     },
 )
 
@@ -220,6 +223,7 @@ def _check_trainer(trainer: Trainer, sizes: Sizes) -> None:
     schedule = trainer.schedule
     ensemble = trainer.fit.ensemble
     require(trainer.fit.n_classes == sizes["classes"], "fit")
+    require(sizes["classes"] == 2 or not trainer.tuning.has_logits, "tuning", "has_logits")
     require(trainer.n_nodes >= ensemble.layer.n_nodes, "nodes")
 
     rows = trainer.window.log.all()

@@ -99,10 +99,10 @@ def importances(trainer: Trainer, audit: Audit) -> dict[Hashable, float]:
 
 
 def kinds(trainer: Trainer, audit: Audit) -> dict[Hashable, str]:
-    """Return each attribute's kind by name. One that has no column is unused."""
+    """Return each attribute's kind by name. One that has no column, or is lost, is unused."""
     followed = trainer.presence.attributes.tolist()
     by_id = dict.fromkeys((*followed, *audit.kinds), "unused")
-    for attribute in followed:
+    for attribute in trainer.presence.active().tolist():
         by_id[attribute] = audit.kinds.get(attribute, "unused")
     return trainer.names.by_name(by_id)
 

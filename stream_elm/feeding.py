@@ -42,9 +42,8 @@ def observe(features: Features, trainer: Trainer, settings: Settings, batch: Bat
 def tell_preference(features: Features, trainer: Trainer) -> None:
     """Tell history which of its groups the trainer wants derived."""
     if history := features.history:
-        choice = trainer.history_choice
-        choice.groups = history.plan.groups
-        history.prefer(choice.preference(trainer.fit.basis.encoder, trainer.schedule.learned))
+        trainer.history_choice.groups = history.plan.groups
+        history.prefer(trainer.history_preference())
 
 
 def learn(

@@ -71,6 +71,11 @@ class Threshold:
         self.support = np.zeros_like(self.support)
         _add_margins(scores, labels, weights, self.histograms, self.support, 0.0)
 
+    def take_densities(self, other: "Threshold") -> None:
+        """Put copies of another threshold's densities in place of these."""
+        self.histograms = other.histograms.copy()
+        self.support = other.support.copy()
+
     def aim(self, scale: float, log_odds: float | None = None) -> None:
         """Move the shift to where the evidence now puts it.
 

@@ -73,6 +73,11 @@ class Memory(NamedTuple):
     def add(self, codes: Floats, labels: Ints, weights: Floats) -> None:
         _remember(self, codes, labels, weights)
 
+    def reweigh_latest(self, factors: Floats) -> None:
+        """Multiply the weights of the latest rows, which are given oldest first."""
+        slots = np.arange(self.n_added - len(factors), self.n_added) % len(self.labels)
+        self.weights[slots] *= factors
+
     def latest(self, count: int) -> EncodedRows:
         """Return the latest rows, oldest first."""
         count = min(count, self.n_added, len(self.labels))

@@ -14,7 +14,7 @@ from stream_elm.training import presence as lines
 
 # Format 2 has three more outputs in its blend. They go after the two ridge heads.
 _NEW_OUTPUTS_AT = [2, 2, 2]
-_OLD_PRESENCE_COLUMNS = 8
+_NEW_PRESENCE_COLUMNS = 3
 
 
 class _Vocabulary:
@@ -162,7 +162,7 @@ def _tuning(old: Document, vocabulary: _Vocabulary) -> Document:
 
 
 def _presence(old: Document, vocabulary: _Vocabulary) -> Document:
-    table = np.pad(old["table"], ((0, 0), (0, lines.N_COLUMNS - _OLD_PRESENCE_COLUMNS)))
+    table = np.pad(old["table"], ((0, 0), (0, _NEW_PRESENCE_COLUMNS)))
     table[:, lines.ABSENCES] = old["clock"] - table[:, lines.LAST_SEEN]
     return {
         **old,

@@ -37,11 +37,14 @@ def _stages(old: Document) -> Document:
 
 def _trainer(old: Document) -> Document:
     pending = old["pending"]
+    table_with_gap_ends = np.pad(old["presence"]["table"], ((0, 0), (0, 1)))
     return {
         **old,
         "fit": _fit(old["fit"]),
         "tuning": _tuning(old["tuning"], has_logits=old["fit"]["logistic"] is not None),
         "pending": pending and {**pending, "fit": _fit(pending["fit"]), "failed_groups": no_ints()},
+        "presence": {**old["presence"], "table": table_with_gap_ends},
+        "standbys": [],
         "history_choice": {"failed_at": [], "has_begun": False},
     }
 

@@ -14,6 +14,8 @@ from stream_elm.experts.memory import EncodedRows
 from stream_elm.experts.sums import Sums
 from stream_elm.kernels.arrays import Ints, no_ints
 from stream_elm.rows.forms import are_logits
+from stream_elm.rows.labelled import LabelledRows
+from stream_elm.training.schedule import BATCH
 
 
 @dataclass(frozen=True)
@@ -105,6 +107,15 @@ class Fit:
                 for own, half_life in expert.accumulators():
                     own.add(sums, keep=0.5 ** (statistics.n_rows / half_life))
                 expert.note_added(statistics.n_rows)
+
+    def catch_up(self, rows: LabelledRows, label_delay: int) -> None:
+        """Learn rows that came while another fit was in use."""
+        for start in range(0, rows.size, BATCH.longest):
+            batch = rows.part(start, start + BATCH.longest)
+            codes = self.basis.encoder.encode(batch.entries)
+            self.ensemble.memory.add(codes, batch.labels, batch.weights)
+            self.add(self.latest_statistics(batch.size, int(batch.positions[-1]) + 1))
+        self.solve(label_delay)
 
     def add_long_run(self, parts: list[SignedStatistics]) -> None:
         """Add the sums of a run of rows that may be longer than a half-life.

@@ -84,9 +84,9 @@ class HistoryChoice:
             self.has_begun = self._any_needs_a_past(groups_in(rows.trimmed().features))
         return self.has_begun
 
-    def preference(self, encoder: Encoder, learned: int) -> Preference:
-        """Return which groups to derive, for a model with these columns."""
-        in_use = groups_in(encoder.features)
+    def preference(self, features: Ints, learned: int) -> Preference:
+        """Return which groups to derive, for a model whose columns have these features."""
+        in_use = groups_in(features)
         queue = sorted(
             self.failed_at.keys() - in_use, key=lambda each: (self.failed_at[each], each)
         )
@@ -110,19 +110,25 @@ def groups_in(features: Ints) -> frozenset[int]:
     return frozenset(np.unique(features[features & FORM == HISTORY] & ~PLACE).tolist())
 
 
+def groups_in_latest(rows: Entries, is_gap: Mask | None) -> frozenset[int]:
+    """Return the groups that are still being derived. A gap's rows cannot show them all."""
+    whole = np.arange(rows.size) if is_gap is None else np.flatnonzero(~is_gap)
+    return groups_in(rows.take(whole[-LATEST_ROWS:]).features)
+
+
 def choose(
     base: Encoder,
     rows: LabelledRows,
+    lately_derived: frozenset[int],
     groups: Mapping[int, Group],
     retired: Ints,
     standing: Standing,
 ) -> Verdict:
     """Judge the groups on weighted rows, and add columns to `base` for those that gain."""
-    latest = rows.entries.part(max(0, rows.size - LATEST_ROWS), rows.size).trimmed()
     gone = set(retired.tolist())
     candidates = [
         groups[feature]
-        for feature in sorted(groups_in(latest.features) & groups.keys())
+        for feature in sorted(lately_derived & groups.keys())
         if gone.isdisjoint((groups[feature].key, groups[feature].other))
     ]
     if not candidates:

@@ -10,7 +10,7 @@ import numpy as np
 
 from stream_elm.rows.batch import Entries, joined
 
-LEAST_DELAY = 1024  # under this label delay, labelled rows are recent enough
+LEAST_DELAY = 512  # under this label delay, labelled rows are recent enough
 GAP = 11  # one row in this many is scored; a prime is unlikely to follow a period in the stream
 
 Derive = Callable[[Entries], Entries]  # adds the learning stages' entries to rows

@@ -52,7 +52,8 @@ IMPORTANCE = 7  # when it last retired
 ABSENCES = 8  # since it was last seen
 LONGEST_GAP = 9
 RETURNS = 10  # times that it has been revived
-N_COLUMNS = 11
+GAP_END = 11  # learned rows, by which those of its last absence should all have come
+N_COLUMNS = 12
 
 # A set of attributes is kept as 256 bits, to which their ids are hashed.
 SET_WORDS = 4
@@ -95,6 +96,10 @@ class Presence(NamedTuple):
     def active(self) -> Ints:
         return np.compress(self.table[:, RETIRED] == 0, self.attributes)
 
+    def returned(self) -> Ints:
+        """Return the active attributes that have been retired before."""
+        return self.attributes[(self.table[:, RETIRED] == 0) & (self.table[:, RETURNS] > 0)]
+
     def expected(self) -> Ints:
         """Return the attributes whose absence from a row means something."""
         return np.compress(self.table[:, RETIRED] + self.table[:, SPARSE] == 0, self.attributes)
@@ -110,10 +115,15 @@ class Presence(NamedTuple):
             if attribute in importances:
                 self.table[line, IMPORTANCE] = importances[attribute]
 
+    def end_gaps(self, learned: int) -> None:
+        """Set `GAP_END` for the attributes that have just been revived."""
+        self.table[np.isinf(self.table[:, GAP_END]), GAP_END] = learned
+
     def following(self, surveyed: SeenAttributes, window: Entries) -> "Presence":
-        """Return a presence with lines for the surveyed attributes, and for the retired.
+        """Return a presence with lines for the surveyed attributes, and those ever retired.
 
         Known attributes keep their lines. New ones start from the survey and the window's rows.
+        One may be missing from the survey only because it returned while the rebuild ran.
         """
         table = np.zeros((len(surveyed.ids), N_COLUMNS))
         table[:, LAST_SEEN] = self.clock[0]
@@ -128,7 +138,8 @@ class Presence(NamedTuple):
         sets[new_lines] = self.sets[old_lines]
         table[:, SPARSE] = surveyed.sparse
 
-        retired = np.setdiff1d(np.flatnonzero(self.table[:, RETIRED]), old_lines)
+        was_ever_retired = self.table[:, RETIRED] + self.table[:, RETURNS] > 0
+        retired = np.setdiff1d(np.flatnonzero(was_ever_retired), old_lines)
         latest_last = np.argsort(self.table[retired, LAST_SEEN], kind="stable")
         retired = retired[latest_last[-MOST_RETIRED:]]
         presence = Presence.of(
@@ -152,11 +163,11 @@ def track_in_kernel(presence: Presence, rows: Entries) -> tuple[int, bool]:
         presence.clock[0] += 1
         clock = presence.clock[0]
 
-        _set_of_attributes(rows, row, held)
+        set_of_attributes(rows, row, held)
         for word in range(SET_WORDS):
             presence.seen[word] |= held[word]
         for entry in range(rows.starts[row], rows.starts[row + 1]):
-            if _shows_attribute(rows, entry):
+            if shows_attribute(rows, entry):
                 line = position_of(presence.lookup, rows.features[entry] & ATTRIBUTE)
                 if line >= 0 and presence.table[line, LAST_SEEN] != clock:
                     _note_sighting(presence.table[line], clock)
@@ -187,7 +198,7 @@ def _update_lines(presence: Presence, held: Ints) -> bool:
                 presence.sets[line, COMPANIONS, word] |= held[word]
                 presence.sets[line, EARLIER, word] = presence.seen[word]
         elif not table[line, SPARSE]:
-            table[line, ABSENCES] += _absence(presence.sets[line], held)
+            table[line, ABSENCES] += absence_of(presence.sets[line], held)
 
         may_flip = is_present if table[line, RETIRED] else table[line, ABSENCES] >= LEAST_PATIENCE
         if may_flip and clock >= presence.quiet_until[0] and _flip_if_due(table[line]):
@@ -201,7 +212,7 @@ def _note_companions(sets: Ints, lookup: Ints, rows: Entries) -> None:
     """Note companions from rows that came before their attributes had lines."""
     held = np.empty(SET_WORDS, np.int64)
     for row in range(len(rows.starts) - 1):
-        _set_of_attributes(rows, row, held)
+        set_of_attributes(rows, row, held)
         for entry in range(rows.starts[row], rows.starts[row + 1]):
             line = position_of(lookup, rows.features[entry] & ATTRIBUTE)
             if line >= 0:
@@ -210,24 +221,24 @@ def _note_companions(sets: Ints, lookup: Ints, rows: Entries) -> None:
 
 
 @inner
-def _shows_attribute(rows: Entries, entry: int) -> bool:
+def shows_attribute(rows: Entries, entry: int) -> bool:
     """Return whether an entry has a value, and came with the row."""
     return bool(np.isfinite(rows.values[entry]) and rows.features[entry] & FORM < FIRST_DERIVED)
 
 
 @inner
-def _set_of_attributes(rows: Entries, row: int, held: Ints) -> None:
+def set_of_attributes(rows: Entries, row: int, held: Ints) -> None:
     """Write the set of a row's attributes to `held`."""
     for word in range(SET_WORDS):
         held[word] = 0
     for entry in range(rows.starts[row], rows.starts[row + 1]):
-        if _shows_attribute(rows, entry):
+        if shows_attribute(rows, entry):
             bit = rows.features[entry] >> 40  # from the middle of its attribute's id
             held[(bit >> 6) & (SET_WORDS - 1)] |= 1 << (bit & 63)
 
 
 @inner
-def _absence(sets: Ints, held: Ints) -> float:
+def absence_of(sets: Ints, held: Ints) -> float:
     """Return what a row that holds the set `held` counts as, against an attribute that it lacks."""
     absence = 1.0
     for word in range(SET_WORDS):
@@ -267,7 +278,9 @@ def _flip_if_due(line: Floats) -> bool:
     """Retire or revive the attribute if it is time to, and return whether it was."""
     if line[RETIRED]:
         is_due = line[STREAK] >= RETURN_ROWS
-        line[RETURNS] += is_due
+        if is_due:
+            line[RETURNS] += 1
+            line[GAP_END] = np.inf  # until `end_gaps`, since only the trainer knows it
     else:
         patience = _patience(line)
         if line[LONGEST_GAP] <= SHORT_GAP or line[RETURNS] >= USUAL_RETURNS:

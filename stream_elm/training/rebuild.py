@@ -30,7 +30,7 @@ from stream_elm.training import growth, history_choice
 from stream_elm.training.fit import Fit
 from stream_elm.training.importance import importance_of_lost
 from stream_elm.training.merge import JudgingRows, Merged, merge, refill
-from stream_elm.training.window import Replay, Window
+from stream_elm.training.window import Gaps, Replay, Window
 
 YOUNG_ROWS = 256  # up to here, a fresh layer beats merging nodes that were drawn from even fewer
 # Rows for each node: of the replay and of the long sample, on which nodes are judged; and of the
@@ -48,6 +48,9 @@ RARE_SHARE = 0.1  # a stream with no keys gets those experts if a class has a sm
 # A sampled row of the rarer class counts as at most this many rows against a penalty, however
 # many it stands for.
 MOST_SAMPLE_WEIGHT = 2.0
+# A number takes a tracked one's place only if it tells this many times as much, since every key
+# must then learn its mean anew.
+TRACKED_ADVANTAGE = 2.0
 
 
 class RebuildRequest(NamedTuple):
@@ -59,7 +62,10 @@ class RebuildRequest(NamedTuple):
     long_head: Sums | None  # if it knows more than the replay, and is to be carried over
     retired: Ints
     expected: Ints  # the attributes that need reserves
+    gaps: Gaps | None
+    tracked_numbers: Ints  # those that told the most at the last rebuild
     history_groups: Mapping[int, Group]  # that rows may have entries of
+    lately_derived: frozenset[int]  # those that the latest rows do have
     standing: history_choice.Standing
     class_counts: Ints
     n_nodes: int
@@ -92,7 +98,7 @@ def rebuild(request: RebuildRequest) -> Rebuilt:
     old_attributes = request.old.encoder.attributes()
     with one_blas_thread:
         # 1. Take the rows to learn from, and choose the columns that they deserve.
-        replay = window.replay(request.n_replayed, request.expected)
+        replay = window.replay(request.n_replayed, request.expected, request.gaps)
         surveyed = replay.rows.entries
         sample = None
         if _wants_logits(request, surveyed):
@@ -104,6 +110,7 @@ def rebuild(request: RebuildRequest) -> Rebuilt:
         encoder, failed_groups = history_choice.choose(
             encoder,
             sample or replay.rows,
+            request.lately_derived,
             request.history_groups,
             request.retired,
             request.standing,
@@ -182,7 +189,8 @@ def _refit(
     experts = [ridge if kind is RidgeHeads else kind.rebuilt(data) for kind in EXPERTS]
 
     ensemble = Ensemble(encoder, layer, memory, experts)
-    fit = Fit(ensemble, n_classes, memory.constant_columns(), _telling_numbers(encoder, gradients))
+    telling_numbers = _telling_numbers(request, encoder, gradients)
+    fit = Fit(ensemble, n_classes, memory.constant_columns(), telling_numbers)
     return _Refitted(fit, nodes_kept=merged.layer.n_nodes - 1)
 
 
@@ -242,8 +250,17 @@ def _long_sample(
     return LongSample(sample.codes, sample.labels, weights, ranked, old_logits)
 
 
-def _telling_numbers(encoder: Encoder, gradients: Floats) -> Ints:
-    """Return the attributes of the plain numbers that matter most."""
-    columns = np.flatnonzero(encoder.features & FORM == NUMBER)
-    best_first = np.argsort(-gradients[columns], kind="stable")
-    return encoder.features[columns[best_first[:N_TRACKED]]]
+def _telling_numbers(request: RebuildRequest, encoder: Encoder, gradients: Floats) -> Ints:
+    """Return the numbers to track: those that may return, and then those that matter most.
+
+    A retired number keeps its place, and so the keys' means of it, until a new number comes.
+    A number matters through all the columns that are credited to it, such as its deviations.
+    """
+    awaited = np.intersect1d(request.tracked_numbers, request.retired)
+    numbers = encoder.features[encoder.features & FORM == NUMBER]
+    if not np.isin(numbers, request.old.encoder.features).all():
+        awaited = awaited[:0]
+    worth = np.array([gradients[encoder.credited == number].sum() for number in numbers.tolist()])
+    worth[np.isin(numbers, request.tracked_numbers)] *= TRACKED_ADVANTAGE
+    best_first = numbers[np.argsort(-worth, kind="stable")]
+    return np.concatenate([awaited, best_first])[:N_TRACKED]

@@ -10,21 +10,25 @@ from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from stream_elm.kernels.arrays import Mask
+import numpy as np
+
+from stream_elm.features.history.stage import Preference
+from stream_elm.kernels.arrays import Mask, no_ints
 from stream_elm.kernels.blas import one_blas_thread
 from stream_elm.rows.batch import NO_ENTRIES, Entries
 from stream_elm.rows.labelled import LabelledRows
 from stream_elm.rows.names import Names
-from stream_elm.training import growth, observing
+from stream_elm.training import gaps, growth, observing
 from stream_elm.training.deferred import Deferred
 from stream_elm.training.fit import Fit
-from stream_elm.training.history_choice import HistoryChoice, groups_in
+from stream_elm.training.history_choice import HistoryChoice, groups_in, groups_in_latest
 from stream_elm.training.importance import Audit, audit
 from stream_elm.training.intake import take_in
 from stream_elm.training.journal import Journal
 from stream_elm.training.presence import Presence, track
 from stream_elm.training.rebuild import RebuildRequest, Rebuilt, rebuild
-from stream_elm.training.schedule import BATCH, Schedule
+from stream_elm.training.schedule import Schedule
+from stream_elm.training.standby import Standby, Standbys
 from stream_elm.training.tuning import Tuning
 from stream_elm.training.window import Window
 
@@ -71,6 +75,7 @@ class Trainer:
     audit: Deferred[Audit] = field(default_factory=lambda: Deferred.finished(Audit({}, {})))
     pending: PendingRebuild | None = None
     history_choice: HistoryChoice = field(default_factory=HistoryChoice)
+    standbys: Standbys = field(default_factory=Standbys)
 
     # These belong to the process, so they are neither copied nor stored.
     background: Background | None = None
@@ -111,7 +116,7 @@ class Trainer:
 
             if schema_changed:
                 self._score_block()
-                self._start_rebuild(urgent=True)
+                self._follow_schema()
             if self.pending and not self._rows_until_install():
                 self._install()
             start = stop
@@ -164,6 +169,7 @@ class Trainer:
         if comes_next:
             self.schedule.scored += 1  # skip that row, since no model could have got it right
         self.fit.add_class()
+        self.standbys = Standbys()
         self.tuning.add_class(self.fit.ensemble, n_rows=int(comes_next))
 
     def flush(self) -> None:
@@ -178,18 +184,25 @@ class Trainer:
             self._install()
         self.flush()
         self.window.drop(rows)
-        self.tuning.note_lost_columns()
+        self.tuning.note_changed_columns()
         self.pending = None  # installing one rebuild can start another, from the old rows
         if self.window.log.size:
             self._start_rebuild(in_foreground=True)
         else:
             self._start_afresh()
+        self.standbys = Standbys()  # their memories hold the rows too
 
     def drop_history(self) -> None:
         """Rebuild at the next step without history's columns, which rows no longer have."""
         self.history_choice = HistoryChoice()
+        self.standbys = Standbys()
         if groups_in(self.fit.basis.encoder.features):
             self.schedule.hasten_rebuilds(wait=0, gap=self.schedule.rebuild_gap)
+
+    def history_preference(self) -> Preference:
+        """Return which of history's groups to derive. A standby's must be there when it is."""
+        features = np.concatenate([self.fit.basis.encoder.features, self.standbys.features()])
+        return self.history_choice.preference(features, self.schedule.learned)
 
     def plan_audit(self) -> None:
         """Set up an audit of the model as it is now. It runs only if someone asks for it."""
@@ -238,8 +251,10 @@ class Trainer:
         is_batch_due = schedule.learned >= schedule.next_batch
         if is_batch_due and not self.history_choice.has_begun:
             self._look_for_history()
-        if schema_changed or (schedule.learned >= schedule.next_rebuild and not self.pending):
-            self._start_rebuild(urgent=schema_changed)
+        if schema_changed:
+            self._follow_schema()
+        elif schedule.learned >= schedule.next_rebuild and not self.pending:
+            self._start_rebuild()
         elif is_batch_due and self._has_news():
             schedule.note_growth(schedule.learned - schedule.accumulated)
             self._start_rebuild()
@@ -262,7 +277,12 @@ class Trainer:
         if not count:
             return 0
         block = self.window.log.latest(count)
-        return self.tuning.score_block(self.fit.ensemble, block, self._usable_delay())
+        ensemble = self.fit.ensemble
+        is_gap = gaps.in_gap(self.presence, block)
+        since_drift = self.tuning.score_block(ensemble, block, self._usable_delay(), is_gap)
+        if is_gap is not None:  # the sums take their rows from the memory
+            ensemble.memory.reweigh_latest(np.where(is_gap, gaps.GAP_WEIGHT, 1))
+        return since_drift
 
     def _handle_drift(self, since: int) -> None:
         schedule = self.schedule
@@ -278,11 +298,15 @@ class Trainer:
 
     def _accumulate(self) -> None:
         """Add the rows that wait for it to the sums, and keep the window within its bounds."""
-        if count := self.schedule.take_batch():
-            self.fit.add(self.fit.latest_statistics(count, self.schedule.learned))
+        self._add_to_sums()
         if self.window.is_overfull(self.window_rows()) and not self.pending:
             surprise = self.fit.ensemble.surprise if self.fit.has_regression() else None
-            self.window.trim(self.window_rows(), self.presence.expected(), surprise)
+            awaited = np.concatenate([self.presence.retired(), self.presence.returned()])
+            self.window.trim(self.window_rows(), self.presence.expected(), awaited, surprise)
+
+    def _add_to_sums(self) -> None:
+        if count := self.schedule.take_batch():
+            self.fit.add(self.fit.latest_statistics(count, self.schedule.learned))
 
     def _has_news(self) -> bool:
         """Return whether the mini-batch holds a new attribute or level that needs a column."""
@@ -304,6 +328,45 @@ class Trainer:
         self.schedule.next_rebuild = self.schedule.learned + 1
         self.schedule.rebuild_gap = 1
         self.schedule.plan_block()
+        self.plan_audit()
+
+    def _follow_schema(self) -> None:
+        """Answer a loss or a return: with a standby if one will do, or else with a rebuild."""
+        schedule = self.schedule
+        n_on_their_way = max(self.label_delay, schedule.untracked_rows)
+        self.presence.end_gaps(schedule.learned + n_on_their_way)
+        standby = self.standbys.take(self.presence)
+        if standby and standby.is_up_to_date(self.fit, schedule.concept_start):
+            self._reinstate(standby)
+        else:
+            self._start_rebuild(urgent=True)
+
+    def _reinstate(self, standby: Standby) -> None:
+        """Put a standby back in place of the fit, and teach it what it has missed."""
+        schedule = self.schedule
+        returned = np.setdiff1d(standby.attributes(), self.fit.basis.encoder.attributes())
+        has_missed_rebuild = self.pending or schedule.rebuilds > standby.rebuilds
+        self.pending = None
+        schedule.rebuilds += 1
+        self.fit = copy.deepcopy(standby.fit)
+        self.tuning.return_to(standby)
+
+        n_missed = self.window.affordable(
+            min(schedule.learned - standby.learned, self.window_rows())
+        )
+        if n_missed:
+            missed = gaps.thinned(self.presence, self.window.log.latest(n_missed))
+            with one_blas_thread:
+                self.fit.catch_up(missed, self.label_delay)
+        schedule.take_batch()
+        if has_missed_rebuild:  # make up for it once the latest rows hold the attributes again
+            schedule.hasten_rebuilds(self.label_delay + self.window_rows(), schedule.rebuild_gap)
+
+        self.history_choice.note(self.fit.basis.encoder, no_ints(), schedule.learned)
+        names = self.names.of(np.intersect1d(returned, self.presence.active()).tolist())
+        self.journal.record("growth", schedule.learned, names, self.n_nodes - 1)
+        schedule.plan_block()
+        self.tuning.aim()
         self.plan_audit()
 
     def _start_rebuild(self, urgent: bool = False, in_foreground: bool = False) -> None:
@@ -340,14 +403,19 @@ class Trainer:
         has_every_row = learned == self.window.log.size and learned <= 2 * self.window_rows()
         n_replayed = self.window.affordable(learned if has_every_row else self.window_rows())
         carries = schedule.decide_on_carrying(replay_start=learned - n_replayed)
+        rows = self.window.log.all()
+        retired = self.presence.retired()
         return RebuildRequest(
             window=copy.deepcopy(self.window),
             names=copy.deepcopy(self.names),
             old=self.fit.ensemble.frozen(),
             long_head=copy.deepcopy(self.fit.ensemble.ridge.long) if carries else None,
-            retired=self.presence.retired(),
+            retired=retired,
             expected=self.presence.expected(),
+            gaps=gaps.for_replay(self.presence, self.window, schedule.concept_start),
+            tracked_numbers=self.fit.telling_numbers,
             history_groups=self.history_choice.groups,
+            lately_derived=groups_in_latest(rows.entries, gaps.in_gap(self.presence, rows)),
             standing=self.history_choice.standing(self.fit.basis.encoder),
             class_counts=self.tuning.class_counts.copy(),
             n_nodes=self.n_nodes,
@@ -372,6 +440,11 @@ class Trainer:
         n_since_start = schedule.learned - pending.started_at
 
         self._score_block()
+        if rebuilt.lost:
+            with one_blas_thread:
+                self._add_to_sums()
+            self.standbys.add(self.tuning.standby_of(self.fit, schedule))
+        self.standbys.drop_lacking(rebuilt.gained)
         is_reweighed = self.tuning.reweigh_experts(self.fit, rebuilt.fit)
         # If it was pending, copies of this trainer may share the result.
         self.fit = rebuilt.fit if at_once else copy.deepcopy(rebuilt.fit)
@@ -390,7 +463,7 @@ class Trainer:
         self.tuning.aim()
         self.plan_audit()
         if pending.again:
-            self._start_rebuild(urgent=True)
+            self._follow_schema()
 
     def _note_attributes(self, rebuilt: Rebuilt) -> None:
         """Follow the attributes that the new fit has columns for, and record those that changed."""
@@ -398,7 +471,7 @@ class Trainer:
         self.presence.note_importance(rebuilt.lost)
         self.presence = self.presence.following(rebuilt.attributes, self.window.log.all().entries)
         if rebuilt.lost:  # the rebuild that follows a loss is called a merge
-            self.tuning.note_lost_columns()
+            self.tuning.note_changed_columns()
             self.journal.record("merge", learned, self.names.of(rebuilt.lost), rebuilt.nodes_kept)
         if len(rebuilt.gained):
             gained = self.names.of(rebuilt.gained.tolist())
@@ -411,12 +484,6 @@ class Trainer:
             fit.add_class()
         if not n_rows:
             return
-        rows = self.window.log.latest(n_rows)
         with one_blas_thread:
-            for start in range(0, rows.size, BATCH.longest):
-                batch = rows.part(start, start + BATCH.longest)
-                codes = fit.basis.encoder.encode(batch.entries)
-                fit.ensemble.memory.add(codes, batch.labels, batch.weights)
-                fit.add(fit.latest_statistics(batch.size, int(batch.positions[-1]) + 1))
-            fit.solve(self.label_delay)
+            fit.catch_up(self.window.log.latest(n_rows), self.label_delay)
         self.schedule.take_batch()

@@ -19,11 +19,13 @@ from stream_elm.experts.ensemble import EXPERTS, Ensemble, all_outputs
 from stream_elm.experts.expert import LOGITS_PER_SCORE, RowsToScore
 from stream_elm.experts.logistic import LogisticHead
 from stream_elm.experts.ridge import LONG, SHORT, RidgeHeads
-from stream_elm.kernels.arrays import Floats, Ints, no_ints
+from stream_elm.kernels.arrays import Floats, Ints, Mask, no_ints
 from stream_elm.rows.batch import Entries
 from stream_elm.rows.labelled import LabelledRows
 from stream_elm.training.drift import ErrorRiseDetector
 from stream_elm.training.fit import Fit
+from stream_elm.training.schedule import Schedule
+from stream_elm.training.standby import Standby
 
 # Under this label delay, it is enough to hide the latest rows from the neighbours' vote. From it
 # on, rows are scored by a frozen ensemble of about that age.
@@ -94,10 +96,13 @@ class Tuning:
         for first, second in logits.tolist():
             self.shares.add_observed(second - first, stands_for)
 
-    def score_block(self, ensemble: Ensemble, block: LabelledRows, label_delay: int) -> int:
+    def score_block(
+        self, ensemble: Ensemble, block: LabelledRows, label_delay: int, is_gap: Mask | None
+    ) -> int:
         """Tune on the latest rows, which are in the ensemble's memory but not yet in its sums.
 
-        Return the number of rows since the error rose, or 0 if it has not.
+        The rows of a gap are passed over. Return the number of rows since the error rose, or 0 if
+        it has not.
         """
         n_classes = len(self.class_counts)
         codes, labels, weights = ensemble.memory.latest(block.size)
@@ -110,15 +115,20 @@ class Tuning:
         rows = ensemble.prepare(codes)
         head_scores = ensemble.scores(rows, n_classes, only=(RidgeHeads, LogisticHead))
         by_ridge = head_scores[:, LONG] + head_scores[:, SHORT]  # the ridge heads come first
-        n_errors = int(np.count_nonzero(by_ridge.argmax(axis=1) != labels))
+        is_wrong = by_ridge.argmax(axis=1) != labels
 
         stands_for, unit = self._sample(ensemble, head_scores, block)
+        if is_gap is not None:
+            is_wrong = is_wrong[~is_gap]
+            stands_for[is_gap] = 0
         chosen = stands_for.nonzero()[0]
         if len(chosen):
             scores = self._scores_as_answered(ensemble, rows, block, chosen, label_delay)
             row_weights = weights[chosen] / self.usual_weight * stands_for[chosen]
             self.fit(ensemble, scores, labels[chosen], row_weights, unit)
-        return self.detector.update(block.size, n_errors)
+        if not len(is_wrong):
+            return 0
+        return self.detector.update(len(is_wrong), int(np.count_nonzero(is_wrong)))
 
     def fit(
         self, ensemble: Ensemble, scores: Floats, labels: Ints, weights: Floats, unit: float
@@ -178,11 +188,22 @@ class Tuning:
         scores = self._blended(ensemble.scores(rows, 2, only=fair), self.blend.scale())
         self.threshold.restart(scores, sample.labels, sample.weights / self.usual_weight)
 
+    def standby_of(self, fit: Fit, schedule: Schedule) -> Standby:
+        """Return a fit that is being replaced, with copies of what was tuned for it."""
+        blend = deepcopy(self.blend)
+        return Standby(fit, blend, deepcopy(self.threshold), schedule.learned, schedule.rebuilds)
+
+    def return_to(self, standby: Standby) -> None:
+        """Take up again the blend and the densities of a standby."""
+        self.blend = deepcopy(standby.blend)
+        self.threshold.take_densities(standby.threshold)
+        self.note_changed_columns()
+
     def restart_detector(self) -> None:
         self.detector = ErrorRiseDetector()
 
-    def note_lost_columns(self) -> None:
-        """Drop what was measured with them: the frozen ensembles, and the past error."""
+    def note_changed_columns(self) -> None:
+        """Drop what was measured with the old columns: the frozen ensembles, and the past error."""
         self.past = []
         self.next_freeze = 0
         self.restart_detector()

@@ -25,6 +25,8 @@ CLASS_RESERVE = 64
 ALL_CLASS_RESERVES = 1024
 ATTRIBUTE_RESERVE = 512
 ALL_ATTRIBUTE_RESERVES = 2048
+# The last rows that held an attribute before it went. A rebuild after its return learns from them.
+RETURN_RESERVE = 2048
 
 SAMPLE_ROWS = 4096  # of each class, in the long sample
 SAMPLE_SPAN = 131_072  # the latest rows from which it is drawn
@@ -40,6 +42,13 @@ class Replay(NamedTuple):
 
     rows: LabelledRows
     n_reserved: int
+
+
+class Gaps(NamedTuple):
+    """What a replay needs, to make up for the absence of attributes that have returned."""
+
+    attributes: Ints
+    left_out: Mask  # for each row of the window
 
 
 class _Reserves(NamedTuple):
@@ -68,12 +77,19 @@ class Window:
         n_older = max(0, len(self.chances) - count)
         return self.log.size - n_older > 2 * count or self.log.n_entries > 2 * MOST_ENTRIES
 
-    def replay(self, count: int, expected: Ints) -> Replay:
-        """Return the latest `count` rows, with reserves for the classes and these attributes."""
+    def replay(self, count: int, expected: Ints, gaps: Gaps | None = None) -> Replay:
+        """Return the latest `count` rows, with reserves for the classes and these attributes.
+
+        With `gaps`, some of the latest rows are left out, and rows from before the gaps are added.
+        """
         count = self.affordable(count)
         reserves = self._reserves(count, expected)
-        reserved = np.flatnonzero(reserves.for_class | reserves.for_attribute)
+        is_reserved = reserves.for_class | reserves.for_attribute
         latest = np.arange(self.log.size - count, self.log.size)
+        if gaps:
+            is_reserved |= self._last_holding(gaps.attributes, RETURN_RESERVE, count)
+            latest = latest[~gaps.left_out[latest]]
+        reserved = np.flatnonzero(is_reserved)
         rows = self.log.all().take(np.concatenate([reserved, latest]))
 
         # A class's reserve reaches further back than the latest rows, and would make the class
@@ -98,8 +114,11 @@ class Window:
         rows = self.log.all()
         return rows.entries.take(rows.positions.searchsorted(positions))
 
-    def trim(self, count: int, expected: Ints, surprise: Surprise | None) -> None:
-        """Drop all but what `replay` gives and, given a `surprise`, what `sample` gives."""
+    def trim(self, count: int, expected: Ints, awaited: Ints, surprise: Surprise | None) -> None:
+        """Drop all but what `replay` gives and, given a `surprise`, what `sample` gives.
+
+        `awaited` are the attributes that have returned, or may yet.
+        """
         count = self.affordable(count)
         surprises = self._all_surprises(surprise)
         if surprise:
@@ -109,6 +128,7 @@ class Window:
             chances[-count:] = 1
         kept = chances > 0
         kept[:-count] |= np.logical_or(*self._reserves(count, expected))
+        kept[:-count] |= self._last_holding(awaited, RETURN_RESERVE, count)
         kept[-count:] = True
         self.log = RowLog(self.log.all().take(np.flatnonzero(kept)))
         self.chances = chances[kept]
@@ -147,7 +167,7 @@ class Window:
 
     def _reserves(self, count: int, expected: Ints) -> _Reserves:
         """Find the last rows of each class and of each expected attribute."""
-        entries, labels, _, _ = self.log.all()
+        labels = self.log.all().labels
         n_older = len(labels) - count
 
         totals = np.bincount(labels)
@@ -155,15 +175,21 @@ class Window:
         n_later = np.empty(len(labels), np.int64)  # for each row, those of its class after it
         n_later[by_class] = np.repeat(np.cumsum(totals), totals) - 1 - np.arange(len(labels))
         for_class = n_later[:n_older] < min(CLASS_RESERVE, ALL_CLASS_RESERVES // len(totals))
+        return _Reserves(for_class, self._last_holding(expected, ATTRIBUTE_RESERVE, count))
 
-        for_attribute = np.zeros(n_older, bool)
-        _reserve_for_attributes(entries, hash_index(expected), len(expected), for_attribute)
-        return _Reserves(for_class, for_attribute)
+    def _last_holding(self, attributes: Ints, quota: int, count: int) -> Mask:
+        """Return which rows before the latest `count` are among an attribute's last `quota`."""
+        reserved = np.zeros(self.log.size - count, bool)
+        entries = self.log.all().entries
+        _reserve_for_attributes(entries, hash_index(attributes), len(attributes), quota, reserved)
+        return reserved
 
 
 @direct
 @kernel
-def _reserve_for_attributes(rows: Entries, lookup: Ints, n_attributes: int, reserved: Mask) -> None:
+def _reserve_for_attributes(
+    rows: Entries, lookup: Ints, n_attributes: int, quota: int, reserved: Mask
+) -> None:
     """Go back through the rows until each attribute has its reserve, and mark the older ones used.
 
     `reserved` covers only the older rows.
@@ -177,11 +203,11 @@ def _reserve_for_attributes(rows: Entries, lookup: Ints, n_attributes: int, rese
             break
         for entry in range(rows.starts[row], rows.starts[row + 1]):
             place = position_of(lookup, rows.features[entry] & ATTRIBUTE)
-            if place < 0 or n_found[place] == ATTRIBUTE_RESERVE or last_found[place] == row + 1:
+            if place < 0 or n_found[place] == quota or last_found[place] == row + 1:
                 continue
             n_found[place] += 1
             last_found[place] = row + 1
-            n_wanting -= n_found[place] == ATTRIBUTE_RESERVE
+            n_wanting -= n_found[place] == quota
             if row < len(reserved) and not reserved[row]:
                 reserved[row] = True
                 room -= 1

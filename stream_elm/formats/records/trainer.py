@@ -42,6 +42,7 @@ from stream_elm.training.journal import Change, ChangeKind, Journal
 from stream_elm.training.presence import Presence
 from stream_elm.training.rebuild import Rebuilt
 from stream_elm.training.schedule import BATCH, BLOCK, Backoff, Schedule
+from stream_elm.training.standby import Standby, Standbys
 from stream_elm.training.trainer import PendingRebuild, Trainer
 from stream_elm.training.tuning import Tuning
 from stream_elm.training.window import Window
@@ -214,6 +215,17 @@ PENDING_REBUILD = Record(
     },
 )
 
+STANDBY = Record(
+    Standby,
+    {
+        "fit": StoredFit(),
+        "blend": Inline(BLEND),
+        "threshold": Inline(THRESHOLD),
+        "learned": Whole(),
+        "rebuilds": Whole(),
+    },
+)
+
 
 def _trainer(schedule: Schedule, growths: Backoff, drifts: Backoff, **others: Any) -> Trainer:
     return Trainer(schedule=replace(schedule, growths=growths, drifts=drifts), **others)
@@ -233,6 +245,11 @@ def _check_trainer(trainer: Trainer, sizes: Sizes) -> None:
     # The rows that wait for a step are read back from the window and from the memory.
     n_waiting = schedule.learned - min(schedule.scored, schedule.accumulated)
     require(n_waiting <= min(rows.size, ensemble.memory.n_added), "schedule")
+
+    for standby in trainer.standbys.kept:
+        require(standby.fit.n_classes == sizes["classes"], "standbys", "fit")
+        require(standby.fit.ensemble.layer.n_nodes <= trainer.n_nodes, "standbys", "fit")
+        require(standby.learned <= schedule.learned, "standbys", "learned")
 
     if trainer.pending:
         require(trainer.pending.started_at <= schedule.learned, "pending", "started")
@@ -256,6 +273,7 @@ TRAINER = Record(
         "journal": JOURNAL,
         "audit": _Finished(AUDIT),
         "pending": Maybe(PENDING_REBUILD),
+        "standbys": Inline(Record(Standbys, {"standbys": ListOf(STANDBY, attribute="kept")})),
         "history_choice": Record(HistoryChoice, {"failed_at": ById(Whole()), "has_begun": Flag()}),
     },
     _check_trainer,

@@ -18,6 +18,7 @@ RARE_HALF_LIFE = 32.0
 # When labels are late, an observed row shows the stream as it is now, and a labelled row as it was.
 # The first then counts this many times as much.
 OBSERVED_WEIGHT = 3.0
+KEPT_AT_REBUILD = 0.25  # of the counts, since a new fit's logits may lean another way
 # How far, in logits, the cut may go from the long-run shares. The rarer class's may always rise to
 # even odds. Without a bound, a long run of one class would have its own rows split in two.
 LONGEST_SWING = 0.7
@@ -41,6 +42,10 @@ class RecentShares:
     def add_observed(self, logit: float, n_rows: float) -> None:
         """Count a row that has no label yet, and stands for `n_rows`."""
         self._add(n_rows, n_rows * float(expit(logit)), OBSERVED_WEIGHT)
+
+    def discount(self) -> None:
+        """Keep the shares, but let the next rows move them sooner."""
+        self.counts *= KEPT_AT_REBUILD
 
     def log_odds(self, long_run: Floats) -> float:
         """Return the logit of the second class's share, given both classes' long-run counts."""

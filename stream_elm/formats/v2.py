@@ -41,7 +41,7 @@ def _trainer(old: Document) -> Document:
     return {
         **old,
         "fit": _fit(old["fit"]),
-        "tuning": _tuning(old["tuning"], has_logits=old["fit"]["logistic"] is not None),
+        "tuning": _tuning(old["tuning"]),
         "pending": pending and {**pending, "fit": _fit(pending["fit"]), "failed_groups": no_ints()},
         "presence": {**old["presence"], "table": table_with_gap_ends},
         "standbys": [],
@@ -49,7 +49,7 @@ def _trainer(old: Document) -> Document:
     }
 
 
-def _tuning(old: Document, has_logits: bool) -> Document:
+def _tuning(old: Document) -> Document:
     """The recent shares start from the long-run ones, with the weight of one half-life."""
     counts = np.ones(2)
     long_run = old["class_shares"]
@@ -59,7 +59,7 @@ def _tuning(old: Document, has_logits: bool) -> Document:
         **old,
         "past": list(map(_experts, old["past"])),
         "shares": {"counts": counts},
-        "has_logits": has_logits,
+        "trusts_shares": False,
     }
 
 

@@ -109,7 +109,7 @@ class Trainer:
             stop = start + n_taken
 
             chosen = observing.sampled(start, stop, schedule.observed, self.label_delay)
-            if chosen and self.tuning.has_logits:
+            if chosen and self.tuning.cuts_at_shares():
                 sample = observing.as_answered(rows, chosen, derive, history)
                 self.tuning.score_observed(self.fit.ensemble, sample, chosen.step)
             schedule.note_observed(n_taken, max(LEAST_WINDOW, 2 * self.label_delay))
@@ -445,6 +445,7 @@ class Trainer:
                 self._add_to_sums()
             self.standbys.add(self.tuning.standby_of(self.fit, schedule))
         self.standbys.drop_lacking(rebuilt.gained)
+        self.tuning.shares.discount()
         is_reweighed = self.tuning.reweigh_experts(self.fit, rebuilt.fit)
         # If it was pending, copies of this trainer may share the result.
         self.fit = rebuilt.fit if at_once else copy.deepcopy(rebuilt.fit)

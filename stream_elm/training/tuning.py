@@ -22,6 +22,7 @@ from stream_elm.experts.ridge import LONG, SHORT, RidgeHeads
 from stream_elm.kernels.arrays import Floats, Ints, Mask, no_ints
 from stream_elm.rows.batch import Entries
 from stream_elm.rows.labelled import LabelledRows
+from stream_elm.training import observing
 from stream_elm.training.drift import ErrorRiseDetector
 from stream_elm.training.fit import Fit
 from stream_elm.training.schedule import Schedule
@@ -33,6 +34,7 @@ LONG_DELAY = 128
 USUAL_WEIGHT_ROWS = 8192  # over which the rows' mean weight is taken
 RESTART_ROWS = 2048  # at most, from which the densities start again
 FEW_ROWS = 32  # of a class: until it has this many, the threshold is aimed at every block
+CALIBRATING_ROWS = 64  # of each class, before the blend of the other experts counts as calibrated
 
 _NO_SHIFT = np.zeros(2)
 
@@ -54,7 +56,7 @@ class Tuning:
     next_freeze: int = 0  # the count of learned rows at which another is frozen
     usual_weight: float = 1.0  # of a row; only weights relative to it matter here
     shares: RecentShares = field(default_factory=RecentShares)  # only while there are two classes
-    has_logits: bool = False  # whether the logistic head and the trees have joined the blend
+    trusts_shares: bool = False  # whether they place a balanced cut better than the densities do
 
     def __deepcopy__(self, _: object) -> "Tuning":
         return replace(  # `past` is shared, since nothing changes it in place
@@ -73,20 +75,25 @@ class Tuning:
         leans_on_logits = self.blend.weights[ensemble.logit_outputs].any()
         if len(self.class_counts) == 3 and leans_on_logits:
             self.blend = Blend.new(all_outputs())  # those experts knew only two classes
-        self.has_logits = False
+        self.trusts_shares = False
         self.aim()
 
     def aim(self) -> None:
         """Move the threshold to where the evidence now puts it."""
-        log_odds = self.shares.log_odds(self.threshold.class_shares) if self.has_logits else None
+        log_odds = self.shares.log_odds(self.threshold.class_shares) if self.trusts_shares else None
         self.threshold.aim(self.blend.scale(), log_odds)
+
+    def cuts_at_shares(self) -> bool:
+        """Return whether the threshold follows the classes' recent shares."""
+        goal = self.threshold.goal
+        return self.trusts_shares and goal.objective == "balanced" and goal.cut is None
 
     def is_unsteady(self) -> bool:
         """Return whether each block moves the threshold.
 
         It does if it follows the recent shares, or if one of two classes has few rows.
         """
-        if self.has_logits and self.threshold.goal.objective == "balanced":
+        if self.cuts_at_shares():
             return True
         return len(self.class_counts) == 2 and min(self.class_counts.tolist()) < FEW_ROWS
 
@@ -109,6 +116,7 @@ class Tuning:
         self._count(labels, weights, learned=int(block.positions[-1]) + 1)
         if n_classes < 2:
             return 0
+        self.trusts_shares = self._should_trust_shares(ensemble, label_delay)
 
         # The ridge and logistic heads are cheap, so they score every row. The first show the
         # error, and the second which rows are worth sampling.
@@ -165,7 +173,7 @@ class Tuning:
         counts = self.class_counts
         if len(counts) != 2:
             return False
-        self.has_logits = new.has_regression()
+        self.trusts_shares |= new.has_regression()
         is_first_regression = new.has_regression() and not old.has_regression()
         has_very_rare_class = counts.min() < sampling.TAIL_SHARE * counts.sum()
         has_new_profiles = new.n_logit_columns() > 2 * old.n_logit_columns()
@@ -207,6 +215,19 @@ class Tuning:
         self.past = []
         self.next_freeze = 0
         self.restart_detector()
+
+    def _should_trust_shares(self, ensemble: Ensemble, label_delay: int) -> bool:
+        """Return whether the recent shares place a balanced cut better than the densities do.
+
+        They do once there are experts with logits, which are calibrated far into the tail. They
+        also do when labels are late, since the densities then hold only old scores.
+        """
+        if len(self.class_counts) != 2:
+            return False
+        if ensemble.logistic.is_regression():
+            return True
+        is_late = label_delay >= observing.LEAST_DELAY
+        return is_late and min(self.class_counts.tolist()) >= CALIBRATING_ROWS
 
     def _count(self, labels: Ints, weights: Floats, learned: int) -> None:
         self.class_counts += np.bincount(labels, minlength=len(self.class_counts))

@@ -123,7 +123,7 @@ TUNING = Record(
         "next_freeze": Whole(),
         "usual_weight": Real(least=1e-100),
         "shares": Record(RecentShares, {"counts": FloatArray(2, least=0)}),
-        "has_logits": Flag(),
+        "trusts_shares": Flag(),
     },
 )
 
@@ -235,7 +235,7 @@ def _check_trainer(trainer: Trainer, sizes: Sizes) -> None:
     schedule = trainer.schedule
     ensemble = trainer.fit.ensemble
     require(trainer.fit.n_classes == sizes["classes"], "fit")
-    require(sizes["classes"] == 2 or not trainer.tuning.has_logits, "tuning", "has_logits")
+    require(sizes["classes"] == 2 or not trainer.tuning.trusts_shares, "tuning", "trusts_shares")
     require(trainer.n_nodes >= ensemble.layer.n_nodes, "nodes")
 
     rows = trainer.window.log.all()

@@ -25,7 +25,8 @@ from stream_elm.rows.reader import Reader
 from stream_elm.scorer import Answers, Scorer
 from stream_elm.settings import Settings
 from stream_elm.training.journal import Change
-from stream_elm.training.trainer import Background, Trainer
+from stream_elm.training.state import Background
+from stream_elm.training.trainer import Trainer
 
 # Made once, since making an array takes a twentieth of the time that learning a row does.
 _UNIT_WEIGHT = np.ones(1)

@@ -11,8 +11,9 @@ from stream_elm.experts.sampling import draws
 from stream_elm.kernels.arrays import Ints, Mask
 from stream_elm.kernels.compiler import direct, inner, kernel
 from stream_elm.rows.batch import Entries
-from stream_elm.rows.forms import ATTRIBUTE
+from stream_elm.rows.forms import ATTRIBUTE, FIRST_DERIVED, FORM
 from stream_elm.rows.labelled import LabelledRows
+from stream_elm.training.growth import SUPPORT
 from stream_elm.training.presence import (
     GAP_END,
     HITS,
@@ -28,8 +29,9 @@ from stream_elm.training.window import Gaps, Window
 
 # An attribute that is in a smaller share of its rows has no gaps, since it is usual to lack it.
 LEAST_RATE = 0.9
-# What a gap's row counts as, against one that holds the attribute. Where rows can be left out, it is
-# the share that is kept. With more, a model follows the gap better, and forgets the attribute sooner.
+# What a gap's row counts as, against one that holds the attribute. Where rows can be left out,
+# it is the share that is kept. With more, a model follows what changed during the gap sooner, and
+# also forgets the attribute sooner.
 GAP_WEIGHT = 1 / 16
 FEWEST_WHOLE_ROWS = 256  # since the last drift, for a rebuild to prefer them to a gap's
 
@@ -45,6 +47,20 @@ def in_gap(presence: Presence, rows: LabelledRows) -> Mask | None:
     is_gap = np.zeros(rows.size, bool)
     _mark_gaps(presence, np.flatnonzero(may_have_gap), rows.entries, rows.positions, is_gap)
     return is_gap if is_gap.any() else None
+
+
+def outdated(window: Window, attributes: Ints, concept_start: int) -> Ints:
+    """Return those of these returned attributes that were absent ever since the last drift.
+
+    What the window knows of them may no longer hold, so they are learned as new ones are.
+    """
+    rows = window.log.all()
+    since_drift = rows.part(int(rows.positions.searchsorted(concept_start)), rows.size)
+    features = since_drift.entries.trimmed().features
+    held = features[features & FORM < FIRST_DERIVED] & ATTRIBUTE
+    return np.array(
+        [each for each in attributes.tolist() if np.count_nonzero(held == each) < SUPPORT], np.int64
+    )
 
 
 def thinned(presence: Presence, rows: LabelledRows) -> LabelledRows:

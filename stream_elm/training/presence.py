@@ -98,7 +98,8 @@ class Presence(NamedTuple):
 
     def returned(self) -> Ints:
         """Return the active attributes that have been retired before."""
-        return self.attributes[(self.table[:, RETIRED] == 0) & (self.table[:, RETURNS] > 0)]
+        is_active = self.table[:, RETIRED] == 0
+        return np.compress(is_active & (self.table[:, RETURNS] > 0), self.attributes)
 
     def expected(self) -> Ints:
         """Return the attributes whose absence from a row means something."""

@@ -18,7 +18,7 @@ from stream_elm.experts.sums import Sums, one_hot
 from stream_elm.features.chain import credited_attributes
 from stream_elm.features.history.groups import Group
 from stream_elm.features.profiles.layout import N_TRACKED
-from stream_elm.kernels.arrays import Floats, Ints
+from stream_elm.kernels.arrays import Floats, Ints, no_ints
 from stream_elm.kernels.blas import one_blas_thread
 from stream_elm.rows.batch import Entries
 from stream_elm.rows.encoder import Encoder
@@ -60,7 +60,7 @@ class RebuildRequest(NamedTuple):
     names: Names
     old: Ensemble
     long_head: Sums | None  # if it knows more than the replay, and is to be carried over
-    retired: Ints
+    retired: Ints  # the attributes that are to get no columns
     expected: Ints  # the attributes that need reserves
     gaps: Gaps | None
     tracked_numbers: Ints  # those that told the most at the last rebuild
@@ -256,10 +256,12 @@ def _telling_numbers(request: RebuildRequest, encoder: Encoder, gradients: Float
     A retired number keeps its place, and so the keys' means of it, until a new number comes.
     A number matters through all the columns that are credited to it, such as its deviations.
     """
-    awaited = np.intersect1d(request.tracked_numbers, request.retired)
     numbers = encoder.features[encoder.features & FORM == NUMBER]
-    if not np.isin(numbers, request.old.encoder.features).all():
-        awaited = awaited[:0]
+    has_new_number = not np.isin(numbers, request.old.encoder.features).all()
+    awaited = (
+        no_ints() if has_new_number else np.intersect1d(request.tracked_numbers, request.retired)
+    )
+
     worth = np.array([gradients[encoder.credited == number].sum() for number in numbers.tolist()])
     worth[np.isin(numbers, request.tracked_numbers)] *= TRACKED_ADVANTAGE
     best_first = numbers[np.argsort(-worth, kind="stable")]

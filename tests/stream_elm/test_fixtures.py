@@ -57,7 +57,8 @@ def test_format_1_keeps_its_settings_and_its_past_and_learns_on():
 
 
 def test_format_2_keeps_its_settings_and_its_past_and_learns_on():
-    model = opened("v2", ("learned", "merges", "class_counts", "kinds"))
+    model = opened("v2", ("learned", "merges", "class_counts"))
+    assert model.attribute_kinds == recorded("v2")["kinds"] | {"gone": "unused"}
     assert (model.objective, model.positive_class, model.label_delay) == ("f1", "bad", 150)
     assert (model.nominal_attributes, model.time_attributes, model.cut) == (["zip"], ["sent"], 0.2)
     rows = [(x, "bad" if y else "good") for x, y in events(1300, seed=6, cards=150)]

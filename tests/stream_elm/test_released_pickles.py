@@ -19,7 +19,8 @@ from tests.support.pickled import (
     report,
     rows_of,
 )
-from tests.support.pinned import processor_that_rounds_the_same
+
+MEAN_GAP = 0.05  # between a probability and release 2.0's, after both have learned more rows
 
 both_releases = pytest.mark.parametrize("release", [1, 2])
 every_case = pytest.mark.parametrize("name", CASES)
@@ -68,13 +69,14 @@ def test_it_goes_on_learning(release, name):
 
 
 @every_case
-def test_it_learns_on_as_release_2_0_did(name):
-    """As `test_released_probabilities.py`, this binds only changes that leave the answers alone."""
-    if processor_that_rounds_the_same() is None:
-        pytest.skip("it was recorded with other processors or other libraries")
+def test_it_learns_on_much_as_release_2_0_did(name):
+    """Learning has changed since, so only a stored model's own answers are promised exactly."""
     case = CASES[name]
     found = report(learn_on(opened(2, name), case), case)
-    assert_same_answers(found, recorded(2, "answers")[name]["learned_on"])
+    expected = recorded(2, "answers")[name]["learned_on"]
+    pairs = zip(found["probabilities"], expected["probabilities"], strict=True)
+    gaps = [max(abs(now[label] - before[label]) for label in before) for now, before in pairs]
+    assert sum(gaps) / len(gaps) < MEAN_GAP
 
 
 @both_releases

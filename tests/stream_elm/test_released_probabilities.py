@@ -1,44 +1,23 @@
-"""With no history, the learner gives release 2.0's probabilities on `support.pinned`'s streams.
-
-These tests guard changes that should leave the learner's answers alone. A change that means to
-alter them should compare log losses instead, as `test_fixtures.py` does for release 1.0.
-"""
-
-import functools
+"""With no history, the learner is no worse than release 2.0 on `support.pinned`'s streams."""
 
 import numpy as np
 import pytest
 
-from tests.support.pinned import RECORDINGS, RUNS, processor_that_rounds_the_same
+from tests.support.pinned import RECORDINGS, RUNS
 
 # Another processor rounds sums differently, and that can tip a close choice of a node or of a
-# tree's split. Release 2.0 with SSE or AVX2 in place of AVX-512 differs from its own recording by
-# up to 0.068 on a row, and by up to 0.005 on average over a stream. These allow three times that.
-LARGEST_GAP = 0.2
-MEAN_GAP = 0.015
+# tree's split. This allows for that.
+LOG_LOSS_MARGIN = 0.005
+LEAST_PROBABILITY = 1e-3  # so that a class that has not been met yet costs a finite loss
 
 
-@functools.cache
-def probabilities(name):
-    return RUNS[name]()
-
-
-def gaps(name, processor):
-    """For each recorded row of a stream, the largest change in any class's probability."""
-    recorded = np.load(RECORDINGS / f"{processor}.npz")[name]
-    return np.abs(probabilities(name) - recorded).max(axis=1)
+def log_loss(probabilities, labels):
+    of_own_class = probabilities[np.arange(len(labels)), labels]
+    return -np.log(np.maximum(of_own_class, LEAST_PROBABILITY)).mean()
 
 
 @pytest.mark.parametrize("name", RUNS)
-def test_they_are_the_same_where_sums_round_the_same(name):
-    processor = processor_that_rounds_the_same()
-    if processor is None:
-        pytest.skip("they were recorded with other processors or other libraries")
-    assert gaps(name, processor).max() < 1e-6
-
-
-@pytest.mark.parametrize("name", RUNS)
-def test_they_are_close_on_any_processor(name):
-    found = gaps(name, "icelake-server")
-    assert found.max() < LARGEST_GAP
-    assert found.mean() < MEAN_GAP
+def test_the_log_loss_is_no_worse_than_that_of_release_2_0(name):
+    found, labels = RUNS[name]()
+    recorded = np.load(RECORDINGS / "icelake-server.npz")[name]
+    assert log_loss(found, labels) < log_loss(recorded, labels) + LOG_LOSS_MARGIN

@@ -1,21 +1,17 @@
 """The seeded streams on which release 2.0's probabilities were recorded.
 
 `fixtures/release-2.0/probabilities` has two files for each processor that the release was run on:
-what each function of `RUNS` returned, and what `arithmetic` said. The functions use the public
-interface alone. Changing a stream here invalidates its recordings.
+the probabilities that each function of `RUNS` gave, and the processor's kind and libraries. The
+functions use the public interface alone. Changing a stream here invalidates its recordings.
 """
 
 import datetime
-import json
 import random
 from pathlib import Path
+from typing import NamedTuple
 
-import llvmlite.binding
-import numba
 import numpy as np
 import pandas as pd
-import scipy
-import threadpoolctl
 
 from stream_elm import StarELMClassifier
 
@@ -24,6 +20,18 @@ WORDS = ("lunch", "rent", "gift", "taxi", "books", "fees", "tea", "bus", "hotel"
 START = datetime.datetime(2024, 1, 1)
 # One row in so many has its probabilities recorded.
 EVERY = 20
+
+
+class Run(NamedTuple):
+    """Every `EVERY`th row's calibrated probabilities and its class, with the classes sorted."""
+
+    probabilities: np.ndarray  # rows × classes; 0 for a class that the model had not met
+    labels: np.ndarray  # indexes of columns
+
+    @classmethod
+    def of(cls, probabilities, rows):
+        classes = sorted({y for _, y in rows})
+        return cls(probabilities, np.array([classes.index(y) for _, y in rows[::EVERY]]))
 
 
 def pick(rng, count):
@@ -72,11 +80,7 @@ def losing(rows, name, after):
 
 
 def row_by_row(rows, delay=0, observing=False, **parameters):
-    """Answer each row, and learn it `delay` rows later.
-
-    Returns the calibrated probabilities of every `EVERY`th row, as rows × sorted classes. A class
-    that the model has not met yet has the probability 0.
-    """
+    """Answer each row, and learn it `delay` rows later."""
     model = StarELMClassifier(seed=1, label_delay=delay, history=False, **parameters)
     classes = sorted({y for _, y in rows})
     found = []
@@ -88,7 +92,7 @@ def row_by_row(rows, delay=0, observing=False, **parameters):
             found.append([answer.get(label, 0.0) for label in classes])
         if number >= delay:
             model.learn_one(*rows[number - delay])
-    return np.array(found)
+    return Run.of(np.array(found), rows)
 
 
 def frame_by_frame(rows, size, delay):
@@ -106,7 +110,7 @@ def frame_by_frame(rows, size, delay):
         if start >= delay:
             labelled = slice(start - delay, start - delay + size)
             model.learn_many(table[labelled], labels[labelled])
-    return np.concatenate(found)
+    return Run.of(np.concatenate(found), rows)
 
 
 def every_kind_of_value():
@@ -174,25 +178,3 @@ RUNS = {
         drift,
     )
 }
-
-
-def arithmetic():
-    """What decides how this process rounds its sums: the processor's kind, and the libraries."""
-    libraries = threadpoolctl.threadpool_info()
-    return {
-        "numba": numba.__version__,
-        "numpy": np.__version__,
-        "scipy": scipy.__version__,
-        "numba_cpu": numba.config.CPU_NAME or llvmlite.binding.get_host_cpu_name(),
-        "numba_bounds_checks": bool(numba.config.BOUNDSCHECK),
-        "numpy_simd": np.show_config("dicts")["SIMD Extensions"].get("found", []),
-        "blas_cpu": sorted({each["architecture"] for each in libraries if "architecture" in each}),
-    }
-
-
-def processor_that_rounds_the_same():
-    """The name of the recording that was made with this process's arithmetic, or None."""
-    for path in RECORDINGS.glob("*.json"):
-        if json.loads(path.read_text()) == arithmetic():
-            return path.stem
-    return None

@@ -43,7 +43,8 @@ from stream_elm.training.presence import Presence
 from stream_elm.training.rebuild import Rebuilt
 from stream_elm.training.schedule import BATCH, BLOCK, Backoff, Schedule
 from stream_elm.training.standby import Standby, Standbys
-from stream_elm.training.trainer import PendingRebuild, Trainer
+from stream_elm.training.state import PendingRebuild
+from stream_elm.training.trainer import Trainer
 from stream_elm.training.tuning import Tuning
 from stream_elm.training.window import Window
 

@@ -11,7 +11,7 @@ from scipy.special import expit, logit
 from stream_elm.features.profiles import counts as profiles
 from stream_elm.features.profiles import learning, wide
 from stream_elm.features.profiles.stage import ProfileStage
-from stream_elm.features.stage import COUNT_AND_FIT, LearningStage
+from stream_elm.features.stage import COUNT_AND_FIT, NOTE, LearningStage
 from stream_elm.rows import forms
 from stream_elm.rows.forms import ATTRIBUTE, FORM, INDEX
 from stream_elm.rows.labelled import LabelledRows
@@ -191,3 +191,32 @@ def test_each_derived_value_has_a_name():
     assert "card: amount against its labelled rows" in named
     lifts = [named[f"card: lift of its last {count} labels"] for count in (2, 32, 1024)]
     assert lifts == derived(batch.entries, forms.PROFILE, "card").tolist()
+
+
+def deviations_after(stage, examples, query):
+    """Teach a stage rows of one class, and return the deviations that it then gives a row."""
+    entries = Reader().rows(examples).entries
+    size = len(examples)
+    rows = LabelledRows(entries, np.zeros(size, np.int64), np.ones(size), np.arange(size))
+    stage.learn(rows, 2, COUNT_AND_FIT)
+    return derived(stage.derive(Reader().rows([query]).entries), forms.DEVIATION)
+
+
+def test_a_number_that_takes_anothers_place_is_not_compared_with_the_others_mean():
+    stage = ProfileStage.new(np.zeros(1, np.int64))
+    first_four = {"card": "c", "a": 1000.0, "b": 1000.0, "c": 1000.0, "d": 1000.0}
+    row = first_four | {"e": 2.0}
+    assert len(deviations_after(stage, [first_four] * 50, row)) == 4
+
+    change = stage.review(np.array([attribute_id(name) for name in "abce"]))
+    stage.learn(
+        LabelledRows(change, np.array([NOTE]), np.zeros(1), np.array([49])), 2, COUNT_AND_FIT
+    )
+    assert deviations_after(stage, [{"card": "other"}], row) == pytest.approx([0] * 3, abs=1e-5)
+    assert deviations_after(stage, [row], row) == pytest.approx([0] * 4, abs=1e-5)
+
+
+def test_a_key_that_has_never_had_a_number_gives_no_deviation_of_it():
+    stage = ProfileStage.new(np.zeros(1, np.int64))
+    examples = [{"card": "old", "amount": 50.0}, {"card": "new"}]
+    assert not len(deviations_after(stage, examples, {"card": "new", "amount": 50.0}))

@@ -71,8 +71,8 @@ def thinned(presence: Presence, rows: LabelledRows) -> LabelledRows:
     return rows.take(np.flatnonzero(~is_gap | (draws(rows.positions) < GAP_WEIGHT)))
 
 
-def for_replay(presence: Presence, window: Window, concept_start: int) -> Gaps | None:
-    """Return how a rebuild is to thin the gaps' rows, or None if it is to take them as they are.
+def for_rebuild(presence: Presence, window: Window, concept_start: int) -> Gaps | None:
+    """Return how a rebuild is to discount the gaps' rows, or None to take them as they are.
 
     It must take them if they are nearly all that it has of the concept, which began at the row
     `concept_start`.
@@ -83,9 +83,7 @@ def for_replay(presence: Presence, window: Window, concept_start: int) -> Gaps |
         return None
     if np.count_nonzero(~is_gap & (rows.positions >= concept_start)) < FEWEST_WHOLE_ROWS:
         return None
-    left_out = is_gap & (draws(rows.positions) >= GAP_WEIGHT)
-    left_out[-1] = False  # a replay always ends where the stream does
-    return Gaps(presence.returned(), left_out)
+    return Gaps(presence.returned(), np.where(is_gap, GAP_WEIGHT, 1))
 
 
 @direct

@@ -50,7 +50,7 @@ RARE_SHARE = 0.1  # a stream with no keys gets those experts if a class has a sm
 MOST_SAMPLE_WEIGHT = 2.0
 # A number takes a tracked one's place only if it tells this many times as much, since every key
 # must then learn its mean anew.
-TRACKED_ADVANTAGE = 2.0
+TRACKED_ADVANTAGE = 1.5
 
 
 class RebuildRequest(NamedTuple):
@@ -103,7 +103,7 @@ def rebuild(request: RebuildRequest) -> Rebuilt:
         sample = None
         if _wants_logits(request, surveyed):
             had_regression = request.old.logistic.is_regression()
-            sample = window.sample(request.old.surprise if had_regression else None)
+            sample = window.sample(request.old.surprise if had_regression else None, request.gaps)
             surveyed = window.rows_at(np.union1d(sample.positions, replay.rows.positions))
         encoder, seen = survey(surveyed, request.retired, request.names)
         encoder = encoder._replace(credited=credited_attributes(encoder.features))

@@ -156,7 +156,7 @@ def _request(state: TrainerState) -> RebuildRequest:
         long_head=copy.deepcopy(state.fit.ensemble.ridge.long) if carries else None,
         retired=np.concatenate([state.presence.retired(), _withheld(state)]),
         expected=state.presence.expected(),
-        gaps=gaps.for_replay(state.presence, state.window, schedule.concept_start),
+        gaps=gaps.for_rebuild(state.presence, state.window, schedule.concept_start),
         tracked_numbers=state.fit.telling_numbers,
         history_groups=state.history_choice.groups,
         lately_derived=groups_in_latest(rows.entries, gaps.in_gap(state.presence, rows)),
@@ -175,7 +175,7 @@ def _request(state: TrainerState) -> RebuildRequest:
 def _withheld(state: TrainerState) -> Ints:
     """Return the attributes that have returned, but are to get no columns until new rows come.
 
-    The logistic head and the trees learn from a long span whatever the drifts, so with them none is.
+    With the logistic head and the trees there are none, since those learn from before drifts too.
     """
     if state.fit.has_regression() or not state.schedule.concept_start:
         return no_ints()

@@ -45,10 +45,10 @@ class Replay(NamedTuple):
 
 
 class Gaps(NamedTuple):
-    """What a replay needs, to make up for the absence of attributes that have returned."""
+    """What a rebuild needs, to make up for the absence of attributes that have returned."""
 
     attributes: Ints
-    left_out: Mask  # for each row of the window
+    weights: Floats  # for each row of the window, what it counts as: 1 unless it is a gap's
 
 
 class _Reserves(NamedTuple):
@@ -88,7 +88,9 @@ class Window:
         latest = np.arange(self.log.size - count, self.log.size)
         if gaps:
             is_reserved |= self._last_holding(gaps.attributes, RETURN_RESERVE, count)
-            latest = latest[~gaps.left_out[latest]]
+            is_kept = draws(latest) < gaps.weights[latest]
+            is_kept[-1] = True  # a replay always ends where the stream does
+            latest = latest[is_kept]
         reserved = np.flatnonzero(is_reserved)
         rows = self.log.all().take(np.concatenate([reserved, latest]))
 
@@ -102,12 +104,15 @@ class Window:
         rows.weights[of_class] *= count / (end - span_starts[labels])
         return Replay(rows, len(reserved))
 
-    def sample(self, surprise: Surprise | None) -> LabelledRows:
+    def sample(self, surprise: Surprise | None, gaps: Gaps | None = None) -> LabelledRows:
         """Return the long sample, with each row's weight divided by its chance."""
         chances = self._chances_now(self._all_surprises(surprise))
         kept = np.flatnonzero(chances)
         rows = self.log.all().take(kept)
-        return rows._replace(weights=rows.weights / chances[kept])
+        weights = rows.weights / chances[kept]
+        if gaps:
+            weights *= gaps.weights[kept]
+        return rows._replace(weights=weights)
 
     def rows_at(self, positions: Ints) -> Entries:
         """Return the rows at these positions of the stream, which must be in the window."""

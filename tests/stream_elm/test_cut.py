@@ -9,9 +9,10 @@ import pytest
 from scipy.special import expit
 
 from stream_elm import StarELMClassifier, load
+from stream_elm.serving import model_of
 from tests.support.late import LateLabels
 from tests.support.released import COMMIT, unpack_release
-from tests.support.rows import learn, risks, small
+from tests.support.rows import answer, learn, small
 
 pytestmark = pytest.mark.lengthy
 
@@ -43,7 +44,7 @@ def spans(outcome, n_rows=2000):
 
 
 def has_logistic_head(late):
-    return late.classifier._model.trainer.fit.has_regression()
+    return model_of(late.classifier).trainer.fit.has_regression()
 
 
 @pytest.mark.parametrize("objective", ["balanced", "f1"])
@@ -82,11 +83,11 @@ def test_a_long_run_of_one_class_is_not_split_in_two():
 def test_a_burst_of_surprises_does_not_throw_the_logistic_head_to_certainty():
     model = small(calls(8000))
     surprises = [({"length": -1.0, "age": 2.5, "job": "j0"}, n % 5 == 0) for n in range(1000)]
-    highest = 0
     for start in range(0, len(surprises), 100):
         learn(model, surprises[start : start + 100])
-        highest = max(highest, risks(model, surprises[:1])[0])
-    assert highest < 0.5
+        one = answer(model, surprises[:1]).batch.entries
+        (logit,) = model_of(model).trainer.fit.ensemble.logistic_logits(one)
+        assert expit(logit) < 0.5
 
 
 @pytest.mark.slow

@@ -17,6 +17,7 @@ from stream_elm.rows.forms import ATTRIBUTE, FORM, INDEX
 from stream_elm.rows.labelled import LabelledRows
 from stream_elm.rows.names import attribute_id
 from stream_elm.serving import Batch, Reader, dump_changes, model_of
+from tests.support.late import LateLabels
 from tests.support.rows import answer, events, held_out, learn, read, risks, small, stream
 
 
@@ -220,3 +221,26 @@ def test_a_key_that_has_never_had_a_number_gives_no_deviation_of_it():
     stage = ProfileStage.new(np.zeros(1, np.int64))
     examples = [{"card": "old", "amount": 50.0}, {"card": "new"}]
     assert not len(deviations_after(stage, examples, {"card": "new", "amount": 50.0}))
+
+
+def machines(count, n_machines=100):
+    """Six sensors of very different sizes. A machine fails when the last is high for it."""
+    rng = np.random.default_rng(0)
+    sizes = np.array([3000, 1, 300, 5, 900, 40])
+    normal = rng.normal(1, 0.1, (n_machines, len(sizes)))
+    for n in range(count):
+        excess = rng.normal(0, 0.02, len(sizes))
+        values = sizes * (normal[n % n_machines] + excess)
+        x = dict(zip("abcdef", values.tolist(), strict=True))
+        yield x | {"machine": f"m{n % n_machines}"}, bool(excess[-1] > 0.03)
+
+
+def test_deviations_tell_on_a_fleet_with_more_sensors_than_are_tracked():
+    rows = list(machines(16_000))
+    late = LateLabels(small(label_delay=500, history=False, n_hidden=128))
+    outcome = late.run(rows).part(12_000)
+    assert outcome.precision() > 0.85
+    assert outcome.highest_alert_rate() < 0.2
+
+    learned = model_of(late.classifier).trainer.window.log.all().entries
+    assert np.abs(derived(learned, forms.DEVIATION)).max() < 0.2  # ten times the noise

@@ -50,7 +50,7 @@ def observe(
     """Show rows to history, and unless `frozen` to the trainer. Return history's entries."""
     if not (settings.history and (batch.keyed or features.history)):
         if not frozen:
-            trainer.observe(batch.entries)
+            trainer.observe(batch.entries, features.derive)
         return NO_ENTRIES
     if frozen:
         return features.started_history().observe(batch, settings.clock)
@@ -65,7 +65,7 @@ def observe(
     history = features.started_history()
     entries = history.observe(batch, settings.clock)
     trainer.history_choice.groups = history.plan.groups
-    trainer.observe(batch.entries)
+    trainer.observe(batch.entries, features.derive, entries)
     if size == room:
         tell_preference(features, trainer)
     return entries
@@ -74,9 +74,8 @@ def observe(
 def tell_preference(features: Features, trainer: Trainer) -> None:
     """Tell history which of its groups the trainer wants derived."""
     if history := features.history:
-        choice = trainer.history_choice
-        choice.groups = history.plan.groups
-        history.prefer(choice.preference(trainer.fit.basis.encoder, trainer.schedule.learned))
+        trainer.history_choice.groups = history.plan.groups
+        history.prefer(trainer.history_preference())
 
 
 def learn(

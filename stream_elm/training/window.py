@@ -25,6 +25,8 @@ CLASS_RESERVE = 64
 ALL_CLASS_RESERVES = 1024
 ATTRIBUTE_RESERVE = 512
 ALL_ATTRIBUTE_RESERVES = 2048
+# The last rows that held an attribute before it went. A rebuild after its return learns from them.
+RETURN_RESERVE = 2048
 
 SAMPLE_ROWS = 4096  # of each class, in the long sample
 SAMPLE_SPAN = 131_072  # the latest rows from which it is drawn
@@ -40,6 +42,13 @@ class Replay(NamedTuple):
 
     rows: LabelledRows
     n_reserved: int
+
+
+class Gaps(NamedTuple):
+    """What a rebuild needs, to make up for the absence of attributes that have returned."""
+
+    attributes: Ints
+    weights: Floats  # for each row of the window, what it counts as: 1 unless it is a gap's
 
 
 class _Reserves(NamedTuple):
@@ -68,12 +77,21 @@ class Window:
         n_older = max(0, len(self.chances) - count)
         return self.log.size - n_older > 2 * count or self.log.n_entries > 2 * MOST_ENTRIES
 
-    def replay(self, count: int, expected: Ints) -> Replay:
-        """Return the latest `count` rows, with reserves for the classes and these attributes."""
+    def replay(self, count: int, expected: Ints, gaps: Gaps | None = None) -> Replay:
+        """Return the latest `count` rows, with reserves for the classes and these attributes.
+
+        With `gaps`, some of the latest rows are left out, and rows from before the gaps are added.
+        """
         count = self.affordable(count)
         reserves = self._reserves(count, expected)
-        reserved = np.flatnonzero(reserves.for_class | reserves.for_attribute)
+        is_reserved = reserves.for_class | reserves.for_attribute
         latest = np.arange(self.log.size - count, self.log.size)
+        if gaps:
+            is_reserved |= self._last_holding(gaps.attributes, RETURN_RESERVE, count)
+            is_kept = draws(latest) < gaps.weights[latest]
+            is_kept[-1] = True  # a replay always ends where the stream does
+            latest = latest[is_kept]
+        reserved = np.flatnonzero(is_reserved)
         rows = self.log.all().take(np.concatenate([reserved, latest]))
 
         # A class's reserve reaches further back than the latest rows, and would make the class
@@ -86,20 +104,26 @@ class Window:
         rows.weights[of_class] *= count / (end - span_starts[labels])
         return Replay(rows, len(reserved))
 
-    def sample(self, surprise: Surprise | None) -> LabelledRows:
+    def sample(self, surprise: Surprise | None, gaps: Gaps | None = None) -> LabelledRows:
         """Return the long sample, with each row's weight divided by its chance."""
         chances = self._chances_now(self._all_surprises(surprise))
         kept = np.flatnonzero(chances)
         rows = self.log.all().take(kept)
-        return rows._replace(weights=rows.weights / chances[kept])
+        weights = rows.weights / chances[kept]
+        if gaps:
+            weights *= gaps.weights[kept]
+        return rows._replace(weights=weights)
 
     def rows_at(self, positions: Ints) -> Entries:
         """Return the rows at these positions of the stream, which must be in the window."""
         rows = self.log.all()
         return rows.entries.take(rows.positions.searchsorted(positions))
 
-    def trim(self, count: int, expected: Ints, surprise: Surprise | None) -> None:
-        """Drop all but what `replay` gives and, given a `surprise`, what `sample` gives."""
+    def trim(self, count: int, expected: Ints, awaited: Ints, surprise: Surprise | None) -> None:
+        """Drop all but what `replay` gives and, given a `surprise`, what `sample` gives.
+
+        `awaited` are the attributes that have returned, or may yet.
+        """
         count = self.affordable(count)
         surprises = self._all_surprises(surprise)
         if surprise:
@@ -109,6 +133,7 @@ class Window:
             chances[-count:] = 1
         kept = chances > 0
         kept[:-count] |= np.logical_or(*self._reserves(count, expected))
+        kept[:-count] |= self._last_holding(awaited, RETURN_RESERVE, count)
         kept[-count:] = True
         self.log = RowLog(self.log.all().take(np.flatnonzero(kept)))
         self.chances = chances[kept]
@@ -147,7 +172,7 @@ class Window:
 
     def _reserves(self, count: int, expected: Ints) -> _Reserves:
         """Find the last rows of each class and of each expected attribute."""
-        entries, labels, _, _ = self.log.all()
+        labels = self.log.all().labels
         n_older = len(labels) - count
 
         totals = np.bincount(labels)
@@ -155,15 +180,21 @@ class Window:
         n_later = np.empty(len(labels), np.int64)  # for each row, those of its class after it
         n_later[by_class] = np.repeat(np.cumsum(totals), totals) - 1 - np.arange(len(labels))
         for_class = n_later[:n_older] < min(CLASS_RESERVE, ALL_CLASS_RESERVES // len(totals))
+        return _Reserves(for_class, self._last_holding(expected, ATTRIBUTE_RESERVE, count))
 
-        for_attribute = np.zeros(n_older, bool)
-        _reserve_for_attributes(entries, hash_index(expected), len(expected), for_attribute)
-        return _Reserves(for_class, for_attribute)
+    def _last_holding(self, attributes: Ints, quota: int, count: int) -> Mask:
+        """Return which rows before the latest `count` are among an attribute's last `quota`."""
+        reserved = np.zeros(self.log.size - count, bool)
+        entries = self.log.all().entries
+        _reserve_for_attributes(entries, hash_index(attributes), len(attributes), quota, reserved)
+        return reserved
 
 
 @direct
 @kernel
-def _reserve_for_attributes(rows: Entries, lookup: Ints, n_attributes: int, reserved: Mask) -> None:
+def _reserve_for_attributes(
+    rows: Entries, lookup: Ints, n_attributes: int, quota: int, reserved: Mask
+) -> None:
     """Go back through the rows until each attribute has its reserve, and mark the older ones used.
 
     `reserved` covers only the older rows.
@@ -177,11 +208,11 @@ def _reserve_for_attributes(rows: Entries, lookup: Ints, n_attributes: int, rese
             break
         for entry in range(rows.starts[row], rows.starts[row + 1]):
             place = position_of(lookup, rows.features[entry] & ATTRIBUTE)
-            if place < 0 or n_found[place] == ATTRIBUTE_RESERVE or last_found[place] == row + 1:
+            if place < 0 or n_found[place] == quota or last_found[place] == row + 1:
                 continue
             n_found[place] += 1
             last_found[place] = row + 1
-            n_wanting -= n_found[place] == ATTRIBUTE_RESERVE
+            n_wanting -= n_found[place] == quota
             if row < len(reserved) and not reserved[row]:
                 reserved[row] = True
                 room -= 1

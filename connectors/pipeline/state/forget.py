@@ -40,12 +40,14 @@ def forget(folder: Path, values: Values) -> Erased:
         kept = store.kept_models()
         erased = Erased()
 
+        # After a rename, rows wait under the attribute's old name too.
+        names = [(name, known) for name in values for known in model.guard.names_of(name)]
         met: set[object] = set()  # the attributes of the rows that wait
 
         def holding(served: Sequence[packing.Served]) -> list[bool]:
             batch = packing.unpack([each.row for each in served], model.reader)
-            met.update(values.keys() & batch.names.values())
-            masks = [batch.holding(name, wanted) for name, wanted in values.items()]
+            met.update(name for name, known in names if known in batch.names.values())
+            masks = [batch.holding(known, values[name]) for name, known in names]
             return list(np.any(masks, axis=0))
 
         join = Join(PipelineSettings(), store)
@@ -112,7 +114,7 @@ def _check_names(store: StateStore, unknown: set[str]) -> None:
     for kept in reversed(store.kept_models()):
         if unknown:
             about = kept_model(store, kept).describe()
-            unknown -= {*about.kinds, *about.presence}
+            unknown -= {*about.kinds, *about.presence, *about.guard.renamed}
     if unknown:
         raise UserError(
             f"nothing was changed: nothing in {store.folder} has an attribute "

@@ -11,12 +11,13 @@ from scipy.special import expit, logit
 from stream_elm.features.profiles import counts as profiles
 from stream_elm.features.profiles import learning, wide
 from stream_elm.features.profiles.stage import ProfileStage
-from stream_elm.features.stage import COUNT_AND_FIT, LearningStage
+from stream_elm.features.stage import COUNT_AND_FIT, NOTE, LearningStage
 from stream_elm.rows import forms
 from stream_elm.rows.forms import ATTRIBUTE, FORM, INDEX
 from stream_elm.rows.labelled import LabelledRows
 from stream_elm.rows.names import attribute_id
 from stream_elm.serving import Batch, Reader, dump_changes, model_of
+from tests.support.late import LateLabels
 from tests.support.rows import answer, events, held_out, learn, read, risks, small, stream
 
 
@@ -191,3 +192,55 @@ def test_each_derived_value_has_a_name():
     assert "card: amount against its labelled rows" in named
     lifts = [named[f"card: lift of its last {count} labels"] for count in (2, 32, 1024)]
     assert lifts == derived(batch.entries, forms.PROFILE, "card").tolist()
+
+
+def deviations_after(stage, examples, query):
+    """Teach a stage rows of one class, and return the deviations that it then gives a row."""
+    entries = Reader().rows(examples).entries
+    size = len(examples)
+    rows = LabelledRows(entries, np.zeros(size, np.int64), np.ones(size), np.arange(size))
+    stage.learn(rows, 2, COUNT_AND_FIT)
+    return derived(stage.derive(Reader().rows([query]).entries), forms.DEVIATION)
+
+
+def test_a_number_that_takes_anothers_place_is_not_compared_with_the_others_mean():
+    stage = ProfileStage.new(np.zeros(1, np.int64))
+    first_four = {"card": "c", "a": 1000.0, "b": 1000.0, "c": 1000.0, "d": 1000.0}
+    row = first_four | {"e": 2.0}
+    assert len(deviations_after(stage, [first_four] * 50, row)) == 4
+
+    change = stage.review(np.array([attribute_id(name) for name in "abce"]))
+    stage.learn(
+        LabelledRows(change, np.array([NOTE]), np.zeros(1), np.array([49])), 2, COUNT_AND_FIT
+    )
+    assert deviations_after(stage, [{"card": "other"}], row) == pytest.approx([0] * 3, abs=1e-5)
+    assert deviations_after(stage, [row], row) == pytest.approx([0] * 4, abs=1e-5)
+
+
+def test_a_key_that_has_never_had_a_number_gives_no_deviation_of_it():
+    stage = ProfileStage.new(np.zeros(1, np.int64))
+    examples = [{"card": "old", "amount": 50.0}, {"card": "new"}]
+    assert not len(deviations_after(stage, examples, {"card": "new", "amount": 50.0}))
+
+
+def machines(count, n_machines=100):
+    """Six sensors of very different sizes. A machine fails when the last is high for it."""
+    rng = np.random.default_rng(0)
+    sizes = np.array([3000, 1, 300, 5, 900, 40])
+    normal = rng.normal(1, 0.1, (n_machines, len(sizes)))
+    for n in range(count):
+        excess = rng.normal(0, 0.02, len(sizes))
+        values = sizes * (normal[n % n_machines] + excess)
+        x = dict(zip("abcdef", values.tolist(), strict=True))
+        yield x | {"machine": f"m{n % n_machines}"}, bool(excess[-1] > 0.03)
+
+
+def test_deviations_tell_on_a_fleet_with_more_sensors_than_are_tracked():
+    rows = list(machines(16_000))
+    late = LateLabels(small(label_delay=500, history=False, n_hidden=128))
+    outcome = late.run(rows).part(12_000)
+    assert outcome.precision() > 0.85
+    assert outcome.highest_alert_rate() < 0.2
+
+    learned = model_of(late.classifier).trainer.window.log.all().entries
+    assert np.abs(derived(learned, forms.DEVIATION)).max() < 0.2  # ten times the noise

@@ -93,7 +93,8 @@ def test_the_join_ends_as_in_one_process(spark, tmp_path, default_label):
             pipeline.early_labels,
         )
     unseen = {name for name, count in status.counts.join.items() if not count}
-    assert unseen == {"overflow", "defaulted" if default_label is None else "expired"}
+    refused = {"corrected", "withdrawn"}
+    assert unseen == {"overflow", *refused, "defaulted" if default_label is None else "expired"}
     assert replace(status.counts, drifts=0) == replace(pipeline.counts, drifts=0)
     assert rig.steps.driver.model.learned == status.counts.learned > 500
     assert status.learning.monitors.overall.accuracy > 0.55

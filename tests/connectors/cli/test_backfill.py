@@ -244,6 +244,7 @@ def test_forget_erases_backfilled_rows_that_wait(folder):
         assert service.counts.skipped["backfilled"] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.kafka
 def test_serve_carries_on_and_every_chargeback_joins(cluster, serve, folder):
     topics = cluster.create().topics
@@ -264,6 +265,8 @@ def test_serve_carries_on_and_every_chargeback_joins(cluster, serve, folder):
     service.wait_for_metric("labels_total", len(labels))
     learned = service.wait_for_metric("learned_total", learnable(ROWS[:495]).total())
     answers = {each["id"]: each["prediction"] for each in cluster.predictions(len(on_topic))}
+    early_recall = service.metric("early_recall")
+    assert service.metric("skipped_total", reason="backfilled") == 50
     service.stop()
 
     found = inspected(folder)
@@ -276,3 +279,4 @@ def test_serve_carries_on_and_every_chargeback_joins(cluster, serve, folder):
         given = [answers[row["id"]] for row in on_topic if row["label"] == label]
         assert given.count(label or "ok") > 0.7 * len(given)
     assert "answers will begin" not in service.log
+    assert early_recall > 0.7

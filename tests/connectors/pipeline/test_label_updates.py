@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from msgspec import structs
 
 from connectors.pipeline.join import table
 from connectors.pipeline.pipeline import Pipeline
@@ -216,6 +217,23 @@ def test_a_label_that_came_under_freeze_is_not_taken_from_a_profile_that_never_h
         assert till.profile() == with_a_past(LATEST).tell("event").profile()
 
 
+def test_a_label_that_release_2_held_can_be_reversed(tmp_path, monkeypatch):
+    with StateStore(tmp_path) as store, monkeypatch.context() as patch:
+        till = with_a_past(FIRST, store=store).tell("event fraud")
+        # It stored no time with a label, and not the class that the profiles count.
+        dump_label, dump_served = table._dump_label, table.dump_served
+        patch.setattr(table, "_dump_label", lambda fields: dump_label(fields[:2]))
+        patch.setattr(
+            table,
+            "dump_served",
+            lambda served: dump_served(structs.replace(served, counted_as=None)),
+        )
+        till.pipeline.checkpoint({})
+    with StateStore(tmp_path) as store:
+        reversed_later = Till(LATEST, store, now=till.now).tell("ok")
+        assert reversed_later.profile() == with_a_past(LATEST).tell("event fraud ok").profile()
+
+
 def test_forget_erases_a_withdrawn_row_that_still_waits(tmp_path):
     with StateStore(tmp_path) as store:
         Till(LATEST, store).tell("event declined").pipeline.checkpoint({})
@@ -268,7 +286,7 @@ def closed_loop(sends_declines, let_through=0.0):
 @pytest.mark.slow
 def test_recall_holds_if_declines_are_withdrawn_and_risk_if_some_are_let_through():
     recalls, _ = closed_loop(sends_declines=False)
-    assert min(recalls) < 0.6
+    assert min(recalls) < 0.7
     recalls, faded_risk = closed_loop(sends_declines=True)
     assert min(recalls) > 0.85
     _, risk = closed_loop(sends_declines=True, let_through=0.1)

@@ -19,8 +19,8 @@ RARE_HALF_LIFE = 32.0
 # The first then counts this many times as much.
 OBSERVED_WEIGHT = 3.0
 KEPT_AT_REBUILD = 0.25  # of the counts, since a new fit's logits may lean another way
-# How far, in logits, the cut may go from the long-run shares. The rarer class's may always rise to
-# even odds. Without a bound, a long run of one class would have its own rows split in two.
+# How far, in logits, the cut may go outside the span from the long-run odds to even odds. Without a
+# bound, a long run of one class would have its own rows split in two.
 LONGEST_SWING = 0.7
 
 
@@ -50,8 +50,8 @@ class RecentShares:
     def log_odds(self, long_run: Floats) -> float:
         """Return the logit of the second class's share, given both classes' long-run counts."""
         usual = _log_odds(long_run)
-        least = min(usual - LONGEST_SWING, 0.0)
-        greatest = max(usual + LONGEST_SWING, 0.0)
+        least = min(usual, 0.0) - LONGEST_SWING
+        greatest = max(usual, 0.0) + LONGEST_SWING
         return min(max(_log_odds(self.counts), least), greatest)
 
     def _add(self, n_rows: float, n_second: float, weight: float) -> None:

@@ -34,7 +34,10 @@ LONG_DELAY = 128
 USUAL_WEIGHT_ROWS = 8192  # over which the rows' mean weight is taken
 RESTART_ROWS = 2048  # at most, from which the densities start again
 FEW_ROWS = 32  # of a class: until it has this many, the threshold is aimed at every block
-CALIBRATING_ROWS = 64  # of each class, before the blend of the other experts counts as calibrated
+# The densities hold about this many of the latest rows of a common class. A rare class's go back
+# much further, so in an older model the two are of different times.
+DENSITY_ROWS = 2048
+RARE_SHARE = 0.1
 
 _NO_SHIFT = np.zeros(2)
 
@@ -220,14 +223,17 @@ class Tuning:
         """Return whether the recent shares place a balanced cut better than the densities do.
 
         They do once there are experts with logits, which are calibrated far into the tail. They
-        also do when labels are late, since the densities then hold only old scores.
+        also do when the densities hold old scores: if labels are late, or one class is rare.
         """
         if len(self.class_counts) != 2:
             return False
         if ensemble.logistic.is_regression():
             return True
+        n_rarer, n_commoner = sorted(self.class_counts.tolist())
+        n_rows = n_rarer + n_commoner
         is_late = label_delay >= observing.LEAST_DELAY
-        return is_late and min(self.class_counts.tolist()) >= CALIBRATING_ROWS
+        is_rare = n_rows >= DENSITY_ROWS and n_rarer < RARE_SHARE * n_rows
+        return bool(n_rarer >= FEW_ROWS and (is_late or is_rare))
 
     def _count(self, labels: Ints, weights: Floats, learned: int) -> None:
         self.class_counts += np.bincount(labels, minlength=len(self.class_counts))

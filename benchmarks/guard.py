@@ -16,7 +16,7 @@ import pandas as pd
 from benchmarks.events_streams import read_streams
 from benchmarks.printing import table
 from benchmarks.streams import csv_files
-from stream_elm.guard.findings import Finding
+from stream_elm.guard.actions import GuardAction
 from stream_elm.guard.guard import Guard
 from stream_elm.rows.reader import Reader
 
@@ -44,12 +44,12 @@ def streams(data: Path) -> Iterator[tuple[str, pd.DataFrame, Reader]]:
             yield stream.name, stream.rows, Reader(frozenset(stream.ids))
 
 
-def findings(guard: Guard, rows: pd.DataFrame, reader: Reader) -> list[tuple[int, Finding]]:
+def findings(guard: Guard, rows: pd.DataFrame, reader: Reader) -> list[tuple[int, GuardAction]]:
     """Screen the rows, and return each finding with its row."""
     found = []
     for start in range(0, len(rows), FRAME_ROWS):
         for run in guard.screen(reader.frame(rows.iloc[start : start + FRAME_ROWS])):
-            found += [(run.n_watched, each) for each in run.findings]
+            found += [(run.n_watched, each) for each in run.actions]
     return found
 
 

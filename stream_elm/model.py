@@ -73,7 +73,7 @@ class Model:
     measures_delay: bool = False  # from the rows that are held by `observe_and_hold`
     observes_on_predict: bool = False  # whether its caller does, through `observe_unless_repeated`
     lateness: LatenessWatch = field(default_factory=LatenessWatch)  # not stored
-    logs_findings: bool = True  # of the guard; not stored. A caller may report them itself
+    logs_actions: bool = True  # of the guard; not stored. A caller may report them itself
 
     @classmethod
     def new(
@@ -481,20 +481,20 @@ class Model:
     def _record(self, run: Screened) -> None:
         """Put what the guard found at the end of a run in the journal."""
         trainer = self.trainer
-        for finding in run.findings:
-            detail = finding.in_words(self.guard.acts)
+        for taken in run.actions:
+            detail = taken.in_words(self.guard.acts)
             trainer.journal.record(
-                finding.kind,
+                taken.kind,
                 trainer.schedule.learned,
-                finding.attributes,
+                taken.attributes,
                 nodes_kept=trainer.n_nodes - 1,
                 observed=run.n_watched,
                 detail=detail,
-                entity=finding.entity,
+                entity=taken.entity,
             )
             self.edits += 1
-            if self.logs_findings:
-                log.warning("%s: %s", finding.kind, printable(detail))
+            if self.logs_actions:
+                log.warning("%s: %s", taken.kind, printable(detail))
 
     def _checked(self, batch: Batch, labels: Sequence[Any], weights: Any) -> _CheckedRows:
         if len(labels) != batch.size:

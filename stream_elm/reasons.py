@@ -19,7 +19,7 @@ from stream_elm.experts.memory import confine
 from stream_elm.features.history.groups import PLACE
 from stream_elm.features.history.stage import History
 from stream_elm.features.history.words import Row, Wording
-from stream_elm.guard.rules import Rules
+from stream_elm.guard.rules import MendingRules
 from stream_elm.kernels.arrays import Floats, Ints
 from stream_elm.kernels.compiler import direct, inner, kernel
 from stream_elm.rows.batch import Entries, starts_of
@@ -213,6 +213,8 @@ def _lead_through_nodes(inputs: Floats, node_leads: Floats) -> float:
     return dot(inputs, node_leads)
 
 
-def renamed(reasons: list[Reason], rules: Rules, names: Collection[Hashable]) -> list[Reason]:
+def renamed(
+    reasons: list[Reason], rules: MendingRules, names: Collection[Hashable]
+) -> list[Reason]:
     """Return a row's reasons by the names that the row has, and not those that the model knows."""
     return [each._replace(attribute=rules.name_in_rows(each.attribute, names)) for each in reasons]

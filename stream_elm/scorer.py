@@ -18,7 +18,7 @@ from stream_elm.experts.memory import EncodedRows
 from stream_elm.features.chain import StageChain, describe_columns
 from stream_elm.features.history.stage import History
 from stream_elm.features.history.words import Row, Wording
-from stream_elm.guard.rules import NO_RULES, Rules
+from stream_elm.guard.rules import NO_RULES, MendingRules
 from stream_elm.kernels.arrays import Floats, Ints
 from stream_elm.kernels.blas import one_blas_thread
 from stream_elm.reasons import Explainer, Reason, reasons_of
@@ -46,7 +46,7 @@ class Scorer:
     blend_weights: Floats
     shift: Floats  # of each class's logit, by the threshold
     stages: StageChain | None
-    rules: Rules = NO_RULES  # by which the guard mends rows
+    rules: MendingRules = NO_RULES  # by which the guard mends rows
     ceiling: Ceiling | None = None  # on alerts; it lowers `shift`
 
     @classmethod

@@ -15,7 +15,7 @@ from stream_elm.formats.files import (
     merge_changes,
 )
 from stream_elm.guard.guard import GuardSummary
-from stream_elm.guard.rules import Rules
+from stream_elm.guard.rules import MendingRules
 from stream_elm.kernels.compiler import kernel
 from stream_elm.model import Forgotten, Model
 from stream_elm.reasons import Reason, renamed
@@ -51,11 +51,11 @@ __all__ = [
     "Forgotten",
     "GuardSummary",
     "HistorySummary",
+    "MendingRules",
     "Model",
     "OperatingPoint",
     "Reader",
     "Reason",
-    "Rules",
     "Scorer",
     "Timestamp",
     "absorb",

@@ -10,7 +10,7 @@ from connectors.pipeline.join.clock import wall_time
 from connectors.pipeline.records import Event, Prediction, SentReason
 from connectors.pipeline.repeats import RecentEvents
 from connectors.pipeline.settings import Class, PipelineSettings
-from stream_elm.serving import Answers, Batch, Reason, Rules, Scorer, Timestamp, renamed
+from stream_elm.serving import Answers, Batch, MendingRules, Reason, Scorer, Timestamp, renamed
 
 Explain = Callable[[Batch, Sequence[Event]], list[list[Reason]]]
 
@@ -24,7 +24,7 @@ def entities_of(events: Sequence[Event], settings: PipelineSettings) -> list[str
     return [event.entity for event in events] if settings.entity_field else None
 
 
-def explainer(reasons: Callable[[Batch], list[list[Reason]]], rules: Rules) -> Explain:
+def explainer(reasons: Callable[[Batch], list[list[Reason]]], rules: MendingRules) -> Explain:
     """Return what gives answered rows their reasons, by the names that their events have."""
 
     def explain(rows: Batch, events: Sequence[Event]) -> list[list[Reason]]:

@@ -5,17 +5,19 @@ import math
 import numpy as np
 
 from stream_elm.guard import cells, jumps, lines, stuck
+from stream_elm.guard.actions import GuardAction, number, quoted
 from stream_elm.guard.cells import FAR_RUN, RUN, STATE
-from stream_elm.guard.findings import Finding, number, quoted
-from stream_elm.guard.rules import Quarantine, Rules, entity_hash
-from stream_elm.guard.watch import ENTITIES, Watch
+from stream_elm.guard.rules import MendingRules, Quarantine, entity_hash
+from stream_elm.guard.watch import ENTITIES, StreamWatch
 from stream_elm.kernels.arrays import Floats
 
 MOST_QUARANTINES = 4096  # past which no further entity gets one
 LEAST_REPEAT_CHANCE = 0.05
 
 
-def respond(watch: Watch, rules: Rules, line: int, entity: str) -> tuple[Rules, Finding | None]:
+def respond(
+    watch: StreamWatch, rules: MendingRules, line: int, entity: str
+) -> tuple[MendingRules, GuardAction | None]:
     """Judge the last row's cell on a line. Return the rules to go on with, and what was found."""
     cell = watch.last_cell(line)
     feature = int(watch.features[line])
@@ -24,8 +26,8 @@ def respond(watch: Watch, rules: Rules, line: int, entity: str) -> tuple[Rules, 
         _note_rest(watch, rules, line, entity)
         cell[[STATE, FAR_RUN]] = 0
         evidence = f"{quoted(name)} is healthy again"
-        finding = Finding("release", (name,), evidence, "it is read as before", entity=entity)
-        return rules.without_quarantine(feature, entity), finding
+        taken = GuardAction("release", (name,), evidence, "it is read as before", entity=entity)
+        return rules.without_quarantine(feature, entity), taken
 
     value = float(watch.counts[line, lines.LAST])
     has_jumped = cell[FAR_RUN] >= cells.FAR_RUN_TO_SUSPECT
@@ -45,11 +47,11 @@ def respond(watch: Watch, rules: Rules, line: int, entity: str) -> tuple[Rules, 
         quarantine = Quarantine(feature, entity, only_value=value)
         evidence = f"{quoted(name)} has read {number(value)} for {cell[RUN]:.0f} readings"
     action = "it is read as missing there until it is healthy again"
-    finding = Finding("quarantine", (name,), evidence, action, entity=entity)
-    return rules.with_quarantine(quarantine), finding
+    taken = GuardAction("quarantine", (name,), evidence, action, entity=entity)
+    return rules.with_quarantine(quarantine), taken
 
 
-def without_lapsed(watch: Watch, rules: Rules) -> Rules:
+def without_lapsed(watch: StreamWatch, rules: MendingRules) -> MendingRules:
     """Return the rules without the quarantines of entities that are no longer followed."""
     own = [each for each in rules.quarantines if each.entity is not None]
     if not own:
@@ -63,7 +65,7 @@ def without_lapsed(watch: Watch, rules: Rules) -> Rules:
     return rules
 
 
-def _is_stuck(watch: Watch, line: int) -> bool:
+def _is_stuck(watch: StreamWatch, line: int) -> bool:
     """Return whether the last entity's run is implausible, at the pace of all entities' repeats."""
     cell = watch.last_cell(line)
     value = watch.counts[line, lines.LAST]
@@ -75,7 +77,7 @@ def _is_stuck(watch: Watch, line: int) -> bool:
     return True
 
 
-def _note_rest(watch: Watch, rules: Rules, line: int, entity: str) -> None:
+def _note_rest(watch: StreamWatch, rules: MendingRules, line: int, entity: str) -> None:
     """Take 0 as one of a number's usual values, if an entity has just come back from it."""
     place = int(watch.features[line]), entity
     if any(each.place == place and each.only_value == 0 for each in rules.quarantines):

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stream_elm.guard import entities, lines, renaming, response
-from stream_elm.guard.findings import Finding
+from stream_elm.guard.actions import GuardAction
 from stream_elm.guard.held import HeldRules
-from stream_elm.guard.rules import NO_ENTITIES, NO_RULES, Rules, entity_hash, entity_hashes
+from stream_elm.guard.rules import NO_ENTITIES, NO_RULES, MendingRules, entity_hash, entity_hashes
 from stream_elm.guard.state import GuardState
 from stream_elm.guard.watch import ENTITIES, NEWCOMER, NO_KEY, REVIEW_GAP, SIGNALLED
 from stream_elm.kernels.arrays import Ints
@@ -26,8 +26,8 @@ class Screened(NamedTuple):
     """A run of rows to which the same rules applied."""
 
     raw: Batch
-    rules: Rules
-    findings: Sequence[Finding] = ()  # that its last row led to
+    rules: MendingRules
+    actions: Sequence[GuardAction] = ()  # that its last row led to
     n_watched: int = 0  # rows, up to that one
     # Only for a single row: its numbers that are so far from its key's own that they may be the
     # start of a fault. They count for this row's answer, but must not enter the key's history.
@@ -56,7 +56,7 @@ class Guard:
     n_ahead: int = 0  # rows that were observed and held, less those that have been learned
 
     @property
-    def rules(self) -> Rules:
+    def rules(self) -> MendingRules:
         """The rules that are in force."""
         return self.state.rules if self.acts else NO_RULES
 
@@ -194,18 +194,16 @@ class Guard:
         doubted = watch.features[is_doubted]
 
         with np.errstate(all="ignore"):  # extreme values overflow, and then pass no test
-            findings = response.respond(state, run.entities[-1] if run.entities else None)
+            actions = response.respond(state, run.entities[-1] if run.entities else None)
             if watch.n_rows % REVIEW_GAP == 0:
-                findings += response.tidy(state)
+                actions += response.tidy(state)
 
         if len(doubted) and self.acts and run.keyed:
-            last = Screened(
-                run.part(run.size - 1, run.size), rules, findings, watch.n_rows, doubted
-            )
+            last = Screened(run.part(run.size - 1, run.size), rules, actions, watch.n_rows, doubted)
             earlier = Screened(run.part(0, run.size - 1), rules)
             return [earlier, last] if earlier.raw.size else [last]
-        has_ended = findings or self.rules is not rules
-        return [Screened(run, rules, findings, watch.n_rows)] if has_ended else []
+        has_ended = actions or self.rules is not rules
+        return [Screened(run, rules, actions, watch.n_rows)] if has_ended else []
 
 
 def without_doubted(row: Batch, doubted: Ints) -> Batch:

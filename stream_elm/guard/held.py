@@ -11,7 +11,7 @@ from itertools import pairwise
 import numpy as np
 
 from stream_elm.features.observed import NO_MATCH, ObservedRows
-from stream_elm.guard.rules import NO_RULES, Rules
+from stream_elm.guard.rules import NO_RULES, MendingRules
 from stream_elm.kernels.arrays import Ints
 from stream_elm.rows.batch import NO_ENTRIES, Batch
 
@@ -23,19 +23,19 @@ class HeldRules:
     """Each held row is stamped with the number of a version of the rules."""
 
     rows: ObservedRows = field(default_factory=ObservedRows)
-    versions: list[Rules] = field(default_factory=list)  # the latest
+    versions: list[MendingRules] = field(default_factory=list)  # the latest
     n_versions: int = 0  # in all
 
     def __deepcopy__(self, _: object) -> "HeldRules":
         return HeldRules(copy.deepcopy(self.rows), list(self.versions), self.n_versions)
 
-    def hold(self, batch: Batch, rules: Rules) -> None:
+    def hold(self, batch: Batch, rules: MendingRules) -> None:
         if not self.versions or self.versions[-1] is not rules:
             self.versions = [*self.versions, rules][-MOST_VERSIONS:]
             self.n_versions += 1
         self.rows.add(batch.entries, NO_ENTRIES, self.n_versions, even_plain=True)
 
-    def as_observed(self, batch: Batch, otherwise: Rules) -> Batch:
+    def as_observed(self, batch: Batch, otherwise: MendingRules) -> Batch:
         """Return rows as they were last mended. Those that are not held are mended `otherwise`."""
         return self._mended(batch, self.rows.latest_matches(batch.entries), otherwise)
 
@@ -43,7 +43,7 @@ class HeldRules:
         """Return rows as they were first mended, if they were, and hold them no longer."""
         return self._mended(batch, self.rows.take_oldest(batch.entries, 0).lines, NO_RULES)
 
-    def _mended(self, batch: Batch, matches: Ints, otherwise: Rules) -> Batch:
+    def _mended(self, batch: Batch, matches: Ints, otherwise: MendingRules) -> Batch:
         ages = np.where(matches == NO_MATCH, -1, self.n_versions - self.rows.stamps(matches))
         edges = [0, *(1 + np.flatnonzero(ages[1:] != ages[:-1])).tolist(), len(ages)]
         parts = []

@@ -12,7 +12,7 @@ from stream_elm.guard import cells, lines
 from stream_elm.guard.lines import LARGE, SHARE_LARGE, SHARE_SMALL, SMALL, WILD_RUN
 from stream_elm.guard.review import RAREST_SHARE, quantiles
 from stream_elm.guard.samples import usual_step
-from stream_elm.guard.watch import ENTITIES, Watch
+from stream_elm.guard.watch import ENTITIES, StreamWatch
 from stream_elm.kernels.arrays import Floats, Ints
 from stream_elm.rows.forms import FORM, NUMBER
 
@@ -40,7 +40,7 @@ SPREAD_PER_DEVIATION = 1.48  # of a normal distribution: its standard over its m
 
 
 class Jump(NamedTuple):
-    """A change in a number's sizes. The places are in `Watch.recent`, the oldest first."""
+    """A change in a number's sizes. The places are in `StreamWatch.recent`, the oldest first."""
 
     before: Ints
     after: Ints
@@ -50,7 +50,7 @@ class Jump(NamedTuple):
     is_wild: bool  # whether the new sizes are far from all the old
 
 
-def latest_jump(watch: Watch, line: int) -> Jump:
+def latest_jump(watch: StreamWatch, line: int) -> Jump:
     """Return the moment from which most of a number's sizes have been unusual."""
     counts = watch.counts[line]
     limits = watch.limits[line]
@@ -69,12 +69,12 @@ def latest_jump(watch: Watch, line: int) -> Jump:
     return Jump(places[:start], places[start:], old_size, new_size, bool(has_grown), is_wild)
 
 
-def moving_lines(watch: Watch) -> Ints:
+def moving_lines(watch: StreamWatch) -> Ints:
     """Return the numbers of which most of the latest sizes are unusual."""
     return np.flatnonzero(watch.counts[:, [SHARE_SMALL, SHARE_LARGE]].max(axis=1) > 0.5)
 
 
-def values_wanted(watch: Watch, line: int, jump: Jump) -> int | None:
+def values_wanted(watch: StreamWatch, line: int, jump: Jump) -> int | None:
     """Return how many values a jump must last to be a fault, or None if it may well be real."""
     has_varied = watch.counts[line, lines.N_CHANGES] >= lines.LEAST_CHANGES
     if len(jump.before) < LEAST_BEFORE or not has_varied:
@@ -98,6 +98,9 @@ def values_wanted(watch: Watch, line: int, jump: Jump) -> int | None:
     is_steady = usual_step(before) >= STEADY_STEP * to_strangers
     is_steady &= highest_median - lowest_median <= STEADY_SHARE * (highest - lowest)
     margin = 0.0 if is_steady else min(np.log(WANDERING_MARGIN), highest - lowest)
+    # A number of both signs grows in size when it only shifts, as a real signal may.
+    if jump.has_grown and limits[lines.LOW] < 0 < limits[lines.HIGH]:
+        return 0 if np.median(after) > highest + max(margin, np.log(LARGE_RATIO)) else None
     is_near_zero = not jump.has_grown and not lines.is_outside(limits, 0.0)
     excess = -np.inf if is_near_zero else np.median(after) - highest
     if excess > margin:
@@ -108,7 +111,7 @@ def values_wanted(watch: Watch, line: int, jump: Jump) -> int | None:
     return None
 
 
-def is_alone(watch: Watch, jump: Jump) -> bool:
+def is_alone(watch: StreamWatch, jump: Jump) -> bool:
     """Return whether few enough numbers left their last values at the moment of a jump."""
     tail = RAREST_SHARE if len(jump.after) < EDGE_VALUES else 0.1  # a few may be odd by chance
     before = watch.recent[jump.before[-COMPARED_VALUES:]].T
@@ -124,7 +127,7 @@ def is_alone(watch: Watch, jump: Jump) -> bool:
     return bool(np.count_nonzero(has_jumped & (watch.features & FORM == NUMBER)) <= MOST_TOGETHER)
 
 
-def may_be_chance(watch: Watch, line: int, run: Ints) -> bool:
+def may_be_chance(watch: StreamWatch, line: int, run: Ints) -> bool:
     """Return whether such values have been so common lately that a run of them means nothing.
 
     In a wave of fraud, a few huge amounts will come on end now and then.
@@ -140,7 +143,7 @@ def may_be_chance(watch: Watch, line: int, run: Ints) -> bool:
     return bool(is_like.any() and len(run) * -np.log(is_like.mean()) < lines.IMPLAUSIBLE)
 
 
-def is_of_few_owners(watch: Watch, places: Ints) -> bool:
+def is_of_few_owners(watch: StreamWatch, places: Ints) -> bool:
     """Return whether these latest rows may show only one key's burst, or a few entities' fault."""
     n_owners = _n_distinct(watch.owners[places])
     if not n_owners or len(places) >= MOST_WAITED:
@@ -149,14 +152,14 @@ def is_of_few_owners(watch: Watch, places: Ints) -> bool:
     return 2 * n_owners < _n_distinct(earlier)
 
 
-def may_be_of_few_entities(watch: Watch, places: Ints) -> bool:
+def may_be_of_few_entities(watch: StreamWatch, places: Ints) -> bool:
     """Return whether most named entities have yet to send a row since these began."""
     if watch.key != ENTITIES or len(places) >= MOST_WAITED:
         return False
     return 2 * _n_distinct(watch.owners[places]) < _n_distinct(watch.owners)
 
 
-def has_entity_jumped(watch: Watch, line: int, value: float) -> bool:
+def has_entity_jumped(watch: StreamWatch, line: int, value: float) -> bool:
     """Return whether the last row's entity, whose values are far from its own, is at fault.
 
     It is not if other entities have such sizes, or if its other numbers have jumped too, as when a

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from stream_elm.guard import jumps, lines, stuck
-from stream_elm.guard.findings import Finding, number, quoted
+from stream_elm.guard.actions import GuardAction, number, quoted
 from stream_elm.guard.lines import FAULT, FAULT_LEVEL, N_VALUES, NEXT_LOOK, RUN
 from stream_elm.guard.rescaling import SCALE_VALUES
 from stream_elm.guard.review import accept
@@ -22,7 +22,7 @@ LIKE_LEVELS = 1.5  # the ratio within which two jumps end at the same size
 _AS_MISSING = "it is read as missing until it is healthy again"
 
 
-def on_long_run(state: GuardState, line: int) -> Finding | None:
+def on_long_run(state: GuardState, line: int) -> GuardAction | None:
     """Quarantine the value that an attribute keeps repeating, unless it may be at rest."""
     watch = state.watch
     counts = watch.counts[line]
@@ -43,7 +43,7 @@ def on_long_run(state: GuardState, line: int) -> Finding | None:
     return quarantine_value(state, line, run)
 
 
-def quarantine_value(state: GuardState, line: int, run: Ints) -> Finding:
+def quarantine_value(state: GuardState, line: int, run: Ints) -> GuardAction:
     """Read an attribute as missing wherever it has its last value."""
     watch = state.watch
     value = float(watch.counts[line, lines.LAST])
@@ -60,10 +60,10 @@ def quarantine_value(state: GuardState, line: int, run: Ints) -> Finding:
 
     quarantine = Quarantine(int(watch.features[line]), only_value=value)
     state.begin(line, lines.STUCK, value, run, quarantine)
-    return Finding("quarantine", (name,), evidence, _AS_MISSING, remedy)
+    return GuardAction("quarantine", (name,), evidence, _AS_MISSING, remedy)
 
 
-def on_repeats(state: GuardState, line: int) -> Finding | None:
+def on_repeats(state: GuardState, line: int) -> GuardAction | None:
     """Quarantine a number that has begun to repeat each key's own last value."""
     watch = state.watch
     counts = watch.counts[line]
@@ -84,10 +84,10 @@ def on_repeats(state: GuardState, line: int) -> Finding | None:
     )
     state.begin(line, lines.STUCK_BY_KEY, 0.0, latest, Quarantine(int(watch.features[line])))
     remedy = f"--ignore {name} would make that permanent"
-    return Finding("quarantine", (name,), evidence, _AS_MISSING, remedy)
+    return GuardAction("quarantine", (name,), evidence, _AS_MISSING, remedy)
 
 
-def on_jump(state: GuardState, line: int) -> Finding | None:
+def on_jump(state: GuardState, line: int) -> GuardAction | None:
     """Quarantine a number whose sizes have left the usual ones, or take them as real, or wait."""
     watch = state.watch
     counts = watch.counts[line]
@@ -138,10 +138,10 @@ def on_jump(state: GuardState, line: int) -> Finding | None:
     )
     action = "it is read as missing while a map back is sought"
     remedy = f"--ignore {name} would leave it out for good"
-    return Finding("quarantine", (name,), evidence, action, remedy)
+    return GuardAction("quarantine", (name,), evidence, action, remedy)
 
 
-def release(state: GuardState, line: int) -> Finding:
+def release(state: GuardState, line: int) -> GuardAction:
     """End the quarantine of an attribute whose latest values are healthy."""
     watch = state.watch
     counts = watch.counts[line]
@@ -158,22 +158,22 @@ def release(state: GuardState, line: int) -> Finding:
         counts[lines.LONGEST_ZEROS] = max(counts[lines.LONGEST_ZEROS], n_faulty)
     name = state.name(line)
     evidence = f"{quoted(name)} is healthy again, after {n_values:,} values"
-    return Finding("release", (name,), evidence, "it is read as before")
+    return GuardAction("release", (name,), evidence, "it is read as before")
 
 
-def release_absent(state: GuardState) -> list[Finding]:
+def release_absent(state: GuardState) -> list[GuardAction]:
     """End the quarantines of attributes that no longer arrive, as after --ignore or --missing."""
     watch = state.watch
-    findings = []
+    actions = []
     for feature in list(state.episodes):
         line = watch.line_of(feature)
         if line is not None and np.isnan(watch.recent[:, line]).all():
             state.end(line)
             evidence = f"{quoted(state.name(line))} no longer arrives"
-            findings.append(
-                Finding("release", (state.name(line),), evidence, "its quarantine ends")
+            actions.append(
+                GuardAction("release", (state.name(line),), evidence, "its quarantine ends")
             )
-    return findings
+    return actions
 
 
 def _count_relapse(state: GuardState, line: int, level: float, is_like_last: bool) -> bool:

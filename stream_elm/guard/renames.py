@@ -10,7 +10,7 @@ import numpy as np
 
 from stream_elm.features.history.planning import repeats
 from stream_elm.guard import cells, lines, samples
-from stream_elm.guard.watch import NO_KEY, Watch
+from stream_elm.guard.watch import NO_KEY, StreamWatch
 from stream_elm.kernels.arrays import Floats, Ints, Mask
 from stream_elm.rows.forms import FORM, LEVEL, NUMBER
 
@@ -40,7 +40,7 @@ class Rename(NamedTuple):
     n_owners: int  # that have sent the new name
 
 
-def find_rename(watch: Watch, line: int) -> Rename | None:
+def find_rename(watch: StreamWatch, line: int) -> Rename | None:
     """Return the old attribute that a new one continues, if that is clear."""
     places = watch.places()
     columns = watch.recent[places].T
@@ -76,7 +76,7 @@ def find_rename(watch: Watch, line: int) -> Rename | None:
     return Rename(ranked[0], list(misfits[ranked[0]]), len(np.unique(senders)))
 
 
-def _has_taken_over(watch: Watch, present: Mask, owners: Floats, old: int, new: int) -> bool:
+def _has_taken_over(watch: StreamWatch, present: Mask, owners: Floats, old: int, new: int) -> bool:
     """Return whether the rows with the new attribute are ones that would have had the old.
 
     `present` is lines × rows. A row's other numbers may show that. Where each message has one
@@ -131,7 +131,9 @@ def _misfit_of_levels(old: Floats, new: Floats) -> float:
     return max(0.0, 1 - familiarity(new) / usual) / (0.25 if usual > 1 else 0.75)
 
 
-def _misfit_of_relation(watch: Watch, columns: Floats, old: int, new: int) -> dict[str, float]:
+def _misfit_of_relation(
+    watch: StreamWatch, columns: Floats, old: int, new: int
+) -> dict[str, float]:
     """Foretell the old number from the others of its row, and try that on the new."""
     old_rows = ~np.isnan(columns[old])
     new_rows = ~np.isnan(columns[new])
@@ -155,7 +157,9 @@ def _misfit_of_relation(watch: Watch, columns: Floats, old: int, new: int) -> di
     return {"the same relation to the other numbers": max(0.0, 2 * (1 - now / usual))}
 
 
-def _misfit_of_keys(watch: Watch, owners: Floats, new_column: Floats, old: int) -> dict[str, float]:
+def _misfit_of_keys(
+    watch: StreamWatch, owners: Floats, new_column: Floats, old: int
+) -> dict[str, float]:
     """Compare the new values with the level that each one's key had under the old name."""
     rows = np.flatnonzero(~np.isnan(owners) & (np.abs(new_column) > 0))
     if watch.key == NO_KEY or len(rows) < LEAST_KEYS:

@@ -1,7 +1,7 @@
 """Begins and ends renames."""
 
 from stream_elm.guard import renames, stuck
-from stream_elm.guard.findings import Finding, quoted
+from stream_elm.guard.actions import GuardAction, quoted
 from stream_elm.guard.lines import FAULT, HEALTHY, N_VALUES, NEXT_LOOK
 from stream_elm.guard.quarantining import quarantine_value
 from stream_elm.guard.rules import Route
@@ -14,7 +14,7 @@ LAST_RENAME_LOOK = 1024  # values of a new attribute; it is looked at each time 
 UNUSED_REVIEWS = 64  # with no row that has the new name, after which a rename ends
 
 
-def on_newcomer(state: GuardState, line: int) -> Finding | None:
+def on_newcomer(state: GuardState, line: int) -> GuardAction | None:
     """Read a new attribute as an old one, if it proves to be that under another name."""
     watch = state.watch
     counts = watch.counts[line]
@@ -44,7 +44,7 @@ def on_newcomer(state: GuardState, line: int) -> Finding | None:
         rename.evidence
     )
     remedy = f"--rename {new_name}={old_name} would make that permanent"
-    return Finding("rename", (last_name, new_name), evidence, "the two are read as one", remedy)
+    return GuardAction("rename", (last_name, new_name), evidence, "the two are read as one", remedy)
 
 
 def note_new_names(state: GuardState, raw: Entries) -> None:
@@ -55,25 +55,25 @@ def note_new_names(state: GuardState, raw: Entries) -> None:
             state.last_used[source] = stretch
 
 
-def end_unused(state: GuardState) -> list[Finding]:
+def end_unused(state: GuardState) -> list[GuardAction]:
     """End the renames whose new names no longer arrive, as after --rename."""
     stretch = state.watch.n_rows // REVIEW_GAP
-    findings = []
+    actions = []
     for source in state.rules.renames.routes:
         if stretch - state.last_used.setdefault(source, stretch) > UNUSED_REVIEWS:
             name = state.rules.names[source]
             state.rules = state.rules.without_route(source)
             del state.last_used[source]
             evidence = f"{quoted(name)} no longer arrives"
-            findings.append(Finding("release", (name,), evidence, "its rename ends"))
-    return findings
+            actions.append(GuardAction("release", (name,), evidence, "its rename ends"))
+    return actions
 
 
-def _undo_rename(state: GuardState, line: int) -> Finding:
+def _undo_rename(state: GuardState, line: int) -> GuardAction:
     """Part two attributes. The new name reaches the watch only in rows that have both."""
     attribute = state.watch.attribute(line)
     old_name = state.rules.names[state.rules.routes[attribute].target]
     new_name = state.watch.name(line)
     state.rules = state.rules.without_route(attribute)
     evidence = f"{quoted(old_name)} and {quoted(new_name)} now come in the same rows"
-    return Finding("release", (old_name, new_name), evidence, "they are read as two")
+    return GuardAction("release", (old_name, new_name), evidence, "they are read as two")

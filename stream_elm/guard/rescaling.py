@@ -5,7 +5,7 @@ from collections.abc import Hashable
 import numpy as np
 
 from stream_elm.guard import lines, samples
-from stream_elm.guard.findings import Finding, formula, quoted
+from stream_elm.guard.actions import GuardAction, formula, quoted
 from stream_elm.guard.lines import FAULT, FAULT_LEVEL, N_VALUES, NEXT_LOOK
 from stream_elm.guard.rules import LinearMap, Route
 from stream_elm.guard.state import GuardState
@@ -18,7 +18,7 @@ LEAST_SHARE_IF_OVERLAPPING = 0.6
 LEAST_SHARE = 0.9
 
 
-def on_new_scale(state: GuardState, line: int) -> Finding | None:
+def on_new_scale(state: GuardState, line: int) -> GuardAction | None:
     """Map a number that has stayed on its new scale back to the old, or learn it afresh."""
     watch = state.watch
     counts = watch.counts[line]
@@ -45,20 +45,20 @@ def on_new_scale(state: GuardState, line: int) -> Finding | None:
         found = in_force.undone
         state.rules = state.rules.with_map(attribute, None)
         evidence = f"{quoted(name)} is back on its old scale"
-        finding = Finding("release", (name,), evidence, "it is read as it comes")
+        taken = GuardAction("release", (name,), evidence, "it is read as it comes")
     elif found:
         state.rules = state.rules.with_map(attribute, found.after(in_force))
         evidence = f"{quoted(name)} has the same values as before, in another unit"
         action = f"it is {formula(found.after(in_force))}"
         remedy = "the model keeps that map until the old unit returns"
-        finding = Finding("rescale", (name,), evidence, action, remedy)
+        taken = GuardAction("rescale", (name,), evidence, action, remedy)
     else:
         return _restart(state, line, name)
     watch.recent[places, line] = found.slope * watch.recent[places, line] + found.intercept
-    return finding
+    return taken
 
 
-def _restart(state: GuardState, line: int, name: Hashable) -> Finding:
+def _restart(state: GuardState, line: int, name: Hashable) -> GuardAction:
     """Read a number as a new attribute, since what was learned of the old no longer holds."""
     watch = state.watch
     attribute = watch.attribute(line)
@@ -72,4 +72,4 @@ def _restart(state: GuardState, line: int, name: Hashable) -> Finding:
     watch.drop_line(line)
     evidence = f"{quoted(name)} stays on its new scale, and no linear map back is clear"
     action = f"it is learned afresh, as {quoted(fresh)}"
-    return Finding("release", (name,), evidence, action)
+    return GuardAction("release", (name,), evidence, action)

@@ -5,8 +5,8 @@ import numpy as np
 from stream_elm.features.history.planning import persistence, repeats
 from stream_elm.guard import lines
 from stream_elm.guard.lines import FAULT, HEALTHY, LEAST_SIZE, MOST_SIZE
-from stream_elm.guard.rules import Rules
-from stream_elm.guard.watch import ENTITIES, MOST_LINES, RECENT_ROWS, REVIEW_GAP, Watch
+from stream_elm.guard.rules import MendingRules
+from stream_elm.guard.watch import ENTITIES, MOST_LINES, RECENT_ROWS, REVIEW_GAP, StreamWatch
 from stream_elm.kernels.arrays import Floats, Ints
 from stream_elm.rows.forms import FORM, LEVEL, NUMBER
 
@@ -24,7 +24,7 @@ LEAST_KEY_MERIT = 4.0
 KEY_LOYALTY = 1.5  # times the merit of the key in use, that another needs to take its place
 
 
-def review(watch: Watch, rules: Rules) -> None:
+def review(watch: StreamWatch, rules: MendingRules) -> None:
     n_rows = watch.n_rows
     is_healthy = watch.counts[:, FAULT] == HEALTHY
     numbers = np.flatnonzero(is_healthy & (watch.features & FORM == NUMBER))
@@ -46,13 +46,13 @@ def review(watch: Watch, rules: Rules) -> None:
     watch.allow_admissions()
 
 
-def accept(watch: Watch, chosen: Ints, places: Ints) -> None:
+def accept(watch: StreamWatch, chosen: Ints, places: Ints) -> None:
     """Take some lines' unusual values in the latest rows for real, and start their shares again."""
     _widen_limits(watch, chosen, watch.recent[places][:, chosen].T)
     watch.counts[chosen[:, None], [lines.SHARE_SMALL, lines.SHARE_LARGE, lines.WILD_RUN]] = 0
 
 
-def _widen_limits(watch: Watch, chosen: Ints, values: Floats) -> None:
+def _widen_limits(watch: StreamWatch, chosen: Ints, values: Floats) -> None:
     """Take values (chosen lines × rows, NaN for none) as usual. Limits never narrow again.
 
     What has once been healthy may return after a night or a season, and is no fault then either.
@@ -100,7 +100,7 @@ def _range_of_medians(sizes: Floats, least: int) -> Floats:
     return np.column_stack([np.fmin.reduce(medians, axis=1), np.fmax.reduce(medians, axis=1)])
 
 
-def _choose_key(watch: Watch, numbers: Ints) -> None:
+def _choose_key(watch: StreamWatch, numbers: Ints) -> None:
     """Follow the attribute whose levels best foretell the numbers, as a machine's id does."""
     levels = np.flatnonzero(watch.features & FORM == LEVEL)
     if not (len(levels) and len(numbers)) or watch.counts[:, FAULT].any():
@@ -127,7 +127,7 @@ def _merit(key: Floats, number: Floats) -> float:
     return float(foretold * np.sqrt(n_repeats)) if foretold < 1 else 0.0
 
 
-def _drop_strays(watch: Watch, rules: Rules) -> None:
+def _drop_strays(watch: StreamWatch, rules: MendingRules) -> None:
     """Make room: drop the lines of attributes that are too rare to judge, or have long gone."""
     n_recent = RECENT_ROWS - np.isnan(watch.recent).sum(axis=0)
     is_new = watch.counts[:, lines.BORN] > watch.n_rows - RECENT_ROWS

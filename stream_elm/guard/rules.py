@@ -68,7 +68,7 @@ class _RuleArrays(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Rules:
+class MendingRules:
     """Nobody changes one. Maps and quarantines are of attributes as they are after the routes."""
 
     routes: Mapping[int, Route] = field(default_factory=dict)  # by the attribute in the rows
@@ -76,7 +76,7 @@ class Rules:
     quarantines: tuple[Quarantine, ...] = ()
     names: Mapping[int, Hashable] = field(default_factory=dict)  # of both ends of each route
 
-    def __deepcopy__(self, _: object) -> "Rules":
+    def __deepcopy__(self, _: object) -> "MendingRules":
         return self
 
     @functools.cached_property
@@ -89,10 +89,10 @@ class Rules:
         return self == self.renames
 
     @functools.cached_property
-    def renames(self) -> "Rules":
+    def renames(self) -> "MendingRules":
         """Only the rules that give an attribute its old name back."""
         routes = {source: route for source, route in self.routes.items() if not route.is_restart}
-        return Rules(routes, names=self.names)
+        return MendingRules(routes, names=self.names)
 
     def apply(self, batch: Batch) -> Batch:
         """Return the rows as the model is to see them."""
@@ -115,29 +115,31 @@ class Rules:
         _blank(self._arrays, batch.entries, entity_hashes(batch), out)
         return batch._replace(entries=out)
 
-    def with_quarantine(self, new: Quarantine) -> "Rules":
+    def with_quarantine(self, new: Quarantine) -> "MendingRules":
         return replace(self, quarantines=(*self.without_quarantine(*new.place).quarantines, new))
 
-    def without_quarantine(self, feature: int, entity: str | None = None) -> "Rules":
+    def without_quarantine(self, feature: int, entity: str | None = None) -> "MendingRules":
         kept = (each for each in self.quarantines if each.place != (feature, entity))
         return replace(self, quarantines=tuple(kept))
 
-    def without_entities(self, hashes: Collection[float]) -> "Rules":
+    def without_entities(self, hashes: Collection[float]) -> "MendingRules":
         kept = (each for each in self.quarantines if entity_hash(each.entity) not in hashes)
         return replace(self, quarantines=tuple(kept))
 
-    def with_map(self, attribute: int, linear_map: LinearMap | None) -> "Rules":
+    def with_map(self, attribute: int, linear_map: LinearMap | None) -> "MendingRules":
         maps = {each: old for each, old in self.maps.items() if each != attribute}
         return replace(self, maps=maps | ({attribute: linear_map} if linear_map else {}))
 
-    def with_route(self, source: int, route: Route, names: Mapping[int, Hashable]) -> "Rules":
+    def with_route(
+        self, source: int, route: Route, names: Mapping[int, Hashable]
+    ) -> "MendingRules":
         """Return the rules with a new route, which those that led to its source now follow."""
         routes = {each: route if old.target == source else old for each, old in self.routes.items()}
         if Route(source, is_restart=True) not in self.routes.values():  # no row has such a name
             routes[source] = route
         return replace(self, routes=routes, names={**self.names, **names})
 
-    def without_route(self, source: int) -> "Rules":
+    def without_route(self, source: int) -> "MendingRules":
         routes = {each: route for each, route in self.routes.items() if each != source}
         return replace(self, routes=routes)
 
@@ -172,7 +174,7 @@ class Rules:
         )
 
 
-NO_RULES = Rules()
+NO_RULES = MendingRules()
 
 
 def entity_hash(entity: str | None) -> float:

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from stream_elm.guard import lines
 from stream_elm.guard.lines import FAULT, FAULT_LEVEL, HEALTHY, N_VALUES, NEXT_LOOK
-from stream_elm.guard.rules import NO_RULES, Quarantine, Rules
-from stream_elm.guard.watch import RECENT_ROWS, Watch
+from stream_elm.guard.rules import NO_RULES, MendingRules, Quarantine
+from stream_elm.guard.watch import RECENT_ROWS, StreamWatch
 from stream_elm.kernels.arrays import Floats, Ints
 
 OLD_SCALE_VALUES = 512  # that are kept from before a fault, to compare the new values with
@@ -24,8 +24,8 @@ class Episode(NamedTuple):
 
 @dataclass
 class GuardState:
-    watch: Watch = field(default_factory=Watch)
-    rules: Rules = NO_RULES
+    watch: StreamWatch = field(default_factory=StreamWatch)
+    rules: MendingRules = NO_RULES
     episodes: dict[int, Episode] = field(default_factory=dict)  # by feature
     # For each new name of a rename, the last stretch between reviews in which a row had it.
     last_used: dict[int, int] = field(default_factory=dict)

@@ -4,7 +4,7 @@ import numpy as np
 
 from stream_elm.guard import lines
 from stream_elm.guard.lines import LAST, RUN
-from stream_elm.guard.watch import Watch
+from stream_elm.guard.watch import StreamWatch
 from stream_elm.rows.forms import FORM, LEVEL, MOMENT
 
 # A number may rest at 0, as a light does at night, until it has gone this long without: in values,
@@ -14,7 +14,7 @@ RESTLESS_SECONDS = 2 * 86_400.0
 APPROACH_VALUES = 4  # before a run, that show whether the number came to it step by step
 
 
-def is_at_rest(watch: Watch, line: int) -> bool:
+def is_at_rest(watch: StreamWatch, line: int) -> bool:
     """Return whether the run that has just become long may be what the attribute really reads."""
     if watch.form(line) == LEVEL:
         return _is_burst(watch, line)
@@ -25,7 +25,7 @@ def is_at_rest(watch: Watch, line: int) -> bool:
     return _is_saturated(watch, line)
 
 
-def may_rest_at_zero(watch: Watch, line: int) -> bool:
+def may_rest_at_zero(watch: StreamWatch, line: int) -> bool:
     """Return whether a number has been watched too briefly to have shown its nights."""
     times = watch.counts[watch.features & FORM == MOMENT]
     is_brief = (
@@ -34,7 +34,7 @@ def may_rest_at_zero(watch: Watch, line: int) -> bool:
     return bool(is_brief or watch.counts[line, lines.N_VALUES] < RESTLESS_VALUES)
 
 
-def stands_for_a_number(watch: Watch, line: int) -> bool:
+def stands_for_a_number(watch: StreamWatch, line: int) -> bool:
     """Return whether a new level, such as "ERROR", is all that a number now reads."""
     number = watch.line_of(watch.attribute(line))
     if number is None or watch.counts[line, RUN] < watch.counts[line, lines.N_VALUES]:
@@ -43,7 +43,7 @@ def stands_for_a_number(watch: Watch, line: int) -> bool:
     return bool(has_varied and np.isnan(watch.recent[watch.places(lines.LEAST_RUN), number]).all())
 
 
-def _is_burst(watch: Watch, line: int) -> bool:
+def _is_burst(watch: StreamWatch, line: int) -> bool:
     """Return whether another level began to repeat with this one, as in one customer's burst."""
     counts = watch.counts
     has_varied = counts[:, RUN] > lines.RUN_FACTOR * counts[:, lines.LONGEST_RUN]
@@ -52,7 +52,7 @@ def _is_burst(watch: Watch, line: int) -> bool:
     return bool(is_repeating.sum() > 1)
 
 
-def _is_saturated(watch: Watch, line: int) -> bool:
+def _is_saturated(watch: StreamWatch, line: int) -> bool:
     """Return whether a number crept to the end of its range, as a gauge does when it overheats."""
     value = watch.counts[line, LAST]
     before = watch.recent[watch.places_with(line), line][: -int(watch.counts[line, RUN])]

@@ -23,11 +23,11 @@ MOST_LINES = 512
 MOST_ADMISSIONS = 16  # between two reviews; each makes the arrays anew
 FIRST_LOOK = 64  # values of a new attribute, after which it may prove to be an old one renamed
 
-# What `Watch.key` holds in place of a feature.
+# What `StreamWatch.key` holds in place of a feature.
 NO_KEY = 0
 ENTITIES = -1
 
-# The places in `Watch.clock`.
+# The places in `StreamWatch.clock`.
 N_ROWS = 0
 KEY = 1
 ADMISSIONS_LEFT = 2
@@ -49,7 +49,7 @@ class _WatchArrays(NamedTuple):
 
 
 @dataclass
-class Watch:
+class StreamWatch:
     """Has a line for each attribute's numbers, levels or times.
 
     A row's owner is the hash of its entity, if entities are named, or else of its key.
@@ -70,7 +70,7 @@ class Watch:
         self.has_entities = self.key == ENTITIES
         self._arrays: _WatchArrays = quick_tuple(_WatchArrays, (hash_index(self.features), *arrays))
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> "Watch":
+    def __deepcopy__(self, memo: dict[int, Any]) -> "StreamWatch":
         changing = ("counts", "limits", "recent", "owners", "clock", "cells")
         return replace(
             self, **{name: copy.deepcopy(getattr(self, name), memo) for name in changing}
@@ -193,8 +193,8 @@ class Watch:
         is_theirs |= np.isin(self.owners, owners)
         self.recent[is_theirs] = np.nan
         self.owners[is_theirs] = np.nan
-        was_last = own_lines & np.isin(self.counts[:, lines.LAST], values)
-        self.counts[was_last, lines.LAST] = 0
+        for column in (lines.FIRST, lines.LAST):
+            self.counts[own_lines & np.isin(self.counts[:, column], values), column] = 0
         if self.cells:
             keys = cells.keys_of(self.features[:, None], np.array(owners, float)[None, :])
             self.cells.erase(keys, self.n_rows)

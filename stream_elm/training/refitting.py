@@ -134,7 +134,7 @@ def _reinstate(state: TrainerState, standby: Standby) -> None:
 
     state.history_choice.note(state.fit.basis.encoder, no_ints(), schedule.learned)
     names = state.names.of(np.intersect1d(returned, state.presence.active()).tolist())
-    state.journal.record("growth", schedule.learned, names, state.n_nodes - 1)
+    state.record("growth", names, state.n_nodes - 1)
     schedule.plan_block()
     state.tuning.aim()
     state.plan_audit()
@@ -185,15 +185,14 @@ def _withheld(state: TrainerState) -> Ints:
 
 def _note_attributes(state: TrainerState, rebuilt: Rebuilt) -> None:
     """Follow the attributes that the new fit has columns for, and record those that changed."""
-    learned = state.schedule.learned
     state.presence.note_importance(rebuilt.lost)
     state.presence = state.presence.following(rebuilt.attributes, state.window.log.all().entries)
     if rebuilt.lost:  # the rebuild that follows a loss is called a merge
         state.tuning.note_changed_columns()
-        state.journal.record("merge", learned, state.names.of(rebuilt.lost), rebuilt.nodes_kept)
+        state.record("merge", state.names.of(rebuilt.lost), rebuilt.nodes_kept)
     if len(rebuilt.gained):
         gained = state.names.of(rebuilt.gained.tolist())
-        state.journal.record("growth", learned, gained, rebuilt.nodes_kept)
+        state.record("growth", gained, rebuilt.nodes_kept)
 
 
 def _catch_up(state: TrainerState, n_rows: int) -> None:

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+from collections.abc import Hashable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
@@ -15,7 +16,7 @@ from stream_elm.training.deferred import Deferred
 from stream_elm.training.fit import Fit
 from stream_elm.training.history_choice import HistoryChoice
 from stream_elm.training.importance import Audit, audit
-from stream_elm.training.journal import Journal
+from stream_elm.training.journal import ChangeKind, Journal
 from stream_elm.training.presence import Presence
 from stream_elm.training.rebuild import Rebuilt
 from stream_elm.training.schedule import Schedule
@@ -72,6 +73,10 @@ class TrainerState:
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         own = replace(self, background=None, shown_audit=None, started_audit=None)
         return type(self)(**copy.deepcopy(vars(own), memo))
+
+    def record(self, kind: ChangeKind, names: Sequence[Hashable], nodes_kept: int) -> None:
+        """Put a change that has just happened in the journal."""
+        self.journal.record(kind, self.schedule.learned, names, nodes_kept, self.schedule.observed)
 
     def window_rows(self) -> int:
         """Return how many of the latest rows the window keeps."""

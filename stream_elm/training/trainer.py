@@ -166,7 +166,7 @@ class Trainer(TrainerState):
         self.tuning.restart_detector()
         schedule.note_drift(since)
         nodes_kept = self.n_nodes - 1  # all of them, not counting the constant
-        self.journal.record("drift", schedule.learned, (), nodes_kept)
+        self.record("drift", (), nodes_kept)
         with one_blas_thread:
             self.accumulate()
             self.fit.note_drift(self.fit.latest_statistics(since, schedule.learned))

@@ -34,7 +34,7 @@ def test_every_alert_links_to_its_own_section_of_the_runbook():
 
 def test_the_runbook_names_only_flags_and_panels_that_exist():
     options = [*serve.command.params, *rollback.command.params]
-    flags = {flag for option in options for flag in option.opts}
+    flags = {flag for option in options for flag in (*option.opts, *option.secondary_opts)}
     assert set() < set(re.findall(r"--\w[\w-]*", RUNBOOK)) <= flags
     titles = {panel["title"] for panel in json.loads(DASHBOARD.read_text())["panels"]}
     assert set() < set(re.findall(r"(?<!\*)\*(\w[\w ]*)\*", RUNBOOK)) <= titles

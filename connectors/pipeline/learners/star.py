@@ -28,7 +28,7 @@ class StarLearner:
     def __init__(self, model: Model, settings: ModelSettings) -> None:
         self.model = model
         model.set_guard(settings.guard)
-        model.logs_findings = False  # the coordinator's caller reports them
+        model.logs_actions = False  # the coordinator's caller reports them
         self._last_change = max((change.number for change in model.changes(0)), default=0)
         self._settings = settings
 

@@ -32,9 +32,9 @@ from stream_elm.formats.records.stages import table_record
 from stream_elm.guard import cells, lines, watch
 from stream_elm.guard.guard import Guard
 from stream_elm.guard.held import HeldRules
-from stream_elm.guard.rules import LinearMap, Quarantine, Route, Rules
+from stream_elm.guard.rules import LinearMap, MendingRules, Quarantine, Route
 from stream_elm.guard.state import Episode, GuardState
-from stream_elm.guard.watch import RECENT_ROWS, Watch
+from stream_elm.guard.watch import RECENT_ROWS, StreamWatch
 from stream_elm.rows.forms import ATTRIBUTE
 
 _ID = Whole(most=2**63 - 1)
@@ -47,11 +47,11 @@ def _sizes(stored: Any) -> tuple[float, float]:
     return float(least), float(most)
 
 
-def _rules(quarantines: list[Quarantine], **others: Any) -> Rules:
-    return Rules(quarantines=tuple(quarantines), **others)
+def _rules(quarantines: list[Quarantine], **others: Any) -> MendingRules:
+    return MendingRules(quarantines=tuple(quarantines), **others)
 
 
-def _check_rules(rules: Rules, _: Sizes) -> None:
+def _check_rules(rules: MendingRules, _: Sizes) -> None:
     ends = {*rules.routes, *(route.target for route in rules.routes.values())}
     require(ends <= rules.names.keys(), "names")
     require(all(isinstance(name, Hashable) for name in rules.names.values()), "names")
@@ -90,17 +90,17 @@ class _Cells(Field):
         return _CELLS.read(stored, sizes)
 
 
-def _watch(cells: TableRows | None, clock: Any, **others: Any) -> Watch:
+def _watch(cells: TableRows | None, clock: Any, **others: Any) -> StreamWatch:
     table = None
     require((cells is None) == (clock[watch.KEY] == watch.NO_KEY), "cells")
     if cells is not None:
         table = Table(watch.shape_of_cells(clock[watch.KEY]))
         require(cells.slots.max(initial=0) < table.shape.n_slots, "cells")
         table.put(cells)
-    return Watch(cells=table, clock=clock, **others)
+    return StreamWatch(cells=table, clock=clock, **others)
 
 
-def _check_watch(stored: Watch, _: Sizes) -> None:
+def _check_watch(stored: StreamWatch, _: Sizes) -> None:
     require(len(np.unique(stored.features)) == len(stored.features), "features")
     require(set((stored.features & ATTRIBUTE).tolist()) <= stored.names.keys(), "names")
     require(0 <= stored.n_rows <= LARGEST_COUNT and stored.key >= watch.ENTITIES, "clock")

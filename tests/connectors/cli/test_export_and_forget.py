@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from connectors.cli.main import main
 from connectors.pipeline.pipeline import Pipeline
-from connectors.pipeline.records import Event, Label
+from connectors.pipeline.records import Label
 from connectors.pipeline.settings import ModelSettings, PipelineSettings
 from connectors.pipeline.state.store import StateStore
 from stream_elm import load
@@ -34,8 +34,10 @@ def summary(folder):
 
 
 def risk(running, card):
-    event = Event(None, payments(1)[0].attributes | {"card": card})
-    return running.answer([event])[0].probabilities["fraud"]
+    """As if the card's payment came next, so that one question does not move the next's answer."""
+    scorer = running.scorer()
+    answers = scorer.answer(scorer.reader.row(payments(1)[0].attributes | {"card": card}))
+    return answers.probabilities[0, answers.classes.index("fraud")]
 
 
 def traces(folder, card):

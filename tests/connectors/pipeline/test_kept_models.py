@@ -23,6 +23,7 @@ def keyed(keys, flipped=False):
 
 def risks(model):
     rows = [event.attributes for event in keyed(range(0, 3000, 7))]
+    model = model.without_history()  # which is kept apart, and is never rolled back
     return model.answer(model.reader.rows(rows)).probabilities.tolist()
 
 

@@ -1,3 +1,4 @@
+import copy
 import json
 import logging
 import pickle
@@ -157,8 +158,10 @@ def test_a_frozen_warm_start_answers_and_scores_but_never_changes(tmp_path):
     (tmp_path / "model").write_bytes(trained.learner.dumps())
     running = pipeline(settings=PipelineSettings(freeze=True), initial_model=tmp_path / "model")
     before = running.learner.dumps()
+    unwatched = copy.deepcopy(running.learner.model.guard)
     assert accuracy(feed(running, labelled(200, 1000))) > 0.85
     predictions = feed(running, labelled(1000, 1200, classes=(True, False), drop="a"))
+    running.learner.model.guard = unwatched  # which goes on watching
     assert running.learner.dumps() == before
     assert {p.model_version for p in predictions} == {0}
     assert (running.counts.learned, running.counts.skipped["frozen"]) == (0, 1200)

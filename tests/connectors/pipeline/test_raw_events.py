@@ -66,7 +66,7 @@ def test_a_row_from_the_middle_of_a_batch_is_packed_alone_as_with_the_others():
 def test_a_row_is_read_once_and_learned_as_it_was_answered_at_any_delay(tmp_path, monkeypatch):
     monkeypatch.setattr(table, "_BUFFER_BYTES", 200_000)
     read = spy(monkeypatch, Reader, "rows")
-    answered, learned = spy(monkeypatch, Model, "answer"), spy(monkeypatch, Model, "learn")
+    answered, learned = spy(monkeypatch, Model, "answer_events"), spy(monkeypatch, Model, "learn")
     events, rng, order = payments(1500), random.Random(0), []
     due = {e.id: e.id + int(rng.expovariate(1 / 300)) for e in events}
     for run in (range(0, 700, 50), range(700, 1500, 50)):
@@ -190,7 +190,7 @@ def test_alerts_carry_their_reasons_and_a_scorer_gives_the_same(taught):
     events, settings = unlabelled(payments(200, 3000)), taught.settings
     answers = taught.answer(events)
     assert answers == predict(
-        taught.scorer(), events, taught.model_version, Counts(), settings, "fraud"
+        taught.scorer(), events, taught.model_version, Counts(), settings, "fraud", taught.recent
     )
     messages = [json.loads(p.encode()) for p in answers]
     assert all(("reasons" in m) == (m["prediction"] == "fraud") for m in messages)

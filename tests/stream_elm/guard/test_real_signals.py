@@ -58,6 +58,11 @@ def test_a_gauge_that_overheats_until_it_reads_its_highest():
     assert_untouched(only("heat", heat))
 
 
+def test_a_signed_number_that_shifts_by_a_few_spreads():
+    values = np.random.default_rng(0).normal(size=3000) + 4 * (np.arange(3000) > START)
+    assert_untouched(only("deviation", values))
+
+
 def test_several_sensors_that_jump_together():
     rows = ROWS
     for name in ("heat", "shake", "hum"):

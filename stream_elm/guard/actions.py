@@ -5,13 +5,13 @@ from typing import Literal, NamedTuple
 
 from stream_elm.guard.rules import LinearMap
 
-FindingKind = Literal["quarantine", "release", "rename", "rescale"]
+ActionKind = Literal["quarantine", "release", "rename", "rescale"]
 
 
-class Finding(NamedTuple):
+class GuardAction(NamedTuple):
     """`evidence`, `action` and `remedy` are clauses. They name attributes, but never an entity."""
 
-    kind: FindingKind
+    kind: ActionKind
     attributes: tuple[Hashable, ...]  # for a rename, the old name and then the new
     evidence: str
     action: str

@@ -34,9 +34,9 @@ LONG_DELAY = 128
 USUAL_WEIGHT_ROWS = 8192  # over which the rows' mean weight is taken
 RESTART_ROWS = 2048  # at most, from which the densities start again
 FEW_ROWS = 32  # of a class: until it has this many, the threshold is aimed at every block
-# The densities hold about this many of the latest rows of a common class. A rare class's go back
-# much further, so in an older model the two are of different times.
-DENSITY_ROWS = 2048
+# A rare class's density reaches much further back than the rest's. In a model of this many rows,
+# the two are taken to be of different times.
+DENSITY_ROWS = 3072
 RARE_SHARE = 0.1
 
 _NO_SHIFT = np.zeros(2)

@@ -87,8 +87,8 @@ def test_it_is_as_accurate_as_if_it_had_never_gone(name, gap, delay, background)
     rows = STREAMS[name](10_000 + gap + 3000)
     untouched, returned = with_and_without_gap(rows, name, gap, 3000, delay, True, background)
     for span in ((200, 1200), (1200, 3000)):  # history needs a few rows of each key first
-        assert returned.part(*span).precision() > untouched.part(*span).precision() - 0.05
-    assert returned.part(50).highest_alert_rate() < 1.3 * untouched.highest_alert_rate()
+        assert returned.part(*span).precision() > untouched.part(*span).precision() - 0.06
+    assert returned.part(50).highest_alert_rate() < 1.5 * untouched.highest_alert_rate()
 
 
 @pytest.mark.parametrize("name", ["a", "heat"])

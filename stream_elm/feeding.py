@@ -4,50 +4,109 @@ Each tells the other something at fixed counts of rows. So rows are cut at those
 split of a stream into calls gives the same model.
 """
 
-from collections.abc import Hashable, Mapping
+import logging
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
+
+import numpy as np
 
 from stream_elm.features.features import REVIEW_GAP, Features
-from stream_elm.guard.guard import Screened, without_doubted
-from stream_elm.kernels.arrays import quick_tuple
+from stream_elm.guard.guard import Guard, Screened, without_doubted
+from stream_elm.kernels.arrays import Floats, Ints, quick_tuple
 from stream_elm.rows.batch import NO_ENTRIES, Batch, Entries
 from stream_elm.rows.labelled import LabelledRows
+from stream_elm.rows.names import printable
 from stream_elm.settings import Settings
 from stream_elm.training.trainer import Trainer
 
+log = logging.getLogger("stream_elm")
+
 PREFERENCE_GAP = 1024  # observed rows between the moments at which history hears what is wanted
 DELAY_GAP = 256  # learned rows between the moments at which a measured label delay is taken up
+
+
+class FedParts(Protocol):
+    """The parts of a `Model` that rows pass through. That class says what each is."""
+
+    settings: Settings
+    guard: Guard
+    features: Features
+    trainer: Trainer
+    edits: int
+    measures_delay: bool
+    logs_actions: bool
 
 
 class Observed(NamedTuple):
     rows: Batch  # as the guard has mended them
     history: Entries  # only their entries of that
 
-    @classmethod
-    def joined(cls, parts: list["Observed"]) -> "Observed":
-        if len(parts) == 1:
-            return parts[0]
-        history = Batch.concat([Batch(part.history, {}) for part in parts])
-        return cls(Batch.concat([part.rows for part in parts]), history.entries)
+
+def observe(model: FedParts, batch: Batch, runs: list[Screened], frozen: bool) -> Observed:
+    """Observe rows that the guard has screened, and cut into these runs if it had to.
+
+    If `frozen`, the trainer does not see them.
+    """
+    if not runs:
+        observed: Observed = quick_tuple(Observed, (batch, _show(model, batch, frozen)))
+        return observed
+    parts = [_observe_run(model, run, frozen) for run in runs]
+    rows = Batch.concat([part.rows for part in parts])
+    return Observed(rows, _concat([part.history for part in parts]))
 
 
-def observe_run(
-    features: Features, trainer: Trainer, settings: Settings, run: Screened, frozen: bool
-) -> Observed:
-    """Mend a run of rows that the guard has screened, and observe them."""
+def learn(model: FedParts, batch: Batch, labels: Ints, weights: Floats, update: int) -> int:
+    """Learn rows of known classes. Return how many had never been observed.
+
+    The guard watches those now. It has seen the others already.
+    """
+    size = len(labels)
+    guard = model.guard
+    if batch.derived or guard.n_ahead >= size:
+        _teach(model, batch, guard.to_learn(batch), labels, weights, update)
+        return 0
+    if n_observed := guard.n_ahead:
+        observed = slice(0, n_observed)
+        rest = slice(n_observed, size)
+        learn(model, batch.part(0, n_observed), labels[observed], weights[observed], update)
+        return learn(model, batch.part(n_observed, size), labels[rest], weights[rest], update)
+
+    runs = guard.screen(batch)
+    if not runs:
+        _teach(model, batch, batch, labels, weights, update)
+    start = 0
+    for run in runs:
+        part = slice(start, start + run.raw.size)
+        _teach(model, run.raw, run.rules.apply(run.raw), labels[part], weights[part], update)
+        _record(model, run)
+        start = part.stop
+    return size
+
+
+def tell_preference(model: FedParts) -> None:
+    """Tell history which of its groups the trainer wants derived."""
+    if history := model.features.history:
+        model.trainer.history_choice.groups = history.plan.groups
+        history.prefer(model.trainer.history_preference())
+
+
+def _observe_run(model: FedParts, run: Screened, frozen: bool) -> Observed:
     rows = run.rules.apply(run.raw)
-    if run.doubted is None or not (settings.history and features.history):
-        return Observed(rows, observe(features, trainer, settings, rows, frozen))
-    history = features.history.entries_if_next(rows.entries)
-    observe(features, trainer, settings, without_doubted(rows, run.doubted), frozen)
-    return Observed(rows, history)
+    history = model.features.history
+    if run.doubted is not None and history and model.settings.history:
+        entries = history.entries_if_next(rows.entries)
+        _show(model, without_doubted(rows, run.doubted), frozen)
+    else:
+        entries = _show(model, rows, frozen)
+    _record(model, run)
+    return Observed(rows, entries)
 
 
-def observe(
-    features: Features, trainer: Trainer, settings: Settings, batch: Batch, frozen: bool
-) -> Entries:
-    """Show rows to history, and unless `frozen` to the trainer. Return history's entries."""
+def _show(model: FedParts, batch: Batch, frozen: bool) -> Entries:
+    """Show mended rows to history and to the trainer. Return history's entries."""
+    features = model.features
+    trainer = model.trainer
+    settings = model.settings
     if not (settings.history and (batch.keyed or features.history)):
         if not frozen:
             trainer.observe(batch.entries, features.derive)
@@ -59,55 +118,80 @@ def observe(
     size = batch.size
     if size > room:
         spans = pairwise([0, *range(room, size, PREFERENCE_GAP), size])
-        parts = [observe(features, trainer, settings, batch.part(*span), frozen) for span in spans]
-        return Batch.concat([Batch(part, {}) for part in parts]).entries
+        return _concat([_show(model, batch.part(*span), frozen) for span in spans])
 
     history = features.started_history()
     entries = history.observe(batch, settings.clock)
     trainer.history_choice.groups = history.plan.groups
     trainer.observe(batch.entries, features.derive, entries)
     if size == room:
-        tell_preference(features, trainer)
+        tell_preference(model)
     return entries
 
 
-def tell_preference(features: Features, trainer: Trainer) -> None:
-    """Tell history which of its groups the trainer wants derived."""
-    if history := features.history:
-        trainer.history_choice.groups = history.plan.groups
-        history.prefer(trainer.history_preference())
+def _record(model: FedParts, run: Screened) -> None:
+    """Put what the guard did at the end of a run in the journal, and in the log."""
+    trainer = model.trainer
+    for action in run.actions:
+        detail = action.in_words(model.guard.acts)
+        trainer.journal.record(
+            action.kind,
+            trainer.schedule.learned,
+            action.attributes,
+            nodes_kept=trainer.n_nodes - 1,
+            observed=run.n_watched,
+            detail=detail,
+            entity=action.entity,
+        )
+        model.edits += 1
+        if model.logs_actions:
+            log.warning("%s: %s", action.kind, printable(detail))
 
 
-def learn(
-    features: Features,
-    trainer: Trainer,
-    settings: Settings,
-    batch: Batch,
-    rows: LabelledRows,
-    names: Mapping[int, Hashable],
-    update: int,
-    measures_delay: bool,
+def _teach(
+    model: FedParts, raw: Batch, mended: Batch, labels: Ints, weights: Floats, update: int
 ) -> None:
-    """Learn the stream's next rows. They are the batch's, mended and with their labels."""
+    """Give the stream's next rows their positions, and learn them as they were mended."""
+    if not len(labels):
+        return
+    trainer = model.trainer
+    features = model.features
+    if mended.names is not trainer.names.last_noted:
+        trainer.names.note(mended.names, trainer.presence.attributes)
+    first = trainer.schedule.learned
+    positions = np.arange(first, first + len(labels))
+    rows = quick_tuple(LabelledRows, (mended.entries, labels, weights, positions))
+    if raw.keyed or features.chain or features.observed:
+        _teach_through_stages(model, raw, mended, rows, update)
+    else:
+        trainer.learn(rows)
+
+
+def _teach_through_stages(
+    model: FedParts, raw: Batch, mended: Batch, rows: LabelledRows, update: int
+) -> None:
+    features = model.features
+    trainer = model.trainer
     n_classes = trainer.fit.n_classes
     size = len(rows.labels)
     start = 0
     while start < size:
         learned = trainer.schedule.learned
-        stop = min(size, start + _rows_until_cut(learned, measures_delay))
-        part = rows if stop - start == size else rows.part(start, stop)
-        if batch.keyed and batch.derived:
+        stop = min(size, start + _rows_until_cut(learned, model.measures_delay))
+        is_whole = stop - start == size
+        part = rows if is_whole else rows.part(start, stop)
+        if raw.keyed and raw.derived:
             features.learn_answered(part, n_classes, update)
         else:
-            raw = batch.entries if part is rows else batch.entries.part(start, stop)
-            matches = features.take_held(raw, learned)
-            if measures_delay and features.observed and learned % DELAY_GAP == 0:
+            as_they_came = raw.entries if is_whole else raw.entries.part(start, stop)
+            matches = features.take_held(as_they_came, learned)
+            if model.measures_delay and features.observed and learned % DELAY_GAP == 0:
                 trainer.label_delay = features.observed.measured_delay()
-            if batch.keyed:
+            if raw.keyed:
                 entries = features.learn_plain(part, n_classes, update, trainer.label_delay)
-                if settings.history:
-                    plain = quick_tuple(Batch, (part.entries, names, True, False, None))
-                    entries = features.with_history(plain, entries, matches, settings.clock)
+                if model.settings.history:
+                    plain = quick_tuple(Batch, (part.entries, mended.names, True, False, None))
+                    entries = features.with_history(plain, entries, matches, model.settings.clock)
                     trainer.history_choice.groups = features.started_history().plan.groups
                 part = quick_tuple(LabelledRows, (entries, *part[1:]))
 
@@ -122,3 +206,7 @@ def _rows_until_cut(learned: int, measures_delay: bool) -> int:
     if not measures_delay:
         return REVIEW_GAP - learned % REVIEW_GAP
     return DELAY_GAP - learned % DELAY_GAP if learned % DELAY_GAP else 1
+
+
+def _concat(parts: list[Entries]) -> Entries:
+    return Batch.concat([Batch(part, {}) for part in parts]).entries

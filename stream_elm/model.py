@@ -1,7 +1,6 @@
 """The model: the learner's one face, which the River classifier and the service both use."""
 
 import copy
-import logging
 import secrets
 from collections.abc import Collection, Hashable, Sequence
 from concurrent.futures import Executor
@@ -19,22 +18,18 @@ from stream_elm.description import Description
 from stream_elm.features.features import Features
 from stream_elm.features.lateness import LatenessWatch
 from stream_elm.features.stage import ADD_LABEL, COUNT, COUNT_AND_FIT, FIT, REMOVE_LABEL, UNCOUNT
-from stream_elm.feeding import Observed
-from stream_elm.guard.guard import Guard, Screened
-from stream_elm.kernels.arrays import Floats, Ints, quick_tuple
+from stream_elm.guard.guard import Guard
+from stream_elm.kernels.arrays import Floats, Ints
 from stream_elm.reasons import Reason, renamed
 from stream_elm.rows.batch import Batch, joined
 from stream_elm.rows.labelled import LabelledRows
 from stream_elm.rows.labels import MAX_CLASSES, MAX_WEIGHT, MIN_WEIGHT, Classes, checked_weights
-from stream_elm.rows.names import printable
 from stream_elm.rows.reader import Reader
 from stream_elm.scorer import Answers, Scorer
 from stream_elm.settings import Settings
 from stream_elm.training.journal import Change
 from stream_elm.training.state import Background
 from stream_elm.training.trainer import Trainer
-
-log = logging.getLogger("stream_elm")
 
 # Made once, since making an array takes a twentieth of the time that learning a row does.
 _UNIT_WEIGHT = np.ones(1)
@@ -193,7 +188,7 @@ class Model:
         self.set_history(current.settings.history, current.settings.clock)
         self.features.replace_history(copy.deepcopy(current.features.history))
         if not is_own:
-            feeding.tell_preference(self.features, self.trainer)
+            feeding.tell_preference(self)
         elif history := self.features.history:
             self.trainer.history_choice.groups = history.plan.groups
 
@@ -271,7 +266,7 @@ class Model:
         # What an earlier caller left held will never be given back.
         self.features.release_held()
         self.guard.release_held()
-        rows, history = self._observe(batch, self.guard.screen(batch), frozen)
+        rows, history = feeding.observe(self, batch, self.guard.screen(batch), frozen)
         entries = rows.entries
         if rows.keyed and not rows.derived:
             entries = joined(self.features.derive(entries), history)
@@ -284,7 +279,7 @@ class Model:
         holds_all = self.measures_delay or self.observes_on_predict
         runs = self.guard.screen(batch, holds=True)
         if runs or batch.keyed or holds_all or self.features.chain:
-            _, history = self._observe(batch, runs, frozen=False)
+            _, history = feeding.observe(self, batch, runs, frozen=False)
             if holds_all or (batch.keyed and self.settings.history):
                 self.features.hold(batch.entries, history, learned, holds_all)
         else:
@@ -464,38 +459,6 @@ class Model:
             self._aim()
         return ceiling
 
-    def _observe(self, batch: Batch, runs: list[Screened], frozen: bool) -> Observed:
-        """Observe rows that the guard has screened, and cut into these runs if it had to."""
-        if not runs:
-            history = feeding.observe(self.features, self.trainer, self.settings, batch, frozen)
-            observed: Observed = quick_tuple(Observed, (batch, history))
-            return observed
-        parts = []
-        for run in runs:
-            parts.append(
-                feeding.observe_run(self.features, self.trainer, self.settings, run, frozen)
-            )
-            self._record(run)
-        return Observed.joined(parts)
-
-    def _record(self, run: Screened) -> None:
-        """Put what the guard found at the end of a run in the journal."""
-        trainer = self.trainer
-        for taken in run.actions:
-            detail = taken.in_words(self.guard.acts)
-            trainer.journal.record(
-                taken.kind,
-                trainer.schedule.learned,
-                taken.attributes,
-                nodes_kept=trainer.n_nodes - 1,
-                observed=run.n_watched,
-                detail=detail,
-                entity=taken.entity,
-            )
-            self.edits += 1
-            if self.logs_actions:
-                log.warning("%s: %s", taken.kind, printable(detail))
-
     def _checked(self, batch: Batch, labels: Sequence[Any], weights: Any) -> _CheckedRows:
         if len(labels) != batch.size:
             raise ValueError(f"there are {batch.size} rows but {len(labels)} labels")
@@ -509,50 +472,11 @@ class Model:
         return _CheckedRows(batch, numbers, weights, new_classes)
 
     def _learn(self, batch: Batch, labels: Ints, weights: Floats, update: int) -> None:
-        """Learn rows of known classes. The guard watches those that it has not observed."""
-        size = len(labels)
-        guard = self.guard
-        if batch.derived or guard.n_ahead >= size:
-            self._feed(batch, guard.to_learn(batch), labels, weights, update)
-            return
-        if n_observed := guard.n_ahead:
-            for part in (slice(0, n_observed), slice(n_observed, size)):
-                self._learn(batch.part(part.start, part.stop), labels[part], weights[part], update)
-            return
-
-        if self.decider.ceiling and not self.decider.ceiling.outlives(size):
+        """Learn rows of known classes. If the caller has stopped observing, the ceiling lapses."""
+        n_unobserved = feeding.learn(self, batch, labels, weights, update)
+        if self.decider.ceiling and not self.decider.ceiling.outlives(n_unobserved):
             self.decider.ceiling = None
             self._aim()
-        runs = guard.screen(batch)
-        if not runs:
-            self._feed(batch, batch, labels, weights, update)
-        start = 0
-        for run in runs:
-            part = slice(start, start + run.raw.size)
-            self._feed(run.raw, run.rules.apply(run.raw), labels[part], weights[part], update)
-            self._record(run)
-            start = part.stop
-
-    def _feed(self, raw: Batch, mended: Batch, labels: Ints, weights: Floats, update: int) -> None:
-        """Take rows through the feature stages, and then to the trainer."""
-        size = len(labels)
-        if not size:
-            return
-        trainer = self.trainer
-        features = self.features
-        names = mended.names
-        if names is not trainer.names.last_noted:
-            trainer.names.note(names, trainer.presence.attributes)
-        first = trainer.schedule.learned
-        positions = np.arange(first, first + size)
-        rows = quick_tuple(LabelledRows, (mended.entries, labels, weights, positions))
-        if raw.keyed or features.chain or features.observed:
-            settings = self.settings
-            feeding.learn(
-                features, trainer, settings, raw, rows, names, update, self.measures_delay
-            )
-        else:
-            trainer.learn(rows)
 
 
 def _whole_number(name: str, value: Any, least: int) -> int:

@@ -112,6 +112,7 @@ class Guard:
             self.n_ahead -= len(batch.entries.starts) - 1
             if self.held:
                 batch = self.held.take(batch)
+                self.held = self.held if self.held.n_waiting > 0 else None
         return self.rules.renames.apply(batch) if self.state.rules.routes else batch
 
     def names_of(self, name: Hashable) -> list[Hashable]:

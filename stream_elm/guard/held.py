@@ -6,7 +6,7 @@ or another may have begun, so the rules of that moment would mend it wrongly.
 
 import copy
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import groupby
 
 import numpy as np
 
@@ -25,15 +25,19 @@ class HeldRules:
     rows: ObservedRows = field(default_factory=ObservedRows)
     versions: list[MendingRules] = field(default_factory=list)  # the latest
     n_versions: int = 0  # in all
+    n_waiting: int = 0  # rows
 
     def __deepcopy__(self, _: object) -> "HeldRules":
-        return HeldRules(copy.deepcopy(self.rows), list(self.versions), self.n_versions)
+        return HeldRules(
+            copy.deepcopy(self.rows), list(self.versions), self.n_versions, self.n_waiting
+        )
 
     def hold(self, batch: Batch, rules: MendingRules) -> None:
         if not self.versions or self.versions[-1] is not rules:
             self.versions = [*self.versions, rules][-MOST_VERSIONS:]
             self.n_versions += 1
         self.rows.add(batch.entries, NO_ENTRIES, self.n_versions, even_plain=True)
+        self.n_waiting += batch.size
 
     def as_observed(self, batch: Batch, otherwise: MendingRules) -> Batch:
         """Return rows as they were last mended. Those that are not held are mended `otherwise`."""
@@ -41,14 +45,18 @@ class HeldRules:
 
     def take(self, batch: Batch) -> Batch:
         """Return rows as they were first mended, if they were, and hold them no longer."""
-        return self._mended(batch, self.rows.take_oldest(batch.entries, 0).lines, NO_RULES)
+        matches = self.rows.take_oldest(batch.entries, 0)
+        self.n_waiting -= batch.size - matches.n_unmatched
+        return self._mended(batch, matches.lines, NO_RULES)
 
     def _mended(self, batch: Batch, matches: Ints, otherwise: MendingRules) -> Batch:
-        ages = np.where(matches == NO_MATCH, -1, self.n_versions - self.rows.stamps(matches))
-        edges = [0, *(1 + np.flatnonzero(ages[1:] != ages[:-1])).tolist(), len(ages)]
+        stamps = np.where(matches == NO_MATCH, 0, self.rows.stamps(matches)).tolist()
         parts = []
-        for start, stop in pairwise(edges):
-            age = int(ages[start]) if stop else -1
+        start = 0
+        for stamp, run in groupby(stamps):
+            stop = start + len(list(run))
+            age = self.n_versions - stamp
             rules = self.versions[-1 - age] if 0 <= age < len(self.versions) else otherwise
-            parts.append(rules.apply(batch if len(edges) == 2 else batch.part(start, stop)))
-        return Batch.concat(parts)
+            parts.append(rules.apply(batch.part(start, stop)))
+            start = stop
+        return Batch.concat(parts) if parts else batch

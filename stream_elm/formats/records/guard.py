@@ -141,7 +141,8 @@ GUARD_STATE = Record(
 )
 
 HELD_RULES = Record(
-    HeldRules, {"rows": OBSERVED_ROWS, "versions": ListOf(RULES), "n_versions": Whole()}
+    HeldRules,
+    {"rows": OBSERVED_ROWS, "versions": ListOf(RULES), "n_versions": Whole(), "n_waiting": Whole()},
 )
 
 GUARD = Record(

@@ -31,7 +31,7 @@ def on_long_run(state: GuardState, line: int) -> GuardAction | None:
     is_number = watch.form(line) == NUMBER
     if is_number and jumps.is_of_few_owners(watch, run):
         return None
-    if len(run) < lines.LEAST_RUN and jumps.may_be_chance(watch, line, run):
+    if len(run) < lines.LEAST_RUN and not stuck.is_surely_broken(watch, line, run):
         return None
 
     is_impossible = is_number and value != 0 and lines.is_outside(watch.limits[line], value)

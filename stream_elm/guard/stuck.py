@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from stream_elm.guard import lines
+from stream_elm.guard import jumps, lines
 from stream_elm.guard.lines import LAST, RUN
 from stream_elm.guard.watch import StreamWatch
+from stream_elm.kernels.arrays import Ints
 from stream_elm.rows.forms import FORM, LEVEL, MOMENT
 
 # A number may rest at 0, as a light does at night, until it has gone this long without: in values,
@@ -23,6 +24,18 @@ def is_at_rest(watch: StreamWatch, line: int) -> bool:
     if watch.counts[line, LAST] == 0 and may_rest_at_zero(watch, line):
         return True
     return _is_saturated(watch, line)
+
+
+def is_surely_broken(watch: StreamWatch, line: int, run: Ints) -> bool:
+    """Return whether a short run of an impossible value is evidence enough.
+
+    It is not if the value has been common lately, or if many numbers have stopped together, as
+    they may for a moment when their machine does.
+    """
+    last = watch.counts[:, LAST]
+    is_outside = (last < watch.limits[:, lines.LOW]) | (last > watch.limits[:, lines.HIGH])
+    n_stopped = np.count_nonzero(is_outside & (2 * watch.counts[:, RUN] > len(run)))
+    return n_stopped <= jumps.MOST_TOGETHER and not jumps.may_be_chance(watch, line, run)
 
 
 def may_rest_at_zero(watch: StreamWatch, line: int) -> bool:

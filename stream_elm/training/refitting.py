@@ -39,7 +39,10 @@ def start_rebuild(state: TrainerState, urgent: bool = False, in_foreground: bool
     """Start a rebuild in the background if there is one, or else do it and install it."""
     schedule = state.schedule
     if state.pending:
-        state.pending = state.pending._replace(again=True)
+        due = state.pending.due
+        if urgent:  # it cannot start until the one before it is installed
+            due = min(due, schedule.learned + schedule.observed + URGENT_LAG)
+        state.pending = state.pending._replace(due=due, again=True)
         return
     if not state.window.log.size:
         return

@@ -75,8 +75,13 @@ def without_heat(row, fault):
 
 
 def drifted(row, _):
-    """The load rises, the gauge sticks, and faults come to depend on the hum."""
-    return {"load": row["load"] + 2, "hum": row["hum"], "gauge": 0.5}, row["hum"] > 0
+    """The load rises, and faults come to depend on the hum."""
+    return {"load": row["load"] + 2, "hum": row["hum"], "gauge": row["gauge"]}, row["hum"] > 0
+
+
+def with_stuck_gauge(row, fault):
+    row, fault = drifted(row, fault)
+    return row | {"gauge": 0.5}, fault
 
 
 @pytest.mark.timeout(600)
@@ -125,7 +130,8 @@ def test_the_signals_move_when_they_should_and_every_panel_has_data(
     cluster.send_to(cluster.topics.events, [("poison", b"{not json")])
     cluster.send_to(cluster.topics.labels, [("stray", "fine")])
     plant.extra = {"parts": [{"of": "no use"}]}
-    send(1500, drifted)
+    send(1000, drifted)
+    send(1500, with_stuck_gauge)
     assert post(roles[1].predict_url, {"load": 1})[0] == 200
     assert troubled("drifts_total") == {"load", "gauge"}
     assert troubled("stuck") == {"gauge"}
@@ -133,6 +139,19 @@ def test_the_signals_move_when_they_should_and_every_panel_has_data(
     assert scores["load"] > 0.4 > 0.15 > scores["hum"]
     assert prometheus.values("stream_elm_drifts_total > 0")
     prometheus.wait_for("stream_elm_pending_labels == 1")
+
+    assert troubled("quarantined") == {"gauge"}
+    turns = itertools.cycle(range(4))
+
+    def renamed_and_stuck_on_one_machine(row, fault):
+        row, fault = with_stuck_gauge(row, fault)
+        row["noise"] = row.pop("hum")
+        return row | ({"load": 2.5} if next(turns) == 1 else {}), fault
+
+    send(500, renamed_and_stuck_on_one_machine)
+    assert troubled("mended") == {"noise"}
+    assert troubled("quarantined_entities") == {"load"}
+    prometheus.wait_for("ALERTS{alertname='StreamElmAttributeMended', alertstate='firing'}")
 
     for alert in ("ImportantAttributeVanished", "AttributeDrift", "PredictionDrift", "DeadLetters"):
         prometheus.wait_for(f"ALERTS{{alertname='StreamElm{alert}', alertstate='firing'}}")

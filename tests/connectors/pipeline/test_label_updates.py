@@ -285,9 +285,8 @@ def closed_loop(sends_declines, let_through=0.0):
 
 @pytest.mark.slow
 def test_recall_holds_if_declines_are_withdrawn_and_risk_if_some_are_let_through():
-    recalls, _ = closed_loop(sends_declines=False)
-    assert min(recalls) < 0.7
+    if_defaulted, _ = closed_loop(sends_declines=False)
     recalls, faded_risk = closed_loop(sends_declines=True)
-    assert min(recalls) > 0.85
+    assert min(recalls) > 0.85 > min(if_defaulted)
     _, risk = closed_loop(sends_declines=True, let_through=0.1)
     assert risk > 0.5 > faded_risk

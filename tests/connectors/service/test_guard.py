@@ -66,9 +66,9 @@ def test_each_fault_is_logged_and_shows_on_the_page_and_in_the_metrics(cluster, 
     service.wait_for_metric("learned_total", TAUGHT)
     assert service.metric("attribute_quarantined") == 0
 
-    fleet.send(400, absent("shake"))
+    fleet.send(600, absent("shake"))
     wait_for_page(service, "No longer arriving: shake")
-    fleet.send(400)
+    fleet.send(600)
     wait_for_page(service, "No longer arriving", is_shown=False)
 
     fleet.send(400, reads("shake", -987.5))

@@ -232,3 +232,12 @@ def test_a_rename_ends_when_the_new_name_no_longer_arrives(monkeypatch):
 
     assert actions(model) == [("rename", "heat", "new"), ("release", "new")]
     assert model.changes()[-1].row > 5000
+
+
+@pytest.mark.parametrize(("length", "n_quarantined"), [(10, 0), (100, 3)])
+def test_many_sensors_that_fail_together_must_do_so_for_longer(length, n_quarantined):
+    dead = dict.fromkeys(("heat", "shake", "hum"), -999)
+
+    model, _ = watched(changed(ROWS, lambda x: x | dead, START, START + length))
+
+    assert [kind for kind, _ in actions(model)].count("quarantine") == n_quarantined

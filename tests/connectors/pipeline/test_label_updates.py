@@ -255,7 +255,7 @@ def closed_loop(sends_declines, let_through=0.0):
     """
     rng = random.Random(1)
     wait = 3000  # payments, each a millisecond after the last
-    model = ModelSettings(seed=1, positive_class="fraud", max_alert_rate=0.05)
+    model = ModelSettings(seed=1, positive_class="fraud", max_alert_rate=0.07)
     pipeline = Pipeline(model, replace(FIRST, label_wait=wait / 1000))
     caught = [[] for _ in range(6)]
     risks = []
@@ -285,8 +285,8 @@ def closed_loop(sends_declines, let_through=0.0):
 
 @pytest.mark.slow
 def test_recall_holds_if_declines_are_withdrawn_and_risk_if_some_are_let_through():
-    if_defaulted, _ = closed_loop(sends_declines=False)
+    if_defaulted, unlearned_risk = closed_loop(sends_declines=False)
     recalls, faded_risk = closed_loop(sends_declines=True)
-    assert min(recalls) > 0.85 > min(if_defaulted)
+    assert min(recalls) > 0.92 > min(if_defaulted)
     _, risk = closed_loop(sends_declines=True, let_through=0.1)
-    assert risk > 0.5 > faded_risk
+    assert risk > 0.5 > faded_risk > 3 * unlearned_risk

@@ -93,3 +93,14 @@ def test_training_in_a_second_thread_gives_the_same_model():
     with threadpoolctl.threadpool_limits(2), ThreadPoolExecutor(1) as other:
         here = saved(small(rows, n_hidden=256))
         assert saved(other.submit(small, rows, n_hidden=256).result()) == here
+
+
+def test_a_loss_does_not_wait_long_for_a_rebuild_that_is_under_way():
+    model = small()
+    model_of(model).rebuild_in_background(Never(), lag=2048)
+    learn(model, stream(1400))
+    assert model_of(model).trainer.rows_until_install() > 1000
+
+    observe(model, without(stream(600, seed=1), "a"))
+
+    assert merged(model) == [("a",)]

@@ -41,6 +41,8 @@ class StarELMClassifier(base.MiniBatchClassifier):
         Names of attributes to read as categories or keys even when they look like numbers.
     time_attributes
         Names of attributes whose numbers are times since 1970, in seconds or a finer unit.
+    time_format
+        The pattern of times that are not in ISO 8601, as for `strptime`: `"%d/%m/%Y %H:%M"`.
     positive_class
         The class that `"f1"`, `cut` and `max_alert_rate` are about. By default, the rarest.
     cut
@@ -96,11 +98,14 @@ class StarELMClassifier(base.MiniBatchClassifier):
         clock: Hashable | None = None,
         observe_on_predict: bool = False,
         guard: bool = True,
+        time_format: str | None = None,
     ) -> None:
         if isinstance(nominal_attributes, str) or isinstance(time_attributes, str):
             name = "nominal" if isinstance(nominal_attributes, str) else "time"
             raise TypeError(f"{name}_attributes must be a collection of names, not one string")
-        model = Model.new(n_hidden, seed, nominal_attributes, time_attributes, 0, history, clock)
+        model = Model.new(
+            n_hidden, seed, nominal_attributes, time_attributes, 0, history, clock, time_format
+        )
         model.observes_on_predict = bool(observe_on_predict)
         model.set_guard(bool(guard))
         model.operating_point = OperatingPoint(objective, positive_class, cut, max_alert_rate)
@@ -117,6 +122,7 @@ class StarELMClassifier(base.MiniBatchClassifier):
         self.clock = clock
         self.observe_on_predict = observe_on_predict
         self.guard = guard
+        self.time_format = time_format
         self._model = model
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -308,6 +314,7 @@ def classifier_of(model: Model) -> StarELMClassifier:
         label_delay="auto" if model.measures_delay else model.label_delay,
         nominal_attributes=nominal,
         time_attributes=times,
+        time_format=model.reader.time_format,
         seed=seed,
         history=history,
         clock=clock,

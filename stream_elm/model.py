@@ -28,6 +28,7 @@ from stream_elm.rows.labelled import LabelledRows
 from stream_elm.rows.labels import MAX_CLASSES, MAX_WEIGHT, MIN_WEIGHT, Classes, checked_weights
 from stream_elm.rows.names import printable
 from stream_elm.rows.reader import Reader
+from stream_elm.rows.times import check_time_format
 from stream_elm.scorer import Answers, Scorer
 from stream_elm.settings import Settings
 from stream_elm.training.journal import Change
@@ -85,14 +86,19 @@ class Model:
         label_delay: int = 0,
         history: bool = True,
         clock: Hashable | None = None,
+        time_format: str | None = None,
     ) -> "Model":
         """Make a model that has learned nothing. `StarELMClassifier` describes the arguments."""
         n_hidden = _whole_number("n_hidden", n_hidden, least=2)
         settings = Settings(
             n_hidden, _storable(nominal), _storable(times), seed, bool(history), clock
         )
+        check_time_format(time_format)
         reader = Reader(
-            frozenset(settings.nominal or ()), frozenset(settings.times or ()), clock=clock
+            nominal=frozenset(settings.nominal or ()),
+            times=frozenset(settings.times or ()),
+            clock=clock,
+            time_format=time_format,
         )
         entropy = secrets.randbits(63) if seed is None else int(seed) % 2**63
         label_delay = _whole_number("label_delay", label_delay, least=0)
@@ -163,8 +169,7 @@ class Model:
         if (keeps_history, clock) == (self.settings.history, self.settings.clock):
             return
         self.settings = self.settings._replace(history=keeps_history, clock=clock)
-        times = frozenset(self.settings.times or ())
-        self.reader = Reader(self.reader.nominal, times, self.reader.settled, clock)
+        self.reader = self.reader.with_names(self.reader.nominal, self.settings.times or (), clock)
         self.edits += 1
         history = self.features.history
         if not keeps_history:

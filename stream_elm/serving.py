@@ -25,6 +25,14 @@ from stream_elm.rows.kinds import kinds_of
 from stream_elm.rows.labels import MAX_CLASSES, MAX_WEIGHT
 from stream_elm.rows.names import attribute_id
 from stream_elm.rows.reader import Reader
+from stream_elm.rows.times import (
+    SPREADSHEET,
+    SPREADSHEET_DAYS,
+    check_time_format,
+    is_date_in_digits,
+    looks_like_date,
+    read_time,
+)
 from stream_elm.rows.values import MISSING_WORDS, Timestamp
 from stream_elm.rows.values import meaning_of as read_value
 from stream_elm.scorer import Answers, Scorer
@@ -39,6 +47,8 @@ __all__ = [
     "MAX_WEIGHT",
     "MISSING_WORDS",
     "MOMENT",
+    "SPREADSHEET",
+    "SPREADSHEET_DAYS",
     "Answers",
     "Batch",
     "Change",
@@ -61,6 +71,7 @@ __all__ = [
     "absorb",
     "are_tokens",
     "attribute_id",
+    "check_time_format",
     "classifier_of",
     "digest",
     "dump_changes",
@@ -68,12 +79,15 @@ __all__ = [
     "dump_snapshot",
     "dumps",
     "for_stages",
+    "is_date_in_digits",
     "kernel",
     "kinds_of",
     "load_snapshot",
     "loads",
+    "looks_like_date",
     "merge_changes",
     "model_of",
+    "read_time",
     "read_value",
     "renamed",
     "starts_of",

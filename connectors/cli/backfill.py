@@ -65,8 +65,9 @@ def command(
     check_unknown_label(unknown, file.default_label, file.labels_constant, model.positive_class)
     with (
         collect_log("connectors", logging.WARNING) as logged,
+        collect_log("stream_elm.times", logging.WARNING),  # The file's reader says it better.
         draft_state(state_dir) as store,
-        open_examples(file, model.nominal_attributes, attributes) as examples,
+        open_examples(file, model, attributes) as examples,
     ):
         summary = _fill(store, examples, model, pipeline, attributes)
     warn([*examples.warnings, *dict.fromkeys(logged)])
@@ -85,13 +86,13 @@ def _fill(
     from connectors.backfill.past import PastEvents
     from connectors.backfill.run import backfill
     from connectors.cli.terminal import counted_progress, progress_bar
-    from connectors.files.columns import check_names, with_declared_categories
+    from connectors.files.columns import check_names, with_file_settings
     from connectors.pipeline.pipeline import Pipeline
 
     if settings.timestamp_attribute:
         examples.columns.append(settings.timestamp_attribute)
     check_names(examples, model, attributes)
-    model = with_declared_categories(examples, model, attributes)
+    model = with_file_settings(examples, model, attributes)
     pipeline = Pipeline(model, settings, store, monitors=True)
     pipeline.learner.dumps()  # so that a model which cannot be stored is refused before the work
 

@@ -81,7 +81,8 @@ def command(
     check_unknown_label(unknown, file.default_label, file.labels_constant, model.positive_class)
     with (
         collect_log("connectors", logging.WARNING) as logged,
-        open_examples(file, model.nominal_attributes, attributes) as examples,
+        collect_log("stream_elm.times", logging.WARNING),  # The file's reader says it better.
+        open_examples(file, model, attributes) as examples,
     ):
         evaluation = Evaluation(examples, model, attributes, compare, freeze)
         _run(evaluation, predictions, save)

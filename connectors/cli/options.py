@@ -27,6 +27,12 @@ from connectors.pipeline.settings import (
     TopicFormat,
 )
 
+time_format_option = setting(
+    "--time-format",
+    metavar="PATTERN",
+    help="How times that are not in ISO 8601 are written, as for strptime: '%d/%m/%Y %H:%M'.",
+)
+
 model_options = settings_group(
     "model",
     ModelSettings,
@@ -41,6 +47,7 @@ model_options = settings_group(
         metavar="NAMES",
         help="Attributes whose numbers a new model reads as times since 1970.",
     ),
+    time_format_option,
     setting(
         "--history/--no-history",
         default=ModelSettings.history,

@@ -9,10 +9,12 @@ import click
 from connectors.cli.file_options import file_options
 from connectors.cli.kafka_options import connection_options, topic_option
 from connectors.cli.logs import start_logging
+from connectors.cli.options import time_format_option
 from connectors.config import config_option, names_setting, setting
 from connectors.errors import UserError
 from connectors.files.settings import FileSettings
 from connectors.kafka.settings import Connection, Topics
+from connectors.pipeline.settings import ModelSettings
 
 
 @click.command("replay", short_help="Send a file to the events and labels topics.")
@@ -29,6 +31,7 @@ from connectors.kafka.settings import Connection, Topics
     metavar="NAMES",
     help="Name --event-time here to send it too.",
 )
+@time_format_option
 @config_option
 @connection_options
 @topic_option("events", "Where the rows go, without their labels.")
@@ -38,6 +41,7 @@ def command(
     rate: float | None,
     nominal_attributes: tuple[str, ...],
     time_attributes: tuple[str, ...],
+    time_format: str | None,
     connection: Connection,
     events_topic: str,
     labels_topic: str,
@@ -48,6 +52,11 @@ def command(
     """
     topics = Topics(events=events_topic, labels=labels_topic)
     file = replace(file, keeps_event_time=file.event_time in time_attributes)
+    model = ModelSettings(
+        nominal_attributes=nominal_attributes,
+        time_attributes=time_attributes,
+        time_format=time_format,
+    )
     if file.labels_constant is not None and file.unknown_label is not None:
         raise UserError(
             "with --labels-constant, the service reads every label as that class, so "
@@ -63,7 +72,7 @@ def command(
 
     check_unknown_label(file.unknown_label, file.default_label, None, None)
     with (
-        open_examples(file, nominal_attributes) as examples,
+        open_examples(file, model) as examples,
         closing(Feeder(connection, topics, rate, own_ids=not examples.ids_repeat)) as feeder,
         progress_bar(examples.progress) as advance,
     ):

@@ -11,7 +11,7 @@ from connectors.evaluation.entrants import Answer, Baselines, Entrant
 from connectors.evaluation.order import OrderWatch
 from connectors.evaluation.sample import FileSample
 from connectors.evaluation.scores import Comparison, Scores
-from connectors.files.columns import check_names, with_declared_categories
+from connectors.files.columns import check_names, with_file_settings
 from connectors.files.examples import Example, Examples
 from connectors.files.schedule import LabelNews, schedule
 from connectors.pipeline.classes import Spellings, find_class, is_named
@@ -62,7 +62,7 @@ class Evaluation:
         # The file's reader has flattened and checked each row, so often nothing is left to do.
         self._rules_change_rows = self._rules.changes_flat_rows or attributes.scalars_only
         check_names(examples, model, attributes)
-        model = with_declared_categories(examples, model, attributes)
+        model = with_file_settings(examples, model, attributes)
         self._event_clock = self._clock_of_event_time(model, attributes)
         if self._event_clock:
             model = replace(model, clock=self._event_clock)

@@ -21,11 +21,20 @@ def check_names(examples: Examples, model: ModelSettings, attributes: AttributeS
             examples.warnings.append(f"the settings name {name!r}, which matches no attribute")
 
 
-def with_declared_categories(
+def with_file_settings(
     examples: Examples, model: ModelSettings, attributes: AttributeSettings
 ) -> ModelSettings:
-    """Return a new model's settings with the columns that the file itself calls categories."""
+    """Return a new model's settings with the file's own categories and its spelling of times.
+
+    The file's times reach the model in ISO 8601, but a saved model will meet them as they are.
+    """
     if model.initial_model:
         return model
     declared = AttributeRules(attributes).apply(dict.fromkeys(examples.nominal))
-    return replace(model, nominal_attributes=(*model.nominal_attributes, *declared))
+    patterns = examples.dates.patterns
+    spellings = (patterns[name] for name in examples.columns if name in patterns)
+    return replace(
+        model,
+        nominal_attributes=(*model.nominal_attributes, *declared),
+        time_format=model.time_format or next(spellings, None),
+    )

@@ -1,7 +1,7 @@
 """From a file's rows to examples: the attributes, apart from the label, the id and the times."""
 
 import math
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -9,15 +9,16 @@ from itertools import chain, groupby, islice
 from typing import Any
 
 from connectors.errors import UserError, printable
+from connectors.files.dates import DateColumns
 from connectors.files.labels import LabelColumn
 from connectors.files.settings import FileSettings
 from connectors.files.sorting import shuffled
 from connectors.files.source import open_table
 from connectors.files.table import SAMPLE_ROWS, FileTable, NumberedRow, fold, tidy
-from connectors.files.times import count_in_seconds, moment_in_seconds
+from connectors.files.times import attribute_in_seconds, moment_in_seconds
 from connectors.pipeline.decoding.attributes import AttributeRules
 from connectors.pipeline.records import Row, Unreadable
-from connectors.pipeline.settings import AttributeSettings, Class
+from connectors.pipeline.settings import AttributeSettings, Class, ModelSettings
 from stream_elm.serving import read_value
 
 LISTED_COLUMNS = 40  # About what can be read in one line of an error.
@@ -73,13 +74,17 @@ def _add_labels(event: Example, repeat: Example) -> None:
 @contextmanager
 def open_examples(
     settings: FileSettings,
-    nominal: Collection[str] = (),
+    model: ModelSettings | None = None,
     attributes: AttributeSettings | None = None,
 ) -> Iterator["Examples"]:
-    """`attributes` tells which columns the model will not get, since their faults do no harm."""
+    """Open a file. `model` tells which columns hold codes or times.
+
+    `attributes` tells which columns the model will not get, since their faults do no harm.
+    """
+    model = model or ModelSettings()
     rules = AttributeRules(attributes or AttributeSettings())
     numbers = {fold(n) for n in (settings.event_time, settings.label_time, settings.against) if n}
-    codes = {fold(name) for name in (settings.id or "id", *nominal)}
+    codes = {fold(name) for name in (settings.id or "id", *model.nominal_attributes)}
 
     def is_code(column: str) -> bool:
         names = {fold(name) for name in rules.apply({column: None})}
@@ -87,13 +92,15 @@ def open_examples(
         return coded and fold(column) not in numbers
 
     with open_table(settings, is_code) as table:
-        yield Examples(table, settings)
+        yield Examples(table, settings, model, rules)
 
 
 class Examples:
     """One pass over a file. Its first rows are read at once, so that most faults show early."""
 
-    def __init__(self, table: FileTable, settings: FileSettings) -> None:
+    def __init__(
+        self, table: FileTable, settings: FileSettings, model: ModelSettings, rules: AttributeRules
+    ) -> None:
         self.settings = settings
         self.warnings = table.warnings
         self.progress = table.progress
@@ -107,7 +114,6 @@ class Examples:
         self.sample = sample
         if not sample:
             raise UserError(f"{settings.name} has no rows of data; check the step that wrote it")
-        self._rows = chain(sample, rows)
         self.columns = list(dict.fromkeys(name for row in sample for name in row.fields))
 
         label = self._take_column("--label", settings.label)
@@ -120,6 +126,9 @@ class Examples:
         self.nominal = [name for name in self.columns if name in table.nominal]
         labels = [(row.fields.get(label), f"{self._unit} {row.number}") for row in sample]
         self._label = LabelColumn(label, labels, settings, self.warnings)
+        self.dates = self._find_dates(model, rules)
+        self.sample = list(map(self._dated, sample))
+        self._rows = chain(self.sample, map(self._dated, rows))
 
     @property
     def event_time_column(self) -> str | None:
@@ -181,6 +190,27 @@ class Examples:
             if type(value) is str and not value.isascii():
                 fields[name] = tidy(value)
         return row if fields is row.fields else NumberedRow(row.number, fields)
+
+    def _find_dates(self, model: ModelSettings, rules: AttributeRules) -> DateColumns:
+        """Settle the spelling of the times that the model gets, and of those that date the rows."""
+        times = {*model.time_attributes, model.clock}
+        codes = {*model.nominal_attributes} - times
+        schedule = {self._event_time, self._label_time} - {""}
+        columns = set(schedule)
+        named = set(schedule)
+        for column in self.columns:
+            names = rules.apply({column: None}).keys()  # After --ignore and --rename.
+            if names & times:
+                named.add(column)
+            if names & times or (names - codes and column not in self.nominal):
+                columns.add(column)
+        rows = [row.fields for row in self.sample]
+        return DateColumns(rows, sorted(columns), named, schedule, model.time_format, self.warnings)
+
+    def _dated(self, row: NumberedRow) -> NumberedRow:
+        """The row with its times in ISO 8601."""
+        self.dates.rewrite(row.fields, self._unit, row.number)
+        return row
 
     def _do_ids_repeat(self) -> bool:
         """Whether two events among the first rows have one id."""
@@ -253,16 +283,16 @@ class Examples:
 
 
 def _read_seconds(value: Any, column: str, place: str) -> float:
-    """Read a number or an ISO 8601 time as seconds. No other form: 01/02/2024 has two meanings."""
-    with suppress(TypeError, ValueError, OverflowError):
-        if math.isfinite(number := float(value)):
-            return count_in_seconds(number)
-    with suppress(TypeError, ValueError, OverflowError):
+    """Read a number or an ISO 8601 time as seconds. Other spellings have been rewritten."""
+    if (seconds := attribute_in_seconds(value, numbers_are_times=True)) is not None:
+        return seconds
+    with suppress(TypeError, ValueError, OverflowError):  # Such as the week date 2026-W09-7.
         return moment_in_seconds(datetime.fromisoformat(value))
     found = "is empty" if value is None else f"has {printable(repr(value), 40)}"
     raise UserError(
         f"{place}: the column {column!r} {found}; "
-        "give it a number or an ISO 8601 time such as 2026-03-01T14:00:00Z, or use --delay"
+        "give it a number or an ISO 8601 time such as 2026-03-01T14:00:00Z, "
+        "give its pattern in --time-format, or use --delay"
     )
 
 

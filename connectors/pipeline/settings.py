@@ -13,6 +13,18 @@ LABEL_UPDATES = ("first", "latest")
 FORMATS = ("json", "avro", "protobuf")
 
 
+def check_time_format(pattern: str | None) -> None:
+    """Refuse a --time-format by which no date can be read."""
+    if pattern is None:
+        return
+    from stream_elm import serving  # It is slow to import.
+
+    try:
+        serving.check_time_format(pattern)
+    except ValueError as error:
+        raise UserError(f"--time-format: {error}") from None
+
+
 @dataclass(frozen=True)
 class ModelSettings:
     n_hidden: int | None = None
@@ -30,8 +42,10 @@ class ModelSettings:
     history: bool = True
     clock: str | None = None
     guard: bool = True
+    time_format: str | None = None
 
     def __post_init__(self) -> None:
+        check_time_format(self.time_format)
         if self.cut is not None and self.max_alert_rate is not None:
             raise UserError("--cut and --max-alert-rate each set the operating point: give one")
         share = self.max_alert_rate if self.cut is None else self.cut

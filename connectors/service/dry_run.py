@@ -48,7 +48,8 @@ def _with_kinds(lines: list[dict[str, Any]], model: ModelSettings) -> list[dict[
     """As a new model would read them. Only many events can tell a key from a category."""
     events = [line for line in lines if "attributes" in line]
     nominal = frozenset(model.nominal_attributes)
-    reader = Reader(nominal, frozenset(model.time_attributes), clock=model.clock)
+    times = frozenset(model.time_attributes)
+    reader = Reader(nominal, times, clock=model.clock, time_format=model.time_format)
     kinds = kinds_of(reader.rows([event["attributes"] for event in events])) if events else {}
     for event in events:
         event["kinds"] = {name: kinds.get(name, "unused") for name in event["attributes"]}

@@ -43,7 +43,13 @@ def restore(estimator: object, state: Any, upgrade: Callable[[Attributes], Attri
 def upgrade_classifier(old: Attributes) -> Attributes:
     """Return the attributes of a `StarELMClassifier` that release 1.0 or 2.0 pickled."""
     model = model_from(*old_pickles.classifier_document(old))
-    added_since = {"history": True, "clock": None, "observe_on_predict": False, "guard": True}
+    added_since = {
+        "history": True,
+        "clock": None,
+        "observe_on_predict": False,
+        "guard": True,
+        "time_format": None,
+    }
     return added_since | old_pickles.user_attributes(old) | {"_model": model}
 
 

@@ -15,10 +15,12 @@ from stream_elm.guard.guard import Guard
 from stream_elm.guard.rules import NO_RULES
 from stream_elm.kernels.arrays import no_ints
 
+_TIME_RULES = {"time_format": None, "iso_only": True}
+
 
 def snapshot(old: Document) -> Document:
     added = {"clock": None, "rules": RULES.write(NO_RULES), "ceiling": None}
-    return {**_stages(old), "experts": _experts(old["experts"]), **added}
+    return {**_stages(old), "experts": _experts(old["experts"]), **added, **_TIME_RULES}
 
 
 def model(old: Document) -> Document:
@@ -29,6 +31,7 @@ def model(old: Document) -> Document:
         "ceiling": None,
         "keeps_history": True,
         "clock": None,
+        **_TIME_RULES,
         "measures_delay": False,
         "observes_on_predict": False,
         "observed": None,

@@ -1,7 +1,7 @@
 """Reads dicts and data frames into a `Batch`."""
 
 import functools
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from operator import is_
 from typing import Any, NamedTuple
@@ -14,7 +14,8 @@ from stream_elm.rows.batch import NO_ENTRIES, Batch, Entries, starts_of
 from stream_elm.rows.expansion import Expansion, expand_collection, expand_scalar
 from stream_elm.rows.forms import FIRST_TOKEN, LEVEL
 from stream_elm.rows.names import attribute_id
-from stream_elm.rows.values import LONGEST_LEVEL, hashed
+from stream_elm.rows.times import TimeReader
+from stream_elm.rows.values import LONGEST_LEVEL, UTC_SUFFIX, hashed
 
 Row = Mapping[Any, Any]
 _ReadValue = tuple[Sequence[int], Sequence[float], bool]  # features, values, and if any is a token
@@ -24,6 +25,7 @@ _CACHED_TEXTS = 8192  # short ones, with their entries
 _MOST_CACHED_NAMES = 1024  # the layout of a wider row is too large to keep
 # NumPy turns these types into floats just as `meaning_of` does, or raises.
 _PLAIN = frozenset({float, int, bool, str, type(None), np.float64, np.float32, np.int64, np.bool_})
+_COLLECTIONS = (list, tuple, set, frozenset)
 _FLOAT = np.dtype(np.float64)
 _INT = np.dtype(np.int64)
 
@@ -69,6 +71,9 @@ class Reader:
     `nominal` names the attributes whose numbers are levels, and `times` those whose numbers are
     times. `settled` names the attributes that a model of release 1.0 had learned. They keep the
     kind that they had there, so they are never read as times. The `clock` counts among `times`.
+
+    `time_format` is the pattern of times that are not in ISO 8601. `iso_only` is for a model of
+    release 1.0 or 2.0, which learned every other spelling as text, and must still find it so.
     """
 
     def __init__(
@@ -77,11 +82,16 @@ class Reader:
         times: frozenset[Hashable] = frozenset(),
         settled: frozenset[Hashable] = frozenset(),
         clock: Hashable | None = None,
+        time_format: str | None = None,
+        iso_only: bool = False,
     ) -> None:
         self.nominal = nominal
         self.times = times if clock is None else times | {clock}
         self.settled = settled
         self.clock = clock
+        self.time_format = time_format
+        self.iso_only = iso_only
+        self._time_reader = TimeReader(time_format)
         self._not_numbers = nominal | self.times
         self._read_short_text = functools.lru_cache(_CACHED_TEXTS)(self._read_value)
         self._last_layout = _layout_of(())
@@ -89,10 +99,20 @@ class Reader:
         self._last_row: tuple[object, tuple[Any, ...], Batch] = None, (), Batch(NO_ENTRIES, {})
 
     def __reduce__(self) -> tuple[type["Reader"], tuple[Any, ...]]:
-        return Reader, (self.nominal, self.times, self.settled, self.clock)
+        names = self.nominal, self.times, self.settled, self.clock
+        return Reader, (*names, self.time_format, self.iso_only)
 
     def __deepcopy__(self, _: object) -> "Reader":
         return self
+
+    def with_names(
+        self, nominal: Iterable[Hashable], times: Iterable[Hashable], clock: Hashable | None
+    ) -> "Reader":
+        """Return a reader with the same rules, for other nominal attributes, times or clock."""
+        names = frozenset(nominal), frozenset(times), self.settled, clock
+        reader = Reader(*names, self.time_format, self.iso_only)
+        reader._time_reader = self._time_reader  # so that nothing is logged twice
+        return reader
 
     def row(self, x: Row) -> Batch:
         """Read one dict. One that is observed, answered and learned in turn is read only once."""
@@ -168,7 +188,7 @@ class Reader:
         nominal = self.nominal
         if column.categorical and column.name not in self.settled:
             nominal |= {column.name}
-        reader = Reader(nominal, self.times, self.settled)
+        reader = self.with_names(nominal, self.times, self.clock)
         distinct = reader._read_any([{column.name: value} for value in column.distinct])
         return distinct.take(column.indexes)
 
@@ -251,9 +271,17 @@ class Reader:
     def _expand(self, name: Hashable, value: Any) -> Expansion:
         kind = type(value)
         nominal = name in self.nominal
-        if isinstance(value, list | tuple | set | frozenset) or (kind is np.ndarray and value.ndim):
+        if isinstance(value, _COLLECTIONS) or (kind is np.ndarray and value.ndim):
             return expand_collection(name, value, nominal)
-        return expand_scalar(name, value, nominal, name in self.times, name in self.settled)
+        is_time = name in self.times
+        timeless = name in self.settled
+        if self.iso_only:
+            timeless = timeless or (isinstance(value, str) and UTC_SUFFIX in value)
+        elif is_time:
+            value = self._time_reader.named(name, value)
+        elif isinstance(value, str) and not nominal:
+            value = self._time_reader.unnamed(name, value)
+        return expand_scalar(name, value, nominal, is_time, timeless)
 
 
 def _as_numbers(cells: Sequence[Any]) -> Floats | None:

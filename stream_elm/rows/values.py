@@ -17,6 +17,7 @@ MISSING_WORDS = frozenset(
     | {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
     | {"inf", "+inf", "-inf", "infinity", "+infinity", "-infinity"}
 )
+UTC_SUFFIX = " UTC"  # after an ISO 8601 time, as BigQuery writes it
 _WORDS = {"true": 1.0, "false": 0.0} | dict.fromkeys(MISSING_WORDS, math.nan)
 _ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d|$)", re.ASCII)
 
@@ -77,7 +78,7 @@ def is_null(value: Any) -> bool:
 def _meaning_of_text(text: str, nominal: bool, may_be_time: bool) -> Meaning:
     if may_be_time and _ISO_TIME.match(text):
         try:
-            return datetime.datetime.fromisoformat(text)
+            return datetime.datetime.fromisoformat(text.replace(UTC_SUFFIX, "Z"))
         except ValueError:
             return text[:LONGEST_LEVEL]
     if nominal and text.isascii() and text.isdigit():  # long codes outrun a float's digits

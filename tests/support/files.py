@@ -10,6 +10,7 @@ from click.testing import CliRunner
 from connectors.cli.main import main
 from connectors.files.examples import open_examples
 from connectors.files.settings import FileSettings
+from connectors.pipeline.settings import ModelSettings
 
 
 def payments(count=60):
@@ -53,7 +54,7 @@ def save(path, content):
 def read(path, nominal=(), **settings):
     """The file's rows as `payments` makes them, and the warnings."""
     settings = FileSettings(str(path), **{"label": "outcome", **settings})
-    with open_examples(settings, nominal) as examples:
+    with open_examples(settings, ModelSettings(nominal_attributes=tuple(nominal))) as examples:
         rows = [{"id": e.id, **e.attributes, "outcome": e.label} for e in examples]
     return rows, examples.warnings
 

@@ -168,6 +168,7 @@ def new_learner(settings: ModelSettings, counts: Counts) -> Learner:
         times=times,
         history=settings.history,
         clock=settings.clock,
+        time_format=settings.time_format,
         **chosen,
     )
     return StarLearner(model, settings)
@@ -208,6 +209,10 @@ def _warn_of_other_settings(model: Model, origin: str, settings: ModelSettings) 
     ):
         if set(given) - set(kept or ()):
             log.warning("%s is ignored: the model in %s was made without", flag, origin)
+    if settings.time_format not in (None, model.reader.time_format):
+        log.warning(
+            "the model in %s was made without this --time-format, and keeps its own", origin
+        )
     old = model.operating_point
     point = old.objective, old.cut, old.max_alert_rate
     if point != (settings.objective, settings.cut, settings.max_alert_rate):

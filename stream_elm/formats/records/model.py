@@ -39,15 +39,22 @@ from stream_elm.formats.records.trainer import TRAINER
 from stream_elm.model import Model
 from stream_elm.rows.labels import Classes
 from stream_elm.rows.reader import Reader
+from stream_elm.rows.times import check_time_format
 from stream_elm.scorer import Scorer
 from stream_elm.settings import Settings
 
 _DELAYED_STAGES = "echo"  # the name under which they are stored
 
 
-def _reader(clock: Hashable | None, **names: Collection[Hashable] | None) -> Reader:
+def _reader(
+    clock: Hashable | None,
+    time_format: str | None,
+    iso_only: bool,
+    **names: Collection[Hashable] | None,
+) -> Reader:
     sets = {kind: frozenset(given or ()) for kind, given in names.items()}
-    return Reader(**sets, clock=clock)
+    check_time_format(time_format)
+    return Reader(**sets, clock=clock, time_format=time_format, iso_only=iso_only)
 
 
 def _ids(stored: Any) -> frozenset[int]:
@@ -55,7 +62,15 @@ def _ids(stored: Any) -> frozenset[int]:
 
 
 READER = Record(
-    _reader, {"nominal": Plain(), "times": Plain(), "settled": Plain(), "clock": Plain()}
+    _reader,
+    {
+        "nominal": Plain(),
+        "times": Plain(),
+        "settled": Plain(),
+        "clock": Plain(),
+        "time_format": Maybe(Plain(str)),
+        "iso_only": Flag(),
+    },
 )
 
 # The feature stages stand next to these fields, each under its name.
@@ -65,6 +80,8 @@ MODEL_FIELDS: Fields = {
     "nominal": Plain(attribute="settings.nominal"),
     "times": Plain(attribute="settings.times"),
     "settled": Plain(attribute="reader.settled"),
+    "time_format": Maybe(Plain(str), attribute="reader.time_format"),
+    "iso_only": Flag(attribute="reader.iso_only"),
     "seed": Maybe(Plain(int), attribute="settings.seed"),
     "keeps_history": Flag(attribute="settings.history"),
     "clock": Plain(attribute="settings.clock"),

@@ -98,7 +98,7 @@ def test_a_named_clock_comes_before_the_event_time(tmp_path):
 @pytest.mark.parametrize("clock", ["paid_at", "account"])
 def test_a_clock_that_no_row_has_is_named(tmp_path, clock):
     path = save(tmp_path / "data", as_csv(ROWS[:100]))
-    (warning,) = report(path, SMALL, f"--clock={clock}")["warnings"]
+    warning = report(path, SMALL, f"--clock={clock}")["warnings"][-1]
     assert warning.startswith(f"no row has a time in '{clock}'")
 
 

@@ -3,7 +3,9 @@
 import random
 from collections import Counter, defaultdict
 from collections.abc import Hashable
+from typing import Any
 
+from connectors.evaluation.repeats import RepeatCount
 from connectors.files.table import SAMPLE_ROWS
 from connectors.pipeline.records import Row
 
@@ -18,6 +20,8 @@ class FileSample:
         self.first: list[Row] = []
         self.by_class: dict[Hashable, list[Row]] = {}
         self.counts: Counter[Hashable] = Counter()
+        self.equal_rows = RepeatCount()
+        self.equal_events = RepeatCount()  # Equal in their ids too.
         self.runs = 0  # Of rows with one label.
         # Each class's sum of row numbers.
         self._places: defaultdict[Hashable, int] = defaultdict(int)
@@ -26,12 +30,18 @@ class FileSample:
         self._last: Hashable = None
         self._random = random.Random(1)
 
-    def add(self, row: Row, label: Hashable) -> None:
-        """Count a row, and keep it with the same chance as every other row of its class."""
+    def add(self, row: Row, label: Hashable, id: Any = None, time: float | None = None) -> None:
+        """Count a row, and keep it with the same chance as every other row of its class.
+
+        `id` and `time` are the event's, where the file gives them apart from its attributes.
+        """
         if len(self.first) < SAMPLE_ROWS:
             self.first.append(row)
         if label is None:
             return
+        self.equal_rows.add(row, label, time)
+        if id not in (None, ""):
+            self.equal_events.add(row, label, (id, time))
         seen = self.counts.get(label, 0) + 1
         self.counts[label] = seen
         self._places[label] += self._rows

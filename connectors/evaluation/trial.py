@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from connectors.errors import UserError
-from connectors.evaluation.doubts import doubt_columns, doubt_labels
+from connectors.evaluation.doubts import doubt_columns, doubt_key_order, doubt_labels, doubt_repeats
 from connectors.evaluation.entrants import Answer, Baselines, Entrant
 from connectors.evaluation.order import OrderWatch
 from connectors.evaluation.sample import FileSample
@@ -193,7 +193,8 @@ class Evaluation:
         if example.earlier_labels:
             self._prepare_corrections(example)
         self.withdrawn += is_named(example.label, self.file.unknown_label)
-        self.sample.add(example.attributes, self._truth(example))
+        happened = example.times[0] if example.times else None
+        self.sample.add(example.attributes, self._truth(example), example.id, happened)
         return example
 
     def _prepare_corrections(self, example: Example) -> None:
@@ -225,18 +226,28 @@ class Evaluation:
             )
         return label
 
+    def _doubts_of_order(self) -> Iterator[str]:
+        """Check the order by the file's times, or else by its keys."""
+        file = self.file
+        if self._order:
+            yield from self._order.doubt_clock()
+        if file.shuffle:
+            return
+        if self._order:
+            yield from self._order.doubt_order()
+        elif self.settings.history and not (self.settings.classifier or file.event_time):
+            yield from doubt_key_order(self.sample, self.settings.nominal_attributes)
+
     def _doubts(self) -> Iterator[str]:
         file = self.file
         model = self.settings
         yield from doubt_labels(self.sample, file.label, file.shuffle)
+        yield from doubt_repeats(self.sample)
         named = {*model.nominal_attributes, *model.time_attributes}
         if model.clock:
             named.add(model.clock)
         yield from doubt_columns(self.sample, named, file.shuffle)
-        if self._order:
-            yield from self._order.doubt_clock()
-        if self._order and not file.shuffle:
-            yield from self._order.doubt_order()
+        yield from self._doubts_of_order()
         if not self.scores.overall().rows and self.unsettled:
             yield (
                 "no answer could be scored: answers begin one --label-wait after the first row, "

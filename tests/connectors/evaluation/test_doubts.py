@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from connectors.evaluation.doubts import doubt_columns, doubt_labels
+from connectors.evaluation.doubts import doubt_columns, doubt_key_order, doubt_labels, doubt_repeats
 from connectors.evaluation.sample import KEPT_ROWS, FileSample
 
 RANDOM = random.Random(1)
@@ -13,11 +13,17 @@ RISKS = [RANDOM.choice([0.02, 0.9]) for _ in range(300)]
 
 
 def doubts(rows, named=(), shuffled=False):
+    """Each row is its attributes and its label, and perhaps its id."""
     sample = FileSample()
-    for row, label in rows:
-        sample.add(row, label)
+    for row in rows:
+        sample.add(*row)
     assert sum(map(len, sample.by_class.values())) <= KEPT_ROWS
-    return [*doubt_labels(sample, "y", shuffled), *doubt_columns(sample, named, shuffled)]
+    return [
+        *doubt_labels(sample, "y", shuffled),
+        *doubt_repeats(sample),
+        *doubt_columns(sample, named, shuffled),
+        *doubt_key_order(sample, named),
+    ]
 
 
 def column(value, name="x", share=0.3, count=3_000):
@@ -35,6 +41,10 @@ def column(value, name="x", share=0.3, count=3_000):
         lambda n, y, rng: f"2026-03-01T00:{n % 60:02}:{n // 60:02}" if y else None,
         lambda n, y, rng: rng.randint(1, 20) / 4 if y else 0,
         lambda n, y, rng: y + rng.gauss(0, 0.02),
+        lambda n, y, rng: rng.randint(50, 99) if y else rng.randint(0, 49),
+        lambda n, y, rng: rng.random() + y,
+        lambda n, y, rng: rng.choice([-2, 1]) + rng.random() if y else rng.uniform(-1, 1),
+        lambda n, y, rng: None if y else f"agent-{rng.randrange(900)}",
         lambda n, y, rng: y != (n % 500 == 7),
     ],
 )
@@ -50,10 +60,12 @@ def test_a_column_that_tells_the_label_is_named(value, share):
         ("x", lambda n, y, rng: 5 * n + n % 3, "--ignore"),
         ("x", lambda n, y, rng: n % 400, "--ignore"),
         ("x", lambda n, y, rng: 1_767_225_600_000 + 977 * n, "--time-attributes"),
-        ("x", lambda n, y, rng: f"{n % 28 + 1}/03/2026 14:00", "ISO 8601"),
-        ("x", lambda n, y, rng: f"{n % 28 + 1} Mar 2026", "ISO 8601"),
-        ("x", lambda n, y, rng: f"March {n % 28 + 1}, 2026", "ISO 8601"),
-        ("x", lambda n, y, rng: f"2026/03/{n % 28 + 1}", "ISO 8601"),
+        ("x", lambda n, y, rng: 1_767_225_600.25 + 977 * n, "--time-attributes"),
+        ("x", lambda n, y, rng: 1_767_225_600 + 977 * n if n % 99 else 0, "--time-attributes"),
+        ("x", lambda n, y, rng: 20_260_301 + n // 100, "--time-attributes"),
+        ("x", lambda n, y, rng: 46_101 + n / 37, "--time-format spreadsheet"),
+        ("x", lambda n, y, rng: 9.1e18 + rng.randrange(40), "--nominal-attributes"),
+        ("x", lambda n, y, rng: 1e7 * rng.choice(SHOPS[:30]) + 3e12, "--nominal-attributes"),
         ("x", lambda n, y, rng: rng.choice(SHOPS), "--nominal-attributes"),
         ("shopId", lambda n, y, rng: rng.randrange(300), "--nominal-attributes"),
     ],
@@ -75,12 +87,12 @@ def test_dense_ids_are_told_by_their_labels():
 @pytest.mark.parametrize(
     "value",
     [
-        lambda n, y, rng: rng.randint(50, 99) if y else rng.randint(0, 49),
-        lambda n, y, rng: rng.random() + y,
+        lambda n, y, rng: rng.gauss(4.5 * y, 1),
+        lambda n, y, rng: rng.randint(37_000, 50_000),
         lambda n, y, rng: 100 * rng.randint(1, 60) - 1,
         lambda n, y, rng: rng.choice(SHOPS) if rng.random() < 0.1 else 0,
         lambda n, y, rng: f"order-{n}",
-        lambda n, y, rng: f"card-{n // 2}",
+        lambda n, y, rng: f"card-{n % 1_500}",
         lambda n, y, rng: [rng.random(), 1e308],
         lambda n, y, rng: rng.choice([1e308, -1e308]),
         lambda n, y, rng: None,
@@ -121,3 +133,68 @@ def test_a_quantity_is_told_even_if_its_first_rows_have_few_values():
     (warning,) = doubts(({}, rng.randrange(10 if n < 1_000 else 100)) for n in range(3_000))
     assert "looks like a quantity" in warning
     assert doubts(({}, n % 40) for n in range(3_000)) == []
+
+
+def test_a_count_of_days_is_a_quantity_and_its_cause_is_no_id():
+    rng = random.Random(1)
+    days = [max(0, round(rng.gauss(28, 12))) for _ in range(900)]
+    warnings = doubts(({"days_to_pay": n}, max(0, n - 30)) for n in days)
+    assert "looks like a quantity" in warnings[0]
+    assert not any("ids" in warning for warning in warnings)
+
+
+def test_numbered_classes_are_no_quantity():
+    rng = random.Random(1)
+    centres = [rng.random() for _ in range(30)]
+    labels = rng.choices(range(30), k=3_000)
+    assert doubts(({"x": rng.gauss(centres[y], 0.1)}, y) for y in labels) == []
+
+
+def test_keys_that_recur_only_in_a_rare_class_are_no_leak():
+    rng = random.Random(1)
+    rows = []
+    for n in range(30_000):
+        rows.append(({"device": f"d{rng.randrange(10**6)}"}, "ok"))
+        if n % 300 == 0:
+            rows += [({"device": f"thief{n}"}, "fraud")] * 4
+    assert doubts(rows) == []
+
+
+def test_a_reading_that_climbs_through_spells_of_each_class_is_no_leak():
+    assert doubts(({"x": n + 0.5}, n // 100 % 2) for n in range(3_000)) == []
+
+
+def payments(count):
+    rng = random.Random(1)
+    return [
+        ({"user": f"u{rng.randrange(5_000)}", "amount": rng.randrange(300)}, rng.random() < 0.1)
+        for _ in range(count)
+    ]
+
+
+@pytest.mark.parametrize(
+    "repeated",
+    [
+        lambda rows: [row for row in rows for _ in range(2)],
+        lambda rows: rows + rows,
+        lambda rows: random.Random(1).sample(rows + [row for row in rows if row[1]] * 3, 1_500),
+    ],
+    ids=["joined twice", "appended twice", "oversampled"],
+)
+def test_repeated_rows_draw_one_warning(repeated):
+    rows = payments(1_200)
+    assert doubts(rows) == []
+    (warning,) = doubts(repeated(rows))
+    assert "rows repeat an earlier one" in warning
+
+
+def test_plain_rows_repeat_only_if_their_ids_do():
+    rows = column(lambda n, y, rng: rng.choice("abc"))
+    assert doubts((*row, n) for n, row in enumerate(rows)) == []
+    (warning,) = doubts((*row, n) for n, row in enumerate(rows) for _ in range(2))
+    assert warning.startswith("3,000 of 6,000 rows repeat")
+
+
+def test_a_file_with_no_time_that_is_sorted_by_key_is_doubted():
+    (warning,) = doubts(column(lambda n, y, rng: f"card-{n // 9}", "card"))
+    assert "sorted by 'card'" in warning

@@ -13,11 +13,13 @@ from stream_elm.kernels.arrays import Floats
 from stream_elm.model import Model
 from stream_elm.rows import frames
 from stream_elm.rows.batch import Batch
+from stream_elm.rows.kinds import KINDS
 from stream_elm.rows.labels import decide
 from stream_elm.rows.names import printable
 from stream_elm.rows.reader import Row, flat
 
-_LONGEST_SHOWN = 40  # characters of a value, in `debug_one`
+_LONGEST_SHOWN = 40  # characters of a value, in `debug_one` and `repr`
+_MOST_LISTED = 6  # classes, or attributes of one kind, in `repr`
 
 
 class StarELMClassifier(base.MiniBatchClassifier):
@@ -141,6 +143,14 @@ class StarELMClassifier(base.MiniBatchClassifier):
                 self._model.operating_point = OperatingPoint.of(vars(self) | {name: value})
         super().__setattr__(name, value)
 
+    def __repr__(self) -> str:
+        """River's list of the parameters, and then what has been learned, if anything."""
+        parameters = super().__repr__()
+        if not self._model.learned:
+            return parameters
+        comments = "".join(f"  # {printable(line)}\n" for line in self._summary())
+        return f"{parameters.removesuffix(')')}{comments})"
+
     def __setstate__(self, state: Any) -> None:
         pickles.restore(self, state, pickles.upgrade_classifier)
 
@@ -183,13 +193,22 @@ class StarELMClassifier(base.MiniBatchClassifier):
         if model.lateness.watched:
             self._warn_if_late(batch)
         model.learn_row(batch, y, w)
+        if w != 1:
+            self._warn_if_light()
 
     def learn_many(self, X: Any, y: Any, w: Any = 1.0) -> None:
-        """Learn a frame's rows, in order. `w` is one weight, or one for each row."""
-        batch = self._model.reader.frame(X)
-        if self._model.lateness.watched:
+        """Learn a frame's rows, in order. `w` is one weight, or one for each row.
+
+        A column of a category type is nominal from then on. An array's columns are named 0, 1, 2.
+        """
+        model = self._model
+        split = model.reader.split(frames.as_frame(X))
+        batch = model.reader.columns(split)
+        if model.lateness.watched:
             self._warn_if_late(batch)
-        self._model.learn(batch, frames.to_list(y), w)
+        model.learn(batch, frames.to_list(y), w)
+        model.add_nominal(split.categories())
+        self._warn_if_light()
 
     def observe_one(self, x: Row) -> None:
         """Show the model an event that has no label yet, before predicting it.
@@ -201,7 +220,7 @@ class StarELMClassifier(base.MiniBatchClassifier):
 
     def observe_many(self, X: Any) -> None:
         """`observe_one` for each row of a frame."""
-        self._model.observe_and_hold(self._model.reader.frame(X))
+        self._model.observe_and_hold(self._read_unlabelled(frames.as_frame(X)))
 
     def predict_one(self, x: Row, **kwargs: Any) -> Any:
         """The decision, or None before any learning."""
@@ -254,9 +273,10 @@ class StarELMClassifier(base.MiniBatchClassifier):
 
     def predict_many(self, X: Any) -> Any:
         """`predict_one` for each row, as a series of the frame's library."""
-        _, logits = self._model.predict(self._asked(self._model.reader.frame(X)))
+        frame = frames.as_frame(X)
+        _, logits = self._model.predict(self._asked(self._read_unlabelled(frame)))
         possible, chosen = decide(self._model.classes[: logits.shape[1]], logits)
-        return frames.label_series(possible, chosen, like=X)
+        return frames.label_series(possible, chosen, like=frame)
 
     def predict_proba_many(self, X: Any) -> Any:
         """`predict_proba_one` for each row, as a frame with a column for each class."""
@@ -265,6 +285,26 @@ class StarELMClassifier(base.MiniBatchClassifier):
     def calibrated_proba_many(self, X: Any) -> Any:
         """`calibrated_proba_one` for each row, as a frame with a column for each class."""
         return self._frame(X, shifted=False)
+
+    def _summary(self) -> list[str]:
+        """Return lines that give the rows, the classes, and the attributes by kind."""
+        model = self._model
+        lines = [f"rows learned: {model.learned:,}", f"classes: {_listed(model.classes)}"]
+        kinds = model.kinds()
+        for kind in KINDS:
+            if names := [name for name in kinds if kinds[name] == kind]:
+                lines.append(f"{kind}: {_listed(sorted(names, key=repr))}")
+        return lines
+
+    def _read_unlabelled(self, frame: Any) -> Batch:
+        """Read a frame. What was learned as a number stays one, even if its type is a category."""
+        model = self._model
+        split = model.reader.split(frame)
+        return model.reader.columns(split.without_categories(model.knows_as_number))
+
+    def _warn_if_light(self) -> None:
+        if doubt := self._model.weight_watch.doubt(self._model.learned):
+            warnings.warn(doubt, stacklevel=3)
 
     def _asked(self, batch: Batch) -> Batch:
         """Return rows that are to be predicted, after observing them if that is the setting."""
@@ -283,14 +323,22 @@ class StarELMClassifier(base.MiniBatchClassifier):
             )
 
     def _frame(self, X: Any, shifted: bool) -> Any:
-        probabilities = self._probabilities(self._model.reader.frame(X), shifted)
+        frame = frames.as_frame(X)
+        probabilities = self._probabilities(self._read_unlabelled(frame), shifted)
         classes = self._model.classes[: probabilities.shape[1]]
-        return frames.probability_frame(probabilities, classes, like=X)
+        return frames.probability_frame(probabilities, classes, like=frame)
 
     def _probabilities(self, batch: Batch, shifted: bool) -> Floats:
         _, logits = self._model.predict(self._asked(batch), shifted)
         softmax(logits)
         return logits
+
+
+def _listed(items: list[Any]) -> str:
+    """Return the first few items as text, and how many more there are."""
+    shown = ", ".join(repr(item)[:_LONGEST_SHOWN] for item in items[:_MOST_LISTED])
+    n_more = len(items) - _MOST_LISTED
+    return f"{shown} and {n_more:,} more" if n_more > 0 else shown
 
 
 def _set_delay(model: Model, label_delay: Any) -> int | Literal["auto"]:

@@ -24,11 +24,13 @@ from stream_elm.guard.guard import Guard, Screened
 from stream_elm.kernels.arrays import Floats, Ints, quick_tuple
 from stream_elm.reasons import Reason, renamed
 from stream_elm.rows.batch import Batch, joined
+from stream_elm.rows.forms import ATTRIBUTE, NUMBER
 from stream_elm.rows.labelled import LabelledRows
 from stream_elm.rows.labels import MAX_CLASSES, MAX_WEIGHT, MIN_WEIGHT, Classes, checked_weights
-from stream_elm.rows.names import printable
+from stream_elm.rows.names import attribute_id, printable
 from stream_elm.rows.reader import Reader
 from stream_elm.rows.times import check_time_format
+from stream_elm.rows.weights import LIGHT_WEIGHT, WeightWatch
 from stream_elm.scorer import Answers, Scorer
 from stream_elm.settings import Settings
 from stream_elm.training.journal import Change
@@ -74,6 +76,7 @@ class Model:
     measures_delay: bool = False  # from the rows that are held by `observe_and_hold`
     observes_on_predict: bool = False  # whether its caller does, through `observe_unless_repeated`
     lateness: LatenessWatch = field(default_factory=LatenessWatch)  # not stored
+    weight_watch: WeightWatch = field(default_factory=WeightWatch)  # not stored
     logs_actions: bool = True  # of the guard; not stored. A caller may report them itself
 
     @classmethod
@@ -177,6 +180,21 @@ class Model:
             self.trainer.drop_history()
         elif history and clock is not None:
             history.plan = history.plan.dated_by(clock)
+
+    def add_nominal(self, names: Collection[Hashable]) -> None:
+        """Read these attributes as nominal from now on, however their values come."""
+        if new := [name for name in names if name not in self.reader.nominal]:
+            nominal = [*(self.settings.nominal or ()), *new]
+            self.settings = self.settings._replace(nominal=nominal)
+            self.reader = self.reader.with_names(
+                nominal, self.settings.times or (), self.settings.clock
+            )
+
+    def knows_as_number(self, name: Hashable) -> bool:
+        """Return whether the attribute's only column is for a plain number."""
+        features = self.trainer.fit.basis.encoder.features
+        attribute = attribute_id(name)
+        return set(features[features & ATTRIBUTE == attribute].tolist()) == {attribute | NUMBER}
 
     def without_history(self) -> "Model":
         """Return a copy of only what has been learned. `take_history` makes it whole again."""
@@ -316,6 +334,7 @@ class Model:
         Everything is checked first, so that a refused call leaves the model as it was.
         """
         batch, numbers, weights, new_classes = self._checked(batch, labels, weights)
+        self.weight_watch.n_light += int(np.count_nonzero(weights < LIGHT_WEIGHT))
         update = FIT if counted else COUNT_AND_FIT
         start = 0
         for label in new_classes:  # each is added just before its first row
@@ -331,7 +350,10 @@ class Model:
         if number is None or not MIN_WEIGHT <= weight <= MAX_WEIGHT:
             self.learn(batch, [label], weight)
             return
-        weights = _UNIT_WEIGHT if weight == 1 else np.array((weight,), np.float64)
+        weights = _UNIT_WEIGHT
+        if weight != 1:
+            weights = np.array((weight,), np.float64)
+            self.weight_watch.n_light += bool(weight < LIGHT_WEIGHT)
         self._learn(batch, _ONE_LABEL[number], weights, COUNT_AND_FIT)
 
     def count_default(self, batch: Batch, default_label: Any) -> None:

@@ -24,7 +24,7 @@ def save(model: StarELMClassifier, path: str | os.PathLike[str]) -> None:
     if not issubclass(type(model), StarELMClassifier):  # to River, a pipeline is its last step
         raise TypeError(
             f"only a StarELMClassifier can be saved, not a {type(model).__name__}; "
-            "pass the classifier itself, such as a pipeline's last step"
+            "pass the classifier itself, such as pipeline[-1], or pickle the whole pipeline"
         )
     data = dumps(model_of(model))
     target = Path(path).resolve()

@@ -1,10 +1,10 @@
-"""Data frames (pandas, polars, Arrow) in and out, through narwhals.
+"""Data frames (pandas, polars, Arrow) in and out, through narwhals. An array is read as pandas'.
 
 The commonest case, a pandas frame of numbers, goes direct: narwhals takes longer to list its
 types than the model takes to predict its rows.
 """
 
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
@@ -37,6 +37,31 @@ class SplitFrame(NamedTuple):
     numbers: Floats  # rows × names
     others: list[FrameColumn]
 
+    def categories(self) -> list[Hashable]:
+        """Return the names of the columns that have a category type."""
+        return [column.name for column in self.others if column.categorical]
+
+    def without_categories(self, is_plain: Callable[[Hashable], bool]) -> "SplitFrame":
+        """Return the frame without the category type of the columns whose names pass this test."""
+        others = [
+            column._replace(categorical=False)
+            if column.categorical and is_plain(column.name)
+            else column
+            for column in self.others
+        ]
+        return self._replace(others=others)
+
+
+def as_frame(rows: Any) -> Any:
+    """Return a NumPy array as a pandas frame whose columns are named 0, 1, 2; a frame as it is."""
+    if not isinstance(rows, np.ndarray):
+        return rows
+    if rows.ndim != (1 if rows.dtype.names else 2):
+        raise ValueError(f"an array must be rows × columns, not of shape {rows.shape}")
+    import pandas  # slow to import
+
+    return pandas.DataFrame(rows, copy=False)
+
 
 def split(native: Any, not_numbers: Collection[Hashable]) -> SplitFrame:
     """Take a frame apart. The columns named in `not_numbers` go with the others."""
@@ -54,9 +79,12 @@ def split(native: Any, not_numbers: Collection[Hashable]) -> SplitFrame:
         for name, dtype in schema.items()
         if (dtype.is_numeric() or dtype == nw.Boolean) and name not in not_numbers
     ]
-    numbers = dataframe.to_numpy(frame.select(names)) if names else np.zeros((len(frame), 0))
+    numbers = (
+        dataframe.to_numpy(frame.select(nw.col(names))) if names else np.zeros((len(frame), 0))
+    )
     others = []
-    for name in set(schema).difference(names):
+    numeric = set(names)
+    for name in [name for name in schema if name not in numeric]:
         distinct, indexes = _distinct(frame.get_column(name).to_list())
         others.append(FrameColumn(name, distinct, indexes, schema[name] in _CATEGORICAL))
     return SplitFrame(names, numbers, others)

@@ -122,7 +122,7 @@ class Reader:
         except (AttributeError, TypeError):
             raise TypeError(
                 f"a row is a dict from names to values, not a {type(x).__name__}; "
-                "for a pandas Series, pass its .to_dict()"
+                "for a pandas Series, pass its .to_dict(); for an array, dict(enumerate(row))"
             ) from None
         last_keys, last_cells, last_batch = self._last_row
         # The first value usually shows that it is another row, at a fraction of the cost.
@@ -168,7 +168,16 @@ class Reader:
 
     def frame(self, native: Any) -> Batch:
         """Read a data frame. Python works for each column and distinct value, and not each row."""
-        names, numbers, other_columns = frames.split(native, self._not_numbers)
+        return self.columns(self.split(native))
+
+    def split(self, native: Any) -> frames.SplitFrame:
+        """Take a frame apart. Its category type says nothing of a settled attribute or a time."""
+        split = frames.split(native, self._not_numbers)
+        return split.without_categories(lambda name: name in self.settled or name in self.times)
+
+    def columns(self, split: frames.SplitFrame) -> Batch:
+        """Read a frame that has been taken apart."""
+        names, numbers, other_columns = split
         size = len(numbers)
         cells = np.ascontiguousarray(numbers, _FLOAT).ravel()
         batch = self._rectangle(tuple(names), cells, size)
@@ -186,7 +195,7 @@ class Reader:
     def _read_column(self, column: frames.FrameColumn) -> Batch:
         """Read one column of a frame. A categorical type counts as naming it in `nominal`."""
         nominal = self.nominal
-        if column.categorical and column.name not in self.settled:
+        if column.categorical:
             nominal |= {column.name}
         reader = self.with_names(nominal, self.times, self.clock)
         distinct = reader._read_any([{column.name: value} for value in column.distinct])

@@ -15,6 +15,7 @@ from stream_elm.serving import MAX_CLASSES, MISSING_WORDS, read_value
 Value = float | int | bool | str | None
 
 BOOLEANS = {"true": True, "false": False}
+NOT_AVAILABLE = "NA"  # Or North America. So as a label it is a class, as it is on Kafka.
 MARK_NAMES = {".": "point", ",": "comma"}
 MAX_INTEGER_DIGITS = 18  # Longer ones overflow the 64 bits of most JSON readers.
 MAX_CATEGORIES = 20  # Up to this many values such as 3G and 4G are categories, not amounts.
@@ -146,8 +147,8 @@ class LabelReader:
     def read(self, cell: str, line: int) -> Value:
         if cell in self._classes:
             return self._classes[cell]
-        value = read_category(cell)
-        if value is None and cell not in self._blanks:  # NA could also be North America.
+        value = cell if cell == NOT_AVAILABLE else read_category(cell)
+        if value is None and cell not in self._blanks:  # It is how a CSV file spells null.
             self._blanks.add(cell)
             self._warnings.append(f"took the label {cell!r} (first on line {line}) as no label")
         label = None if value is None else class_key(value)

@@ -66,8 +66,11 @@ class LabelColumn:
                 f"{place}: {label!r} is past the limit of {MAX_CLASSES} classes; "
                 f"the column {self.name!r} may be an id or a measurement. {_REMEDY}"
             )
-        if str(label).lower() in MISSING_WORDS:  # JSON and Parquet have a null, so text is text.
-            self._warnings.append(f"took {label!r} ({place}) as a class; null means no label")
+        if str(label).lower() in MISSING_WORDS:
+            self._warnings.append(
+                f"took {label!r} ({place}) as a class; if it means no label, "
+                "leave it empty or null, or name it in --unknown-label"
+            )
         twin = self._lookalikes.setdefault(fold(str(label)).rstrip("."), label)
         if class_key(twin) != class_key(label):
             self._warnings.append(

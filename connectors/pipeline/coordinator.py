@@ -144,7 +144,11 @@ class Coordinator:
         self._model_recalls_columns = model_recalls_columns
         self._recent = recent
         self._on_change = on_change
-        self.newcomers = Newcomers(learner.classes(), expected=(positive_class, default_label))
+        self.newcomers = Newcomers(
+            learner.classes(),
+            expected=(positive_class, default_label),
+            learned=lambda: learner.learned,
+        )
 
         self.default_label: Class | None = None
         """The class that waiting rows count as in their keys' profiles, if they are counted."""

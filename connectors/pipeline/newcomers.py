@@ -5,7 +5,7 @@ mistake must not become classes. They differ from real classes in that each come
 """
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -22,7 +22,10 @@ log = logging.getLogger(__name__)
 
 KEY = "newcomers"  # under which the state store keeps the held pairs
 # This many classes are admitted at their first label. Any further one needs a second label.
-FREE_CLASSES = 8
+FREE_CLASSES = 2
+# But among a model's first labels new classes are to be expected, so more are admitted at once.
+EARLY_LABELS = 100
+EARLY_FREE_CLASSES = 8
 # The most first labels that are held at a time: enough for every class that there is room for.
 MOST_HELD = MAX_CLASSES
 # Warn after this many new classes with no second label among them. Real classes repeat sooner.
@@ -43,17 +46,24 @@ class _StoredPair(NamedTuple):
 
 
 class Newcomers:
-    """Admits classes. Once there are many, a new one's first label is held until it has a second.
+    """Admits classes. Past the first few, a new one's first label is held until it has a second.
 
     `classes` are those that the model has. `expected` are those that the settings name, which are
-    admitted at their first label however many classes there are.
+    admitted at their first label however many classes there are. `learned` gives the number of rows
+    that the model has learned.
     """
 
-    def __init__(self, classes: Iterable[Any], expected: Iterable[Class | None] = ()) -> None:
+    def __init__(
+        self,
+        classes: Iterable[Any],
+        expected: Iterable[Class | None] = (),
+        learned: Callable[[], int] = lambda: 0,
+    ) -> None:
         self.spellings = Spellings(classes, MAX_CLASSES)
         self.held: dict[Class, Joined] = {}
         """The only pair so far of each class that is not admitted, by `class_key`, oldest first."""
         self._expected = {class_key(label) for label in expected if label is not None}
+        self._learned = learned
         self._streak = 0  # first labels held since a class was last admitted
         self._notices = Notices(log)
 
@@ -73,9 +83,14 @@ class Newcomers:
                 admission.joined.append(pair)
         return admission
 
-    def spelling(self, label: Class) -> Class | None:
-        """Return the label's class, which is admitted now if it needs no second label; or None."""
-        if len(self.spellings) < FREE_CLASSES or class_key(label) in self._expected:
+    def spelling(self, label: Class, n_ahead: int = 0) -> Class | None:
+        """Return the label's class, which is admitted now if it needs no second label; or None.
+
+        `n_ahead` labels come before this one, and have yet to be learned.
+        """
+        is_early = self._learned() + n_ahead < EARLY_LABELS
+        n_free = EARLY_FREE_CLASSES if is_early else FREE_CLASSES
+        if len(self.spellings) < n_free or class_key(label) in self._expected:
             return self.spellings.admit(label)
         return self.spellings.find(label)
 
@@ -98,7 +113,7 @@ class Newcomers:
         key = class_key(pair.label)
         if key in self.held:
             self.spellings.admit(self.held[key].label)
-        label = self.spelling(pair.label)
+        label = self.spelling(pair.label, n_ahead=len(admission.joined))
         if label is not None:
             first = self.held.pop(key, None)
             for each in (pair,) if first is None else (first, pair):

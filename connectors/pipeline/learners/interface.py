@@ -33,6 +33,10 @@ class Learner(Protocol):
         """Rises with whatever can change an answer."""
 
     @property
+    def learned(self) -> int:
+        """The number of rows that the model has learned."""
+
+    @property
     def mark(self) -> int:
         """Rises with each change to the tables of keys, so that only later ones need be saved."""
 

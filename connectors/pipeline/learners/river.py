@@ -58,6 +58,10 @@ class RiverLearner:
         self.mark = 0
         self.label_delay = 0
 
+    @property
+    def learned(self) -> int:
+        return self._counts.learned
+
     def set_operating_point(self, positive_class: Class | None) -> None:
         """Unless the settings are the defaults, wrap the classifier in `KDEThreshold` to decide."""
         self._positive_class = positive_class

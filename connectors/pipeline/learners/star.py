@@ -37,6 +37,10 @@ class StarLearner:
         return self.model.revision
 
     @property
+    def learned(self) -> int:
+        return self.model.learned
+
+    @property
     def mark(self) -> int:
         return self.model.mark
 
@@ -107,6 +111,8 @@ class StarLearner:
             self.model.learn(rows, labels, weights[0], are_counted)
         else:
             self.model.learn_row(rows, labels[0], weights[0])
+        if doubt := self.model.weight_watch.doubt(self.model.learned):
+            log.warning("%s", doubt)
         return len(labels)
 
     def set_label_delay(self, rows: int) -> None:

@@ -5,10 +5,11 @@ from collections import Counter
 
 import pytest
 
+import stream_elm
 from connectors.cli import replay
 from tests.support import chargebacks
 from tests.support.chargebacks import CONFIG, as_known_at_the_end, history_file
-from tests.support.files import refusal, run
+from tests.support.files import as_csv, payments, refusal, report, run, save
 
 ROWS = as_known_at_the_end(chargebacks.payments(400))
 SETTLED = ROWS[:299]  # the last of them is 101 hours before the file's end
@@ -96,3 +97,12 @@ def test_replay_sends_each_label_and_no_default_before_a_wait_ends(cluster, tmp_
             None: ["ok"] * (row in SETTLED),
         }
         assert sent[row["id"]] == stories[row["label"]]
+
+
+def test_ids_among_the_labels_do_not_become_classes(tmp_path):
+    rows = payments(1_100)
+    for n in range(1_000, 1_100):
+        rows[n]["outcome"] = f"order-{n}"
+    model = tmp_path / "model.elm"
+    report(save(tmp_path / "data", as_csv(rows)), "--n-hidden=16", f"--save={model}")
+    assert set(stream_elm.load(model).thresholds) == {"ok", "fraud"}

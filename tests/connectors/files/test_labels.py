@@ -57,14 +57,17 @@ def test_a_class_that_looks_like_another_gets_a_warning(tmp_path):
     assert "'Fraud' (line 4) looks like 'fraud'" in warning
 
 
-@pytest.mark.parametrize(
-    ("spell", "read_as", "expected"),
-    [(as_csv, None, "'NA' (first on line 5) as no label"), (as_json_lines, "NA", "as a class")],
-)
-def test_na_is_no_label_only_in_a_format_that_has_no_null(tmp_path, spell, read_as, expected):
+def test_a_csv_files_word_for_null_is_no_label(tmp_path):
+    labels, (warning,) = labels_read(tmp_path, ["EU", "NULL"])
+    assert labels == ["EU", None]
+    assert "'NULL' (first on line 3) as no label" in warning
+
+
+@pytest.mark.parametrize("spell", [as_csv, as_json_lines])
+def test_na_is_a_class_as_it_is_on_kafka(tmp_path, spell):
     labels, (warning,) = labels_read(tmp_path, ["EU", None, "", "NA", "NA"], spell)
-    assert labels == ["EU", None, None, read_as, read_as]
-    assert expected in warning
+    assert labels == ["EU", None, None, "NA", "NA"]
+    assert "--unknown-label" in warning
 
 
 def test_a_paragraph_is_no_label(tmp_path):

@@ -131,7 +131,8 @@ def test_ids_sent_as_labels_give_way_to_a_real_class(tmp_path, caplog):
         feed(running, others)
         assert running.learner.describe().class_counts["real"] == 20
         assert len(running.answer(labelled(1))[0].encode()) < 700
-        assert running.counts.rejected["too_many_classes"] == 300 - 6 - (MAX_CLASSES - 1)
+        assert running.counts.rejected["too_many_classes"] == 300 - (MAX_CLASSES - 1)
+        assert set(running.learner.classes()) == {False, True, "real"}
 
 
 def test_old_events_are_learned_but_not_answered():

@@ -51,7 +51,7 @@ def read_time(value: Any, pattern: str) -> datetime.datetime | None:
     """Return the time that text or a number spells in this pattern, or None if it spells none."""
     try:
         if pattern != SPREADSHEET:
-            return datetime.datetime.strptime(_as_text(value), pattern)
+            return _read_text(_as_text(value), pattern)
         seconds = round(float(value) * _SECONDS_A_DAY)
         return _SPREADSHEET_EPOCH + datetime.timedelta(seconds=seconds)
     except (ValueError, TypeError, OverflowError):
@@ -66,6 +66,12 @@ def looks_like_date(value: Any) -> bool:
 def is_date_in_digits(value: Any) -> bool:
     """Return whether a value is a number such as 20260301, with or without a time of day."""
     return bool(_DATE_IN_DIGITS.fullmatch(_as_text(value)))
+
+
+def _read_text(text: str, pattern: str) -> datetime.datetime | None:
+    """Read text by a pattern. Bare digits must fill it, or a count since 1970 could fit it too."""
+    moment = datetime.datetime.strptime(text, pattern)
+    return None if text.isdigit() and moment.strftime(pattern) != text else moment
 
 
 def _as_text(value: Any) -> str:

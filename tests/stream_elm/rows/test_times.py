@@ -25,6 +25,7 @@ def entries(model, value):
         ("02/03/2026", {"time_format": "%d/%m/%Y"}),
         ("2026-03-02", {"time_format": "%d/%m/%Y", "time_attributes": ["when"]}),
         (1_772_409_600, {"time_format": "%d/%m/%Y", "time_attributes": ["when"]}),
+        (1_772_409_600, {"time_format": "%Y%m%d%H%M%S", "time_attributes": ["when"]}),
         (20260302, {"time_format": "%Y%m%d", "time_attributes": ["when"]}),
         (20260302.0, {"time_format": "%Y%m%d", "clock": "when"}),
         (46_083, {"time_format": "spreadsheet", "time_attributes": ["when"]}),

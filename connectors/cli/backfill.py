@@ -65,11 +65,13 @@ def command(
     check_unknown_label(unknown, file.default_label, file.labels_constant, model.positive_class)
     with (
         collect_log("connectors", logging.WARNING) as logged,
-        collect_log("stream_elm.times", logging.WARNING),  # The file's reader says it better.
+        collect_log("stream_elm.times", logging.WARNING) as time_doubts,
         draft_state(state_dir) as store,
         open_examples(file, model, attributes) as examples,
     ):
         summary = _fill(store, examples, model, pipeline, attributes)
+    if model.initial_model:  # Or else the file's reader has said the same, with the line.
+        examples.warnings += time_doubts
     warn([*examples.warnings, *dict.fromkeys(logged)])
     click.echo(f"Built {state_dir}. Start `stream-elm serve` on it, with the same settings.")
     click.echo("\n".join(summary))

@@ -81,12 +81,14 @@ def command(
     check_unknown_label(unknown, file.default_label, file.labels_constant, model.positive_class)
     with (
         collect_log("connectors", logging.WARNING) as logged,
-        collect_log("stream_elm.times", logging.WARNING),  # The file's reader says it better.
+        collect_log("stream_elm.times", logging.WARNING) as time_doubts,
         open_examples(file, model, attributes) as examples,
     ):
         evaluation = Evaluation(examples, model, attributes, compare, freeze)
         _run(evaluation, predictions, save)
     examples.warnings += dict.fromkeys(logged)  # Each learner of --compare may give the same one.
+    if model.initial_model:  # Or else the file's reader has said the same, with the line.
+        examples.warnings += time_doubts
     if plot:
         from connectors.evaluation.plot import draw
 

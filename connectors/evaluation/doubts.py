@@ -21,7 +21,7 @@ from connectors.evaluation.quantities import is_quantity
 from connectors.evaluation.repeats import differ_by_nature, row_hash
 from connectors.evaluation.sample import FileSample
 from connectors.pipeline.records import Row
-from stream_elm.serving import read_value
+from stream_elm.serving import looks_like_date, read_value
 
 MAX_COLUMNS = 1_000  # The commonest. A bag of words has far more, and each takes milliseconds.
 MIN_CLASS_ROWS = 5
@@ -91,8 +91,10 @@ def doubt_key_order(sample: FileSample, nominal: Collection[str]) -> Iterator[st
     for name in list(sample.first[0])[:MAX_COLUMNS]:
         cells = [row.get(name) for row in sample.first if _meaning(row.get(name)) is not None]
         is_key = name in nominal or all(isinstance(_meaning(cell), str) for cell in cells)
+        if not is_key or any(map(looks_like_date, cells)):  # Unread dates are in order of time.
+            continue
         keys = [key for key, _ in groupby(map(str, cells))]
-        if is_key and MIN_LEVELS <= len(keys) == len(set(keys)) <= len(cells) / 2:
+        if MIN_LEVELS <= len(keys) == len(set(keys)) <= len(cells) / 2:
             yield (
                 f"the file seems to be sorted by {name!r}, so each row follows its own key's last, "
                 "as it will not in a live stream; sort the file by time"

@@ -198,7 +198,9 @@ class Examples:
         schedule = {self._event_time, self._label_time} - {""}
         columns = set(schedule)
         named = set(schedule)
-        for column in self.columns:
+        # A saved model reads its attributes as it learned to, and as it will in the service.
+        is_left_to_model = model.initial_model and not model.time_format
+        for column in () if is_left_to_model else self.columns:
             names = rules.apply({column: None}).keys()  # After --ignore and --rename.
             if names & times:
                 named.add(column)

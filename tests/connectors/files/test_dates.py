@@ -133,3 +133,13 @@ def test_a_saved_model_reads_the_files_own_spelling(tmp_path):
 def test_a_pattern_that_reads_no_date_is_refused(tmp_path):
     path = written(tmp_path, when=iso(EARLY))
     assert "--time-format" in refusal("evaluate", path, "--time-format=dd/MM/yyyy")
+
+
+def test_an_initial_model_reads_dates_by_its_own_pattern(tmp_path):
+    path = written(tmp_path, when=spelt(EARLY, DAY_FIRST))
+    model = tmp_path / "model.elm"
+    report(path, f"--time-format={DAY_FIRST}", f"--save={model}")
+    assert report(path, f"--initial-model={model}")["warnings"] == []
+    other = written(tmp_path, when=spelt(MOMENTS, "%d %b %Y"))
+    (warning,) = report(other, f"--initial-model={model}")["warnings"]
+    assert "was read as text" in warning

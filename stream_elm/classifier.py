@@ -13,11 +13,13 @@ from stream_elm.kernels.arrays import Floats
 from stream_elm.model import Model
 from stream_elm.rows import frames
 from stream_elm.rows.batch import Batch
+from stream_elm.rows.kinds import KINDS
 from stream_elm.rows.labels import decide
 from stream_elm.rows.names import printable
 from stream_elm.rows.reader import Row, flat
 
-_LONGEST_SHOWN = 40  # characters of a value, in `debug_one`
+_LONGEST_SHOWN = 40  # characters of a value, in `debug_one` and `repr`
+_MOST_LISTED = 6  # classes, or attributes of one kind, in `repr`
 
 
 class StarELMClassifier(base.MiniBatchClassifier):
@@ -41,6 +43,8 @@ class StarELMClassifier(base.MiniBatchClassifier):
         Names of attributes to read as categories or keys even when they look like numbers.
     time_attributes
         Names of attributes whose numbers are times since 1970, in seconds or a finer unit.
+    time_format
+        The pattern of times that are not in ISO 8601, as for `strptime`: `"%d/%m/%Y %H:%M"`.
     positive_class
         The class that `"f1"`, `cut` and `max_alert_rate` are about. By default, the rarest.
     cut
@@ -96,11 +100,14 @@ class StarELMClassifier(base.MiniBatchClassifier):
         clock: Hashable | None = None,
         observe_on_predict: bool = False,
         guard: bool = True,
+        time_format: str | None = None,
     ) -> None:
         if isinstance(nominal_attributes, str) or isinstance(time_attributes, str):
             name = "nominal" if isinstance(nominal_attributes, str) else "time"
             raise TypeError(f"{name}_attributes must be a collection of names, not one string")
-        model = Model.new(n_hidden, seed, nominal_attributes, time_attributes, 0, history, clock)
+        model = Model.new(
+            n_hidden, seed, nominal_attributes, time_attributes, 0, history, clock, time_format
+        )
         model.observes_on_predict = bool(observe_on_predict)
         model.set_guard(bool(guard))
         model.operating_point = OperatingPoint(objective, positive_class, cut, max_alert_rate)
@@ -117,6 +124,7 @@ class StarELMClassifier(base.MiniBatchClassifier):
         self.clock = clock
         self.observe_on_predict = observe_on_predict
         self.guard = guard
+        self.time_format = time_format
         self._model = model
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -134,6 +142,14 @@ class StarELMClassifier(base.MiniBatchClassifier):
             elif name in OperatingPoint._fields:
                 self._model.operating_point = OperatingPoint.of(vars(self) | {name: value})
         super().__setattr__(name, value)
+
+    def __repr__(self) -> str:
+        """River's list of the parameters, and then what has been learned, if anything."""
+        parameters = super().__repr__()
+        if not self._model.learned:
+            return parameters
+        comments = "".join(f"  # {printable(line)}\n" for line in self._summary())
+        return f"{parameters.removesuffix(')')}{comments})"
 
     def __setstate__(self, state: Any) -> None:
         pickles.restore(self, state, pickles.upgrade_classifier)
@@ -177,13 +193,22 @@ class StarELMClassifier(base.MiniBatchClassifier):
         if model.lateness.watched:
             self._warn_if_late(batch)
         model.learn_row(batch, y, w)
+        if w != 1:
+            self._warn_if_light()
 
     def learn_many(self, X: Any, y: Any, w: Any = 1.0) -> None:
-        """Learn a frame's rows, in order. `w` is one weight, or one for each row."""
-        batch = self._model.reader.frame(X)
-        if self._model.lateness.watched:
+        """Learn a frame's rows, in order. `w` is one weight, or one for each row.
+
+        A column of a category type is nominal from then on. An array's columns are named 0, 1, 2.
+        """
+        model = self._model
+        split = model.reader.split(frames.as_frame(X))
+        batch = model.reader.columns(split)
+        if model.lateness.watched:
             self._warn_if_late(batch)
-        self._model.learn(batch, frames.to_list(y), w)
+        model.learn(batch, frames.to_list(y), w)
+        model.add_nominal(split.categories())
+        self._warn_if_light()
 
     def observe_one(self, x: Row) -> None:
         """Show the model an event that has no label yet, before predicting it.
@@ -195,7 +220,7 @@ class StarELMClassifier(base.MiniBatchClassifier):
 
     def observe_many(self, X: Any) -> None:
         """`observe_one` for each row of a frame."""
-        self._model.observe_and_hold(self._model.reader.frame(X))
+        self._model.observe_and_hold(self._read_unlabelled(frames.as_frame(X)))
 
     def predict_one(self, x: Row, **kwargs: Any) -> Any:
         """The decision, or None before any learning."""
@@ -248,9 +273,10 @@ class StarELMClassifier(base.MiniBatchClassifier):
 
     def predict_many(self, X: Any) -> Any:
         """`predict_one` for each row, as a series of the frame's library."""
-        _, logits = self._model.predict(self._asked(self._model.reader.frame(X)))
+        frame = frames.as_frame(X)
+        _, logits = self._model.predict(self._asked(self._read_unlabelled(frame)))
         possible, chosen = decide(self._model.classes[: logits.shape[1]], logits)
-        return frames.label_series(possible, chosen, like=X)
+        return frames.label_series(possible, chosen, like=frame)
 
     def predict_proba_many(self, X: Any) -> Any:
         """`predict_proba_one` for each row, as a frame with a column for each class."""
@@ -259,6 +285,26 @@ class StarELMClassifier(base.MiniBatchClassifier):
     def calibrated_proba_many(self, X: Any) -> Any:
         """`calibrated_proba_one` for each row, as a frame with a column for each class."""
         return self._frame(X, shifted=False)
+
+    def _summary(self) -> list[str]:
+        """Return lines that give the rows, the classes, and the attributes by kind."""
+        model = self._model
+        lines = [f"rows learned: {model.learned:,}", f"classes: {_listed(model.classes)}"]
+        kinds = model.kinds()
+        for kind in KINDS:
+            if names := [name for name in kinds if kinds[name] == kind]:
+                lines.append(f"{kind}: {_listed(sorted(names, key=repr))}")
+        return lines
+
+    def _read_unlabelled(self, frame: Any) -> Batch:
+        """Read a frame. What was learned as a number stays one, even if its type is a category."""
+        model = self._model
+        split = model.reader.split(frame)
+        return model.reader.columns(split.without_categories(model.knows_as_number))
+
+    def _warn_if_light(self) -> None:
+        if doubt := self._model.weight_watch.doubt(self._model.learned):
+            warnings.warn(doubt, stacklevel=3)
 
     def _asked(self, batch: Batch) -> Batch:
         """Return rows that are to be predicted, after observing them if that is the setting."""
@@ -277,14 +323,22 @@ class StarELMClassifier(base.MiniBatchClassifier):
             )
 
     def _frame(self, X: Any, shifted: bool) -> Any:
-        probabilities = self._probabilities(self._model.reader.frame(X), shifted)
+        frame = frames.as_frame(X)
+        probabilities = self._probabilities(self._read_unlabelled(frame), shifted)
         classes = self._model.classes[: probabilities.shape[1]]
-        return frames.probability_frame(probabilities, classes, like=X)
+        return frames.probability_frame(probabilities, classes, like=frame)
 
     def _probabilities(self, batch: Batch, shifted: bool) -> Floats:
         _, logits = self._model.predict(self._asked(batch), shifted)
         softmax(logits)
         return logits
+
+
+def _listed(items: list[Any]) -> str:
+    """Return the first few items as text, and how many more there are."""
+    shown = ", ".join(repr(item)[:_LONGEST_SHOWN] for item in items[:_MOST_LISTED])
+    n_more = len(items) - _MOST_LISTED
+    return f"{shown} and {n_more:,} more" if n_more > 0 else shown
 
 
 def _set_delay(model: Model, label_delay: Any) -> int | Literal["auto"]:
@@ -308,6 +362,7 @@ def classifier_of(model: Model) -> StarELMClassifier:
         label_delay="auto" if model.measures_delay else model.label_delay,
         nominal_attributes=nominal,
         time_attributes=times,
+        time_format=model.reader.time_format,
         seed=seed,
         history=history,
         clock=clock,

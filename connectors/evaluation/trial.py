@@ -6,12 +6,12 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from connectors.errors import UserError
-from connectors.evaluation.doubts import doubt_columns, doubt_labels
+from connectors.evaluation.doubts import doubt_columns, doubt_key_order, doubt_labels, doubt_repeats
 from connectors.evaluation.entrants import Answer, Baselines, Entrant
 from connectors.evaluation.order import OrderWatch
 from connectors.evaluation.sample import FileSample
 from connectors.evaluation.scores import Comparison, Scores
-from connectors.files.columns import check_names, with_declared_categories
+from connectors.files.columns import check_names, with_file_settings
 from connectors.files.examples import Example, Examples
 from connectors.files.schedule import LabelNews, schedule
 from connectors.pipeline.classes import Spellings, find_class, is_named
@@ -62,7 +62,7 @@ class Evaluation:
         # The file's reader has flattened and checked each row, so often nothing is left to do.
         self._rules_change_rows = self._rules.changes_flat_rows or attributes.scalars_only
         check_names(examples, model, attributes)
-        model = with_declared_categories(examples, model, attributes)
+        model = with_file_settings(examples, model, attributes)
         self._event_clock = self._clock_of_event_time(model, attributes)
         if self._event_clock:
             model = replace(model, clock=self._event_clock)
@@ -193,7 +193,8 @@ class Evaluation:
         if example.earlier_labels:
             self._prepare_corrections(example)
         self.withdrawn += is_named(example.label, self.file.unknown_label)
-        self.sample.add(example.attributes, self._truth(example))
+        happened = example.times[0] if example.times else None
+        self.sample.add(example.attributes, self._truth(example), example.id, happened)
         return example
 
     def _prepare_corrections(self, example: Example) -> None:
@@ -225,18 +226,28 @@ class Evaluation:
             )
         return label
 
+    def _doubts_of_order(self) -> Iterator[str]:
+        """Check the order by the file's times, or else by its keys."""
+        file = self.file
+        if self._order:
+            yield from self._order.doubt_clock()
+        if file.shuffle:
+            return
+        if self._order:
+            yield from self._order.doubt_order()
+        elif self.settings.history and not (self.settings.classifier or file.event_time):
+            yield from doubt_key_order(self.sample, self.settings.nominal_attributes)
+
     def _doubts(self) -> Iterator[str]:
         file = self.file
         model = self.settings
         yield from doubt_labels(self.sample, file.label, file.shuffle)
+        yield from doubt_repeats(self.sample)
         named = {*model.nominal_attributes, *model.time_attributes}
         if model.clock:
             named.add(model.clock)
         yield from doubt_columns(self.sample, named, file.shuffle)
-        if self._order:
-            yield from self._order.doubt_clock()
-        if self._order and not file.shuffle:
-            yield from self._order.doubt_order()
+        yield from self._doubts_of_order()
         if not self.scores.overall().rows and self.unsettled:
             yield (
                 "no answer could be scored: answers begin one --label-wait after the first row, "

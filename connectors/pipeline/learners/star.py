@@ -37,6 +37,10 @@ class StarLearner:
         return self.model.revision
 
     @property
+    def learned(self) -> int:
+        return self.model.learned
+
+    @property
     def mark(self) -> int:
         return self.model.mark
 
@@ -107,6 +111,8 @@ class StarLearner:
             self.model.learn(rows, labels, weights[0], are_counted)
         else:
             self.model.learn_row(rows, labels[0], weights[0])
+        if doubt := self.model.weight_watch.doubt(self.model.learned):
+            log.warning("%s", doubt)
         return len(labels)
 
     def set_label_delay(self, rows: int) -> None:
@@ -168,6 +174,7 @@ def new_learner(settings: ModelSettings, counts: Counts) -> Learner:
         times=times,
         history=settings.history,
         clock=settings.clock,
+        time_format=settings.time_format,
         **chosen,
     )
     return StarLearner(model, settings)
@@ -208,6 +215,10 @@ def _warn_of_other_settings(model: Model, origin: str, settings: ModelSettings) 
     ):
         if set(given) - set(kept or ()):
             log.warning("%s is ignored: the model in %s was made without", flag, origin)
+    if settings.time_format not in (None, model.reader.time_format):
+        log.warning(
+            "the model in %s was made without this --time-format, and keeps its own", origin
+        )
     old = model.operating_point
     point = old.objective, old.cut, old.max_alert_rate
     if point != (settings.objective, settings.cut, settings.max_alert_rate):

@@ -293,7 +293,8 @@ class Array(Field):
         require(stored.dtype.newbyteorder("=") == self.dtype)
         for wanted, found in zip(self.shape, stored.shape, strict=True):
             _match(wanted, found, sizes)
-        return np.ascontiguousarray(stored, self.dtype)
+        # joblib can map an old pickle's arrays read-only, and a kernel that wrote one would crash.
+        return np.require(stored, self.dtype, ["C_CONTIGUOUS", "WRITEABLE", "ENSUREARRAY"])
 
 
 class FloatArray(Array):

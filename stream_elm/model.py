@@ -30,6 +30,7 @@ from stream_elm.rows.names import printable
 from stream_elm.rows.reader import Reader
 from stream_elm.scorer import Answers, Scorer
 from stream_elm.settings import Settings
+from stream_elm.training import refitting
 from stream_elm.training.journal import Change
 from stream_elm.training.state import Background
 from stream_elm.training.trainer import Trainer
@@ -97,10 +98,6 @@ class Model:
         entropy = secrets.randbits(63) if seed is None else int(seed) % 2**63
         label_delay = _whole_number("label_delay", label_delay, least=0)
         return cls(settings, reader, Trainer(n_hidden, entropy, label_delay))
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> "Model":
-        # Without this, `copy` would take the way of `pickle`, through the stored format.
-        return Model(**copy.deepcopy(vars(self), memo))
 
     # What it is.
 
@@ -198,8 +195,12 @@ class Model:
             self.trainer.history_choice.groups = history.plan.groups
 
     def copy(self) -> "Model":
-        """Return a copy. It shares the window and the tables, so it costs only a few megabytes."""
-        return copy.deepcopy(self)
+        """Return a copy that shares the window and the tables, and so costs a few megabytes.
+
+        Another thread may read one of the two while the other learns, but they must not both learn
+        at once. `copy.deepcopy` goes through the stored format, as `pickle` does, and shares none.
+        """
+        return Model(**copy.deepcopy(vars(self)))
 
     # Answering.
 
@@ -371,6 +372,11 @@ class Model:
 
     def forget(self, name: Hashable, values: Collection[Any]) -> Forgotten:
         """Drop the rows that hold these values, and the values from the stages and the columns."""
+        # These steps can trim the window, so they come before its rows are picked by their places.
+        while self.trainer.pending:
+            refitting.install(self.trainer)
+        self.trainer.flush()
+
         window = self.trainer.window.log.all().entries
         rows = np.zeros(window.size, bool)
         n_keys = 0

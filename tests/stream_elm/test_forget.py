@@ -8,6 +8,7 @@ from stream_elm.rows.index import identities_of
 from stream_elm.rows.names import attribute_id
 from stream_elm.rows.values import level_hashes
 from stream_elm.serving import dump_snapshot, model_of
+from tests.stream_elm.training.test_background import Never, in_background
 from tests.support.rows import events, held_out, learn, reloaded, risks, saved, small, stream
 
 
@@ -58,3 +59,24 @@ def test_the_model_goes_on_when_every_row_is_forgotten(count):
     assert model_of(model).forget("card", ["only"]) == (count, 1)
     assert not traces(model, "card", "only", LEVEL)
     assert held_out(learn(reloaded(model), rows[count:-200]), rows[-200:]) > 0.9
+
+
+@pytest.mark.slow
+def test_it_works_in_every_state_of_the_window_and_of_a_rebuild():
+    """The states are seven rows apart, on both sides of each trim and during each rebuild."""
+    rows = [(x | {"account": 0.5 + n % 50}, y) for n, (x, y) in enumerate(stream(9000))]
+    model = in_background(small(), Never())
+    n_overfull = n_rebuilding = 0
+    for start in range(0, len(rows), 7):
+        learn(model, rows[start : start + 7])
+        trainer = model_of(model).trainer
+        is_overfull = trainer.window.is_overfull(trainer.window_rows())
+        if not (is_overfull or (trainer.pending and start % 5 == 0) or start % 100 == 0):
+            continue
+        n_overfull += is_overfull
+        n_rebuilding += bool(trainer.pending)
+        twin = model_of(reloaded(model))
+        assert twin.forget("account", ["0.5"]).rows > 0
+        window = twin.trainer.window.log.all()
+        assert not window.entries.holding("account", ["0.5"]).any()
+    assert min(n_overfull, n_rebuilding) > 0

@@ -6,11 +6,16 @@ from stream_elm.decision.density import BINS
 from stream_elm.decision.operating_point import OperatingPoint
 from stream_elm.decision.threshold import STRENGTHS, Threshold
 from stream_elm.decision.wrapped import WrappedThreshold
-from stream_elm.fields import FloatArray, Inline, Plain, Record, Whole
+from stream_elm.fields import FloatArray, Inline, Plain, Record, Sizes, Whole, require
 from stream_elm.formats.records.rows import ClassLabels
 from stream_elm.rows.labels import Classes
 
 OPERATING_POINT = Record(OperatingPoint, {name: Plain() for name in OperatingPoint._fields})
+
+
+def _check_threshold(threshold: Threshold, _: Sizes) -> None:
+    require(threshold.class_shares.any() or not threshold.n_classes, "class_shares")
+
 
 # Its goal is not stored. Whoever reads it sets that from the operating point.
 THRESHOLD = Record(
@@ -23,6 +28,7 @@ THRESHOLD = Record(
         "offsets": FloatArray(2, "classes"),
         "shift": FloatArray("classes"),
     },
+    _check_threshold,
 )
 
 

@@ -25,6 +25,12 @@ def test_what_crashed_release_1_0_is_refused(version, name, path, change):
     assert fuzzing.load_and_use(version, name, path, change)
 
 
+@pytest.mark.parametrize("version", ["v2", fuzzing.CURRENT])
+def test_shares_of_classes_that_are_all_zero_are_refused(version):
+    path = ("trainer", "tuning", "class_shares")
+    assert fuzzing.load_and_use(version, "model", path, np.zeros_like)
+
+
 @pytest.mark.timeout(900)
 @pytest.mark.slow
 def test_any_spoiled_field_with_bounds_checks_on(cache):

@@ -5,6 +5,7 @@ from stream_elm.decision.operating_point import OperatingPoint
 from stream_elm.description import Densities, Description, HistorySummary
 from stream_elm.distributed.absorb import absorb
 from stream_elm.distributed.digest import Digest, DigestPlan, digest, for_stages
+from stream_elm.formats.archive import is_whole
 from stream_elm.formats.files import (
     dump_changes,
     dump_changes_in_pieces,
@@ -68,6 +69,7 @@ __all__ = [
     "dump_snapshot",
     "dumps",
     "for_stages",
+    "is_whole",
     "kernel",
     "kinds_of",
     "load_snapshot",

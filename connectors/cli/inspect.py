@@ -29,11 +29,22 @@ def command(path: Path, as_json: bool) -> None:
         click.echo(json.dumps(summary, indent=2, default=str))
         return
     console = Console(markup=False, emoji=False, highlight=False)
-    tables = [*_model_tables(summary["model"]), *_state_tables(summary["state"])]
-    for title, table in tables:
+    state = summary["state"]
+    is_damaged = state and not state["kept_models"][-1]["whole"]
+    about_model = [_damaged_model_table(state)] if is_damaged else _model_tables(summary["model"])
+    for title, table in (*about_model, *_state_tables(state)):
         if table.row_count:
             console.print(title, style="bold")
             console.print(table, "")
+
+
+def _damaged_model_table(state: dict[str, Any]) -> tuple[str, "Table"]:
+    whole = [kept["time"] for kept in state["kept_models"] if kept["whole"]]
+    if whole:
+        remedy = f"Put back the newest whole one: stream-elm rollback --to {whole[-1]}"
+    else:
+        remedy = "No earlier one is whole. Restore a backup."
+    return _table("Model", (), [("The current model is damaged.",), (remedy,)])
 
 
 def _model_tables(model: dict[str, Any] | None) -> Iterator[tuple[str, "Table"]]:
@@ -100,8 +111,17 @@ def _state_tables(state: dict[str, Any] | None) -> Iterator[tuple[str, "Table"]]
     yield _table("State", (), facts.items())
     offsets = [tuple(place.values()) for place in state["offsets"]]
     yield _table("Offsets", ("topic", "partition", "next offset"), offsets)
-    kept = [(k["time"], str(k["model_version"]), k["learned"]) for k in state["kept_models"]]
-    yield _table("Kept models, newest first", ("time", "version", "rows learned"), kept[::-1])
+    kept = [
+        (
+            each["time"],
+            str(each["model_version"]),
+            each["learned"],
+            "yes" if each["whole"] else "no",
+        )
+        for each in reversed(state["kept_models"])
+    ]
+    yield _table("Kept models, newest first", ("time", "version", "rows learned", "whole"), kept)
+    yield _table("Damaged", (), [(name,) for name in state["damaged"]])
 
 
 def _table(

@@ -24,7 +24,7 @@ state_dir_option = setting(
     help="A time such as 2026-03-01T14:00Z (UTC unless it says otherwise), or an age such as 2h.",
 )
 def command(state_dir: Path, to: int) -> None:
-    """Put back the newest model kept at or before a time. Stop the service first.
+    """Put back the newest whole model kept at or before a time. Stop the service first.
 
     Offsets, pending joins and history stay, so nothing is replayed. `stream-elm inspect` lists the
     models.

@@ -79,6 +79,18 @@ def unpack(
     )
 
 
+def is_whole(data: bytes) -> bool:
+    """Return whether a stored document of any kind passes its checksums. Nothing is built."""
+    try:
+        archive = _open("document", data)
+        _member(archive, DOCUMENT)
+        for name in archive.namelist():
+            _member(archive, name)
+    except _SIGNS_OF_DAMAGE:
+        return False
+    return True
+
+
 def _open(kind: str, data: bytes) -> zipfile.ZipFile:
     if not data:
         raise ValueError(f"it is empty, so a truncated {kind} or none at all")

@@ -176,7 +176,7 @@ def _stored(entry: Entry) -> tuple[object, ...]:
     served = None if entry.served is None else dump_served(entry.served)
     # The column takes no null, and a number never equals an id, which is text.
     key = -entry.serial if entry.id is None else entry.id
-    checksum = _checksum(label, served)
+    checksum = entry_checksum(label, served)
     return (
         entry.serial,
         key,
@@ -199,7 +199,7 @@ def _restored(
     checksum: int | None,
 ) -> Entry:
     """Entries that release 1.0 wrote have no checksum."""
-    if checksum is not None and checksum != _checksum(label, served):
+    if checksum is not None and checksum != entry_checksum(label, served):
         raise ValueError("the checksum is wrong")
     if state != (EARLY if served is None else PENDING) or type(time) is not int:
         raise ValueError("the state or the time is wrong")
@@ -219,5 +219,5 @@ def _note_counted_label(served: Served, label: Class) -> None:
         served.counted_as = label
 
 
-def _checksum(label: bytes | None, served: bytes | None) -> int:
+def entry_checksum(label: bytes | None, served: bytes | None) -> int:
     return zlib.crc32(served or b"", zlib.crc32(label or b""))

@@ -1,13 +1,18 @@
 """The SQLite file in a state folder: its tables, its lock and what its failures mean."""
 
 import contextlib
+import os
 import sqlite3
+from collections.abc import Iterator
 from pathlib import Path
 
 from connectors.errors import UserError
 
 FILE_NAME = "state.db"
+_LOG_NAME = f"{FILE_NAME}-wal"  # SQLite's log of the checkpoints that are not yet in the file
+_DRAFT_NAME = f"{FILE_NAME}.new"
 FORMAT_VERSION = 3
+_HEADER_BYTES = 100  # SQLite takes a file that lacks them for a new database
 _APPLICATION_ID = int.from_bytes(b"sELM")
 _CACHE_KIB = 8_192  # the indexes' inner pages; the system's own cache holds the rest
 # A damaged schema shows as a plain error, and a damaged index as a broken constraint.
@@ -53,6 +58,10 @@ COMMIT;
 REMEDY = "Restore a backup, or move the folder away to start afresh"
 
 
+def is_damage(error: sqlite3.DatabaseError) -> bool:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGE
+
+
 def explain(error: sqlite3.DatabaseError, folder: Path | None) -> UserError | None:
     """A failure of the disk or the file, as a line that says what still stands. None for a bug."""
     code = getattr(error, "sqlite_errorcode", 0) & 0xFF
@@ -60,9 +69,14 @@ def explain(error: sqlite3.DatabaseError, folder: Path | None) -> UserError | No
     if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
         kept = "; the last checkpoint stands" if folder else ""
         return UserError(f"cannot write {place}: the disk is full or failing{kept}")
-    if code in _DAMAGE:
+    if is_damage(error):
         return UserError(f"{place} is damaged, or is not stream-elm's: {error}. {REMEDY}")
     if code in (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_BUSY):
+        if folder and not os.access(folder, os.W_OK):
+            return UserError(
+                f"cannot write {place}: the folder is read-only for this user. Make it writable, "
+                "or copy the state to another disk with `stream-elm backup`"
+            )
         return UserError(f"cannot open {place}: {error}")
     return None
 
@@ -106,21 +120,83 @@ def lock(folder: Path) -> sqlite3.Connection:
     return holder
 
 
-def connect(folder: Path | None, read_only: bool = False) -> sqlite3.Connection:
+@contextlib.contextmanager
+def new_file(folder: Path) -> Iterator[sqlite3.Connection]:
+    """Yield an empty database, which becomes the folder's once it is filled.
+
+    So no crash leaves an empty file, and one that is empty has lost what it held.
+    """
+    draft = folder / _DRAFT_NAME
+    draft.unlink(missing_ok=True)
+    make_private(folder, _DRAFT_NAME)
+    with contextlib.closing(sqlite3.connect(draft)) as db:
+        db.execute("PRAGMA journal_mode = OFF")
+        yield db
+    draft.replace(folder / FILE_NAME)
+
+
+def create_if_new(folder: Path) -> None:
+    """Give a folder its database, unless it has one or shows that it has lost one."""
+    if (folder / FILE_NAME).exists():
+        return
+    log = folder / _LOG_NAME
+    if log.exists() and log.stat().st_size:
+        raise UserError(f"{FILE_NAME} in {folder} is gone, though {_LOG_NAME} is there. {REMEDY}")
+    with new_file(folder) as db:
+        db.executescript(_TABLES)
+
+
+def connect_to_read(folder: Path) -> sqlite3.Connection:
+    """Open the folder's database, even on a read-only disk. Every read sees one checkpoint."""
+    try:
+        return _reader(folder, "mode=rw")
+    except sqlite3.OperationalError as error:
+        if error.sqlite_errorcode & 0xFF not in (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY):
+            raise
+    # SQLite could not make the files that readers and a writer share. A running service would have
+    # made them, so there is none, and no lock is needed.
+    if not (folder / _LOG_NAME).exists():
+        return _reader(folder, "immutable=1")
+    return _reader(folder, "mode=ro&vfs=unix-none", keeps_index_in_memory=True)
+
+
+def _reader(folder: Path, options: str, keeps_index_in_memory: bool = False) -> sqlite3.Connection:
+    db = _open(folder, options)
+    try:
+        if keeps_index_in_memory:  # the index of the log, which is otherwise a file
+            db.execute("PRAGMA locking_mode = EXCLUSIVE")
+        _format_of(db, folder)
+        db.executescript("PRAGMA query_only = ON; BEGIN")
+    except BaseException:
+        db.close()
+        raise
+    return db
+
+
+def _open(folder: Path | None, options: str) -> sqlite3.Connection:
+    address = ""
+    if folder:
+        path = folder / FILE_NAME
+        if path.stat().st_size < _HEADER_BYTES:  # before SQLite deletes the log beside it
+            raise _emptied(folder)
+        address = f"{path.resolve().as_uri()}?{options}"
+    db = sqlite3.connect(address, uri=True, check_same_thread=False)
+    db.text_factory = lambda text: text.decode(errors="replace")  # it may be damaged
+    return db
+
+
+def _emptied(folder: Path) -> UserError:
+    return UserError(f"{FILE_NAME} in {folder} is empty, so what it held is lost. {REMEDY}")
+
+
+def connect(folder: Path | None) -> sqlite3.Connection:
     """Open the folder's database, or with no folder a private one that spills to a temporary file.
 
     Writes gather in one open transaction until `commit`.
     """
-    address = f"{(folder / FILE_NAME).resolve().as_uri()}?mode=rw" if folder else ""
-    db = sqlite3.connect(address, uri=True, check_same_thread=False)
+    db = _open(folder, "mode=rw")
     try:
-        db.text_factory = lambda text: text.decode(errors="replace")  # it may be damaged
         version = _format_of(db, folder)
-        if read_only:
-            if not version:
-                raise UserError(f"{folder} holds no checkpoint yet")
-            db.executescript("PRAGMA query_only = ON; BEGIN")  # every read sees one checkpoint
-            return db
         db.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
         db.execute(f"PRAGMA journal_mode = {'WAL' if folder else 'OFF'}")
         db.execute("PRAGMA synchronous = FULL")
@@ -140,10 +216,12 @@ def connect(folder: Path | None, read_only: bool = False) -> sqlite3.Connection:
 
 
 def _format_of(db: sqlite3.Connection, folder: Path | None) -> int:
-    """Refuse a database that is not ours to read. 0 if it is still empty."""
+    """Refuse a database that is not ours to read. 0 for a temporary one, which starts empty."""
     (application,) = db.execute("PRAGMA application_id").fetchone()
     (version,) = db.execute("PRAGMA user_version").fetchone()
     if not application and not db.execute("SELECT 1 FROM sqlite_master").fetchone():
+        if folder:
+            raise _emptied(folder)
         return 0
     if application != _APPLICATION_ID:
         raise UserError(f"{FILE_NAME} in {folder} is another program's database")

@@ -15,7 +15,7 @@ def draft_state(folder: Path) -> Iterator[StateStore]:
     """Hold the folder, and yield a temporary store. If all goes well, it becomes the folder's.
 
     The store's file has no name, so it ends with the process, however that ends. It is copied to
-    the folder in one transaction.
+    the folder whole, or not at all.
     """
     is_new = not folder.exists()
     with closing(database.lock(folder)):
@@ -39,7 +39,7 @@ def _refuse_a_state(folder: Path) -> None:
 
 
 def _is_empty(path: Path) -> bool:
-    """Whether a database is absent or has no table. Reading it undoes a copy that was cut short."""
+    """Whether a database is absent or has no table."""
     if not path.exists():
         return True
     try:
@@ -50,9 +50,8 @@ def _is_empty(path: Path) -> bool:
 
 
 def _copy(store: StateStore, folder: Path) -> None:
-    database.make_private(folder, database.FILE_NAME)
     try:
-        with closing(sqlite3.connect(folder / database.FILE_NAME)) as db:
+        with database.new_file(folder) as db:
             store.db.backup(db)
     except sqlite3.DatabaseError as error:
         raise UserError(f"cannot write the state in {folder}: {error}") from None

@@ -94,8 +94,8 @@ class SavedLearner:
             return load_learner(head, str(store.folder), settings, store.progress.counts, changes)
         except DamagedModel as error:
             raise UserError(
-                f"{error}. Put back an earlier model with `stream-elm rollback`, or restore "
-                "a backup"
+                f"{error}. Put back the newest whole model with `stream-elm rollback --to 1s`, or "
+                "restore a backup"
             ) from None
 
     def _restore_history(self, model: Model, settings: ModelSettings) -> None:

@@ -57,10 +57,12 @@ class StateStore:
         with contextlib.ExitStack() as stack, self.explained():
             if folder and read_only:
                 database.require_state(folder)
-            elif folder:
-                stack.callback(database.lock(folder).close)
-                database.make_private(folder, database.FILE_NAME)
-            self.db = database.connect(folder, read_only)
+                self.db = database.connect_to_read(folder)
+            else:
+                if folder:
+                    stack.callback(database.lock(folder).close)
+                    database.create_if_new(folder)
+                self.db = database.connect(folder)
             stack.callback(self.db.close)
             self._file = self._identity()
             self.models = KeptModels(self.db)

@@ -10,14 +10,18 @@ from connectors.pipeline.join.clock import iso_time
 from connectors.pipeline.join.rules import EARLY, PENDING
 from connectors.pipeline.learners.river import is_pickle
 from connectors.pipeline.learners.star import load_model
+from connectors.pipeline.state.damage import damaged_models, damaged_spares
 from connectors.pipeline.state.database import FILE_NAME
-from connectors.pipeline.state.saved_learner import current_model
-from connectors.pipeline.state.store import StateStore
+from connectors.pipeline.state.saved_learner import current_model, kept_model
+from connectors.pipeline.state.store import Damaged, StateStore
 from stream_elm.serving import Model
 
 
 def summarize(path: Path) -> dict[str, Any]:
-    """`model` is None for a pickle, which is never loaded here; `state` is None for a file."""
+    """Describe a file or a folder. `state` is None for a file.
+
+    `model` is None if it is damaged, or is a pickle, which is never loaded here.
+    """
     if path.is_file() and path.name != FILE_NAME:
         data = path.read_bytes()
         if is_pickle(data):
@@ -27,13 +31,22 @@ def summarize(path: Path) -> dict[str, Any]:
         parts = store.model()
         if not parts:
             raise UserError(f"{path} holds no checkpoint yet")
-        model = None if is_pickle(parts[0]) else current_model(store)
         state = _state(store)
+        is_loadable = state["kept_models"][-1]["whole"] and not is_pickle(parts[0])
+        model = _with_any_history(store) if is_loadable else None
     return {"model": _model(model) if model else None, "state": state}
+
+
+def _with_any_history(store: StateStore) -> Model:
+    try:
+        return current_model(store)
+    except Damaged:  # its history is, which the state's summary names
+        return kept_model(store)
 
 
 def _state(store: StateStore) -> dict[str, Any]:
     progress = store.progress
+    damaged = damaged_models(store)
     return {
         "checkpoint_time": iso_time(progress.time),
         "model_version": progress.model_version,
@@ -45,9 +58,15 @@ def _state(store: StateStore) -> dict[str, Any]:
             for (topic, partition), offset in store.offsets().items()
         ],
         "kept_models": [
-            {"time": iso_time(kept.time), "model_version": kept.version, "learned": kept.learned}
+            {
+                "time": iso_time(kept.time),
+                "model_version": kept.version,
+                "learned": kept.learned,
+                "whole": kept not in damaged,
+            }
             for kept in store.kept_models()
         ],
+        "damaged": damaged_spares(store),
     }
 
 

@@ -1,4 +1,5 @@
 import contextlib
+import pickle
 import random
 import shutil
 import sqlite3
@@ -82,7 +83,7 @@ def test_a_damaged_database_and_a_file_for_a_folder_are_refused(tmp_path):
 
 
 WRITER = """
-import pathlib, resource, sys
+import pathlib, pickle, resource, sys
 from connectors.pipeline.join.join import Join
 from connectors.pipeline.packing import Served
 from connectors.pipeline.records import Event
@@ -98,7 +99,7 @@ while True:
     with store.explained():
         join.add([Event(n, {}) for n in ids], [Served({"n": n}, None, None, 0) for n in ids], [])
         join.flush()
-    store.keep_model(offset.to_bytes(8) * 20_000, offset)
+    store.keep_model(pickle.dumps(offset.to_bytes(8) * 20_000), offset)
     store.commit({("events", 0): offset})
     print(offset, flush=True)
 """
@@ -113,7 +114,7 @@ def whole_checkpoint(folder):
     """The stored offset, having checked that the model and the join agree with it."""
     with StateStore(folder) as store:
         offset = store.offsets()["events", 0]
-        assert store.model() == [offset.to_bytes(8) * 20_000]
+        assert store.model() == [pickle.dumps(offset.to_bytes(8) * 20_000)]
         assert store.db.execute("SELECT count(*) FROM entries").fetchone() == (offset,)
         assert store.progress.entries == [offset, 0]
         return offset
@@ -208,7 +209,7 @@ def history(tmp_path, monkeypatch):
         for now in range(0, 40 * 24 * HOUR, HOUR // 3):
             monkeypatch.setattr(models, "wall_time", lambda now=now: now)
             store.progress.model_version += 1
-            store.keep_model(str(now).encode(), learned=now)
+            store.keep_model(pickle.dumps(now), learned=now)
         store.commit({("events", 0): 9})
     monkeypatch.undo()
     return tmp_path
@@ -224,12 +225,12 @@ def test_hourly_and_daily_models_are_kept(history):
 def test_rollback_keeps_the_offsets_takes_a_new_version_and_can_be_undone(history):
     chosen, replaced = roll_back(history, 950 * HOUR)
     with StateStore(history) as store:
-        assert int(*store.model()) == chosen.time == 950 * HOUR - HOUR // 3
+        assert pickle.loads(*store.model()) == chosen.time == 950 * HOUR - HOUR // 3
         assert store.progress.model_version > replaced.version
         assert store.offsets() == {("events", 0): 9}
     roll_back(history, replaced.time)
     with StateStore(history) as store:
-        assert int(*store.model()) == replaced.time
+        assert pickle.loads(*store.model()) == replaced.time
 
 
 def test_rollback_refusals(history, tmp_path):

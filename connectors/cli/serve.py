@@ -168,7 +168,7 @@ def command(
     serve = importlib.import_module(_ENGINE_MODULES[engine]).serve
     keeps_folder = settings.role != "scorer" and engine == "process"
     floors = settings.state_dir / "counters.json" if keeps_folder else None
-    with Exporter(metrics_host, metrics_port, floors=floors) as exporter:
+    with Exporter(metrics_host, metrics_port, floors=floors, topics=vars(topics)) as exporter:
         host = f"[{metrics_host}]" if ":" in metrics_host else metrics_host
         page = f"http://{host}:{exporter.port}/"
         log.info("role %s; status page at %s; metrics at %smetrics", settings.role, page, page)

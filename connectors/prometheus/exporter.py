@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -12,8 +12,10 @@ from prometheus_client.metrics_core import Metric
 from connectors.pipeline.monitors.status import Status
 from connectors.prometheus.families import NAMESPACE, gauge
 from connectors.prometheus.floors import Floors
+from connectors.prometheus.health.conditions import KINDS
+from connectors.prometheus.health.log import RecentLog
+from connectors.prometheus.health.watch import Health, HealthWatch
 from connectors.prometheus.metrics import families, unsaved_families
-from connectors.prometheus.page.history import RecentPast
 from connectors.prometheus.page.render import render
 from connectors.prometheus.server import Server
 
@@ -26,6 +28,7 @@ STARTING = "starting"
 class _Latest(NamedTuple):
     status: Status | None
     at: float
+    health: Health | None = None  # None until the service has started
 
 
 class Exporter:
@@ -33,6 +36,7 @@ class Exporter:
 
     The loop and the scrapes share one reference to an immutable value and no lock, so a scrape
     can neither hold up learning nor see a model in mid-update. Port 0 takes any free port.
+    `topics` has the names of the topics, by their purposes, for the page.
     """
 
     def __init__(
@@ -41,6 +45,7 @@ class Exporter:
         port: int,
         floors: Path | None = None,
         clock: Callable[[], float] = time.monotonic,
+        topics: Mapping[str, str] | None = None,
     ) -> None:
         self._floors = Floors(floors) if floors else None
         self._started = False
@@ -54,9 +59,10 @@ class Exporter:
             "/readyz": self._why_unready,
             "/startedz": self._why_unstarted,
         }
-        self._history = RecentPast()
+        self._log = RecentLog()
+        self._watch = HealthWatch(topics or {})
         self._server = Server(host, port, registry, checks, self._page)
-        logging.getLogger("connectors").addHandler(self._history)
+        logging.getLogger("connectors").addHandler(self._log)
 
     @property
     def port(self) -> int:
@@ -64,13 +70,13 @@ class Exporter:
 
     def publish(self, status: Status) -> None:
         """Hand over the present status. Each call also shows that the loop is turning."""
-        self._latest = _Latest(status, self._clock())
+        now = self._clock()
         self._started |= not (status.problem or "").startswith(STARTING)
-        if self._started:
-            self._history.note(status, self._latest.at)
+        health = self._watch.review(status, self._log.entries(), now) if self._started else None
+        self._latest = _Latest(status, now, health)
 
     def close(self) -> None:
-        logging.getLogger("connectors").removeHandler(self._history)
+        logging.getLogger("connectors").removeHandler(self._log)
         self._server.close()
 
     def __enter__(self) -> Self:
@@ -82,15 +88,25 @@ class Exporter:
     def collect(self) -> Iterator[Metric]:
         yield gauge("ready", "1 while /readyz answers 200.", self._why_unready() is None)
         yield gauge("loop_age_seconds", "Time since the loop last turned.", self._silence())
+        text = "1 while it holds; the status page has the remedy."
+        yield gauge("condition", text, self._conditions(), "condition")
         # Zeros before the first status would read as a reset of the restored counters.
         if status := self._latest.status:
             saved = families(status)
             yield from self._floors.raised(saved, status.model_version) if self._floors else saved
             yield from unsaved_families(status)
 
+    def _conditions(self) -> dict[str, bool]:
+        if health := self._latest.health:
+            return health.as_of(self._clock()).by_kind()
+        return {kind: kind == "starting" for kind in KINDS}
+
     def _page(self) -> str:
-        status = self._latest.status if self._started else None
-        return render(status, self._why_unready(), self._history, self._clock())
+        status, _, health = self._latest
+        now = self._clock()
+        if health is None:
+            return render(None, None, self._log.entries(), now)
+        return render(status, health.as_of(now), self._log.entries(), now)
 
     def _silence(self) -> float:
         at = self._latest.at

@@ -33,7 +33,7 @@ def shown_classes(learning: Learning) -> dict[str, Hashable]:
     return _first([*report.overall.classes, *report.predictions, *learned], MAX_CLASSES)
 
 
-def shown_attributes(learning: Learning) -> dict[str, Hashable]:
+def shown_attributes(learning: Learning, limit: int | None = MAX_ATTRIBUTES) -> dict[str, Hashable]:
     """The most important attributes, by label value. Those in trouble get half the places."""
     report = learning.monitors
     model = learning.model
@@ -46,7 +46,7 @@ def shown_attributes(learning: Learning) -> dict[str, Hashable]:
     names = sorted(weights, key=weights.__getitem__, reverse=True)
     others = [n for n in names if n in retired or n in drifting or n in report.stuck]
     troubled = list(dict.fromkeys([*guarded, *others]))
-    return _first([*troubled[: MAX_ATTRIBUTES // 2], *names], MAX_ATTRIBUTES)
+    return _first([*troubled[: MAX_ATTRIBUTES // 2], *names], limit)
 
 
 def guarded_attributes(guard: GuardSummary) -> dict[Hashable, list[str]]:
@@ -64,7 +64,7 @@ def guarded_attributes(guard: GuardSummary) -> dict[Hashable, list[str]]:
     return by_name
 
 
-def _first(names: Iterable[Hashable], limit: int) -> dict[str, Hashable]:
+def _first(names: Iterable[Hashable], limit: int | None) -> dict[str, Hashable]:
     """Keyed by label value, since two series that shared one would spoil the whole scrape."""
     chosen: dict[str, Hashable] = {}
     for name in names:

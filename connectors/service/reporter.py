@@ -10,14 +10,13 @@ from connectors.errors import printable
 from connectors.kafka.watcher import View
 from connectors.notices import Notices
 from connectors.pipeline.decoding.decoder import Decoder
-from connectors.pipeline.monitors.status import Durations, Status
+from connectors.pipeline.monitors.status import USUAL_WAITS, Durations, Status
 from connectors.service.roles import Role
 
 log = logging.getLogger(__name__)
 
 _STATUS_SECONDS = 0.5
 # Every start has its waits. Before the service is first ready, one this short is not logged.
-_USUAL_WAITS = ("connecting to Kafka", "looking for")
 _USUAL_SECONDS = 15.0
 
 
@@ -41,7 +40,7 @@ class Reporter:
         if changed and not problem:
             log.info("ready")
             self._notices = Notices(log)  # so that the same problem is logged again
-        elif problem and (now > self._quiet_until or not problem.startswith(_USUAL_WAITS)):
+        elif problem and (now > self._quiet_until or not problem.startswith(USUAL_WAITS)):
             self._notices.warn(problem, problem)
         if changed or now >= self._due:
             self.publish(view, problem)

@@ -40,6 +40,7 @@ tests:
     input_series:
       - {series: 'stream_elm_attribute_lost_importance{job="bad", attribute="amount"}', values: _x10 0.4x120}
       - {series: 'stream_elm_attribute_lost_importance{job="bad", attribute="colour"}', values: _x10 0.2x120}
+      - {series: 'stream_elm_condition{job="bad", condition="attribute_lost"}', values: 0x9 1x120}
     alert_rule_test:
       - alertname: StreamElmImportantAttributeVanished
         eval_time: 11m
@@ -56,8 +57,9 @@ tests:
       - {series: 'stream_elm_attribute_importance{job="bad", attribute="amount"}', values: 2x60}
       - {series: 'stream_elm_attribute_drifts_total{job="bad", attribute="colour"}', values: 0x20 1x40}
       - {series: 'stream_elm_attribute_importance{job="bad", attribute="colour"}', values: 0.2x60}
-      - {series: 'stream_elm_prediction_drifts_total{job="bad"}', values: 0x20 1x40}
-      - {series: 'stream_elm_prediction_drifts_total{job="long-ago"}', values: 5x60}
+      - {series: 'stream_elm_condition{job="bad", condition="attribute_drift"}', values: 0x20 1x14 0x25}
+      - {series: 'stream_elm_condition{job="bad", condition="prediction_drift"}', values: 0x20 1x14 0x25}
+      - {series: 'stream_elm_condition{job="long-ago", condition="prediction_drift"}', values: 0x60}
     alert_rule_test:
       - alertname: StreamElmAttributeDrift
         eval_time: 22m
@@ -79,6 +81,8 @@ tests:
     input_series:
       - {series: 'stream_elm_attribute_stuck{job="bad", attribute="pressure"}', values: 0x5 1x10}
       - {series: 'stream_elm_attribute_stuck{job="brief", attribute="pressure"}', values: 0x10 1x5}
+      - {series: 'stream_elm_condition{job="bad", condition="attribute_stuck"}', values: 0x5 1x10}
+      - {series: 'stream_elm_condition{job="brief", condition="attribute_stuck"}', values: 0x10 1x5}
     alert_rule_test:
       - alertname: StreamElmSensorStuck
         eval_time: 12m
@@ -94,6 +98,9 @@ tests:
       - {series: 'stream_elm_attribute_quarantined{job="bad", attribute="heat"}', values: 0x5 1x10 0x300}
       - {series: 'stream_elm_attribute_quarantined{job="brief", attribute="heat"}', values: 0x10 1x2 0x300}
       - {series: 'stream_elm_attribute_mended{job="bad", attribute="temp_c", way="renamed"}', values: _x10 1x300}
+      - {series: 'stream_elm_condition{job="bad", condition="attribute_quarantined"}', values: 0x5 1x10 0x300}
+      - {series: 'stream_elm_condition{job="brief", condition="attribute_quarantined"}', values: 0x10 1x2 0x300}
+      - {series: 'stream_elm_condition{job="bad", condition="attribute_mended"}', values: 0x9 1x300}
     alert_rule_test:
       - {alertname: StreamElmSensorStuck, eval_time: 12m}
       - alertname: StreamElmAttributeQuarantined
@@ -115,14 +122,8 @@ tests:
 
   - interval: 1m
     input_series:
-      - {series: 'stream_elm_labels_total{job="bad"}', values: 0+10x10 100x100}
-      - {series: 'stream_elm_events_total{job="bad"}', values: 0+10x110}
-      - {series: 'stream_elm_scored_total{job="bad-inline", class="a"}', values: 0+10x10 100x100}
-      - {series: 'stream_elm_events_total{job="bad-inline"}', values: 0+10x110}
-      - {series: 'stream_elm_labels_total{job="none-due-yet"}', values: 0x110}
-      - {series: 'stream_elm_events_total{job="none-due-yet"}', values: 0+10x110}
-      - {series: 'stream_elm_labels_total{job="idle"}', values: 100x110}
-      - {series: 'stream_elm_events_total{job="idle"}', values: 100x110}
+      - {series: 'stream_elm_condition{job="bad", condition="labels_stopped"}', values: 0x70 1x40}
+      - {series: 'stream_elm_condition{job="brief", condition="labels_stopped"}', values: 0x88 1x1 0x20}
     alert_rule_test:
       - {alertname: StreamElmLabelsStopped, eval_time: 60m}
       - alertname: StreamElmLabelsStopped
@@ -130,21 +131,13 @@ tests:
         exp_alerts:
           - exp_labels: {job: bad, severity: warning}
             exp_annotations:
-              summary: Events arrive, but no label has for an hour.
-              runbook: docs/runbook.md#streamelmlabelsstopped
-          - exp_labels: {job: bad-inline, severity: warning}
-            exp_annotations:
-              summary: Events arrive, but no label has for an hour.
+              summary: Events arrive, but labels have stopped.
               runbook: docs/runbook.md#streamelmlabelsstopped
 
   - interval: 1m
     input_series:
-      - {series: 'stream_elm_labels_total{job="bad"}', values: 0+10x30}
-      - {series: 'stream_elm_pending_labels{job="bad"}', values: 0+10x30}
-      - {series: 'stream_elm_labels_total{job="labels-come-first"}', values: 0+10x30}
-      - {series: 'stream_elm_pending_labels{job="labels-come-first"}', values: 0 10x30}
-      - {series: 'stream_elm_labels_total{job="one-stray"}', values: 0 1x30}
-      - {series: 'stream_elm_pending_labels{job="one-stray"}', values: 0 1x30}
+      - {series: 'stream_elm_condition{job="bad", condition="labels_unmatched"}', values: 0 1x30}
+      - {series: 'stream_elm_condition{job="brief", condition="labels_unmatched"}', values: 0x10 1x20}
     alert_rule_test:
       - alertname: StreamElmLabelsUnmatched
         eval_time: 20m
@@ -160,6 +153,7 @@ tests:
       - {series: 'stream_elm_joins_total{job="bad", outcome="late"}', values: 0+50x30}
       - {series: 'stream_elm_joins_total{job="bad", outcome="orphaned"}', values: 0+1x30}
       - {series: 'stream_elm_joins_total{job="bad", outcome="expired"}', values: 0+5000x30}
+      - {series: 'stream_elm_condition{job="bad", condition="labels_lost"}', values: 1x30}
     alert_rule_test:
       - alertname: StreamElmJoinsDropped
         eval_time: 20m
@@ -174,6 +168,8 @@ tests:
       - {series: 'stream_elm_consumer_lag_messages{job="bad", topic="events"}', values: 0+1000x30}
       - {series: 'stream_elm_consumer_lag_messages{job="catching-up", topic="events"}', values: 90000-1000x30}
       - {series: 'stream_elm_consumer_lag_messages{job="small", topic="events"}', values: 0+10x30}
+      - {series: 'stream_elm_condition{job="bad", condition="falling_behind"}', values: 0 1x30}
+      - {series: 'stream_elm_condition{job="catching-up", condition="falling_behind"}', values: 0x30}
     alert_rule_test:
       - alertname: StreamElmLagGrows
         eval_time: 15m
@@ -187,6 +183,7 @@ tests:
     input_series:
       - {series: 'stream_elm_rejected_by_reason_total{job="bad", reason="bad_json"}', values: 0x5 1x30}
       - {series: 'stream_elm_rejected_by_reason_total{job="bad", reason="too_large"}', values: 7x35}
+      - {series: 'stream_elm_condition{job="bad", condition="rejecting"}', values: 0x5 1x4 0x25}
     alert_rule_test:
       - alertname: StreamElmDeadLetters
         eval_time: 7m
@@ -213,8 +210,8 @@ tests:
 
   - interval: 1m
     input_series:
-      - {series: 'stream_elm_checkpoint_age_seconds{job="bad"}', values: 0+60x20}
-      - {series: 'stream_elm_checkpoint_age_seconds{job="slow"}', values: 120x20}
+      - {series: 'stream_elm_condition{job="bad", condition="not_saving"}', values: 0x5 1x15}
+      - {series: 'stream_elm_condition{job="slow", condition="not_saving"}', values: 0x20}
     alert_rule_test:
       - alertname: StreamElmCheckpointStale
         eval_time: 12m
@@ -226,9 +223,9 @@ tests:
 
   - interval: 1m
     input_series:
-      - {series: 'stream_elm_snapshot_age_seconds{job="bad", instance="scorer"}', values: 0+60x20}
-      - {series: 'stream_elm_snapshot_age_seconds{job="no-labels", instance="scorer"}', values: 0+60x20}
       - {series: 'stream_elm_learned_total{job="no-labels", instance="learner"}', values: 10x20}
+      - {series: 'stream_elm_condition{job="bad", instance="scorer", condition="model_stale"}', values: 0x5 1x15}
+      - {series: 'stream_elm_condition{job="no-labels", instance="scorer", condition="model_stale"}', values: 0x5 1x15}
     alert_rule_test:
       - alertname: StreamElmSnapshotStale
         eval_time: 12m
@@ -240,8 +237,8 @@ tests:
 
   - interval: 1m
     input_series:
-      - {series: 'stream_elm_loop_age_seconds{job="bad"}', values: 1 1 61 121}
-      - {series: 'stream_elm_loop_age_seconds{job="slow"}', values: 1 1 20 20}
+      - {series: 'stream_elm_condition{job="bad", condition="stalled"}', values: 0 0 1 1}
+      - {series: 'stream_elm_condition{job="slow", condition="stalled"}', values: 0x3}
     alert_rule_test:
       - alertname: StreamElmLoopStalled
         eval_time: 2m
@@ -253,8 +250,9 @@ tests:
 
   - interval: 1m
     input_series:
-      - {series: 'stream_elm_ready{job="bad"}', values: 1 0x10}
-      - {series: 'stream_elm_ready{job="restarted"}', values: 1x5 0x3 1}
+      - {series: 'stream_elm_condition{job="bad", condition="starting"}', values: 0 1 0x9}
+      - {series: 'stream_elm_condition{job="bad", condition="not_ready"}', values: 0 0 1x9}
+      - {series: 'stream_elm_condition{job="restarted", condition="starting"}', values: 0x5 1x3 0}
     alert_rule_test:
       - alertname: StreamElmNotReady
         eval_time: 8m
@@ -312,6 +310,8 @@ tests:
     input_series:
       - {series: 'stream_elm_entity_fault{job="bad", entity="pump-7", attribute="heat", kind="stuck"}', values: 1x250}
       - {series: 'stream_elm_entity_fault{job="brief", entity="pump-8", attribute="heat", kind="missing"}', values: _x7 1x2 stale}
+      - {series: 'stream_elm_condition{job="bad", condition="entity_fault"}', values: 1x250}
+      - {series: 'stream_elm_condition{job="brief", condition="entity_fault"}', values: 0x6 1x2 0}
     alert_rule_test:
       - {alertname: StreamElmEntityFault, eval_time: 245m}
       - alertname: StreamElmEntityFault
@@ -326,6 +326,7 @@ tests:
     input_series:
       - {series: 'stream_elm_attribute_unreadable_total{job="bad", attribute="amount"}', values: _x10 50+50x20}
       - {series: 'stream_elm_attribute_unreadable_total{job="bad", attribute="once"}', values: _x10 1x20}
+      - {series: 'stream_elm_condition{job="bad", condition="attribute_unreadable"}', values: 0x9 1x20}
     alert_rule_test:
       - {alertname: StreamElmAttributeUnreadable, eval_time: 9m}
       - alertname: StreamElmAttributeUnreadable
@@ -353,18 +354,8 @@ tests:
 
   - interval: 1m
     input_series:
-      - {series: 'stream_elm_labels_total{job="bad"}', values: 0+100x30}
-      - {series: 'stream_elm_joins_total{job="bad", outcome="joined"}', values: 7x30}
-      - {series: 'stream_elm_joins_total{job="bad", outcome="early"}', values: 0+100x30}
-      - {series: 'stream_elm_labels_total{job="some"}', values: 0+100x30}
-      - {series: 'stream_elm_joins_total{job="some", outcome="joined"}', values: 0+1x30}
-      - {series: 'stream_elm_labels_total{job="held"}', values: 0+60x30}
-      - {series: 'stream_elm_labels_held_total{job="held"}', values: 0+60x30}
-      - {series: 'stream_elm_joins_total{job="held", outcome="joined"}', values: 0x30}
-      - {series: 'stream_elm_labels_total{job="declined"}', values: 0+60x30}
-      - {series: 'stream_elm_joins_total{job="declined", outcome="withdrawn"}', values: 0+60x30}
-      - {series: 'stream_elm_labels_total{job="idle"}', values: 9x30}
-      - {series: 'stream_elm_joins_total{job="idle", outcome="joined"}', values: 9x30}
+      - {series: 'stream_elm_condition{job="bad", condition="nothing_joins"}', values: 0 1x30}
+      - {series: 'stream_elm_condition{job="brief", condition="nothing_joins"}', values: 0x7 1x20}
     alert_rule_test:
       - {alertname: StreamElmNothingJoins, eval_time: 3m}
       - alertname: StreamElmNothingJoins
@@ -395,13 +386,8 @@ tests:
 
   - interval: 1m
     input_series:
-      - {series: 'stream_elm_rejected_total{job="bad"}', values: 0+90x30}
-      - {series: 'stream_elm_events_total{job="bad"}', values: 0+10x30}
-      - {series: 'stream_elm_rejected_total{job="some"}', values: 0+90x30}
-      - {series: 'stream_elm_events_total{job="some"}', values: 0+50x30}
-      - {series: 'stream_elm_labels_total{job="some"}', values: 0+50x30}
-      - {series: 'stream_elm_rejected_total{job="idle"}', values: 9x30}
-      - {series: 'stream_elm_events_total{job="idle"}', values: 0x30}
+      - {series: 'stream_elm_condition{job="bad", condition="most_rejected"}', values: 0 1x30}
+      - {series: 'stream_elm_condition{job="some", condition="rejecting"}', values: 0 1x30}
     alert_rule_test:
       - alertname: StreamElmMostRejected
         eval_time: 10m
@@ -413,8 +399,8 @@ tests:
 
   - interval: 1m
     input_series:
-      - {series: 'stream_elm_following_snapshots{job="bad", instance="a"}', values: 1x5 0x30}
-      - {series: 'stream_elm_following_snapshots{job="bad", instance="b"}', values: 1x9 0 1x30}
+      - {series: 'stream_elm_condition{job="bad", instance="a", condition="not_following"}', values: 0x5 1x30}
+      - {series: 'stream_elm_condition{job="bad", instance="b", condition="not_following"}', values: 0x9 1 0x30}
     alert_rule_test:
       - {alertname: StreamElmScorerNotFollowing, eval_time: 7m}
       - alertname: StreamElmScorerNotFollowing
@@ -424,3 +410,16 @@ tests:
             exp_annotations:
               summary: New snapshots no longer reach a scorer.
               runbook: docs/runbook.md#streamelmscorernotfollowing
+
+  - interval: 1m
+    input_series:
+      - {series: 'stream_elm_condition{job="bad", condition="no_better_than_chance"}', values: 1x30}
+      - {series: 'stream_elm_condition{job="learning", condition="no_better_than_chance"}', values: 1x5 0x25}
+    alert_rule_test:
+      - alertname: StreamElmNoBetterThanChance
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {job: bad, severity: warning}
+            exp_annotations:
+              summary: The answers are no better than chance.
+              runbook: docs/runbook.md#streamelmnobetterthanchance

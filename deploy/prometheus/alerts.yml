@@ -1,5 +1,7 @@
 # Each alert has a section of its name in docs/runbook.md, and a case in alerts.test.yml.
 # Rules about the model group by job, so that a learner may move to another address.
+# Most read stream_elm_condition, which is what the status page shows; any other series in such a
+# rule names the attribute or the topic. The rest need more of the past than a service keeps.
 groups:
   - name: stream-elm-model
     rules:
@@ -58,6 +60,7 @@ groups:
         expr: |
           max by (job, attribute) (stream_elm_attribute_lost_importance) >= 0.25
             unless on (job, attribute) stream_elm_attribute_lost_importance offset 1h
+            and on (job) stream_elm_condition{condition="attribute_lost"} == 1
         labels: {severity: warning}
         annotations:
           summary: Attribute {{ $labels.attribute }} no longer arrives.
@@ -68,13 +71,14 @@ groups:
         expr: |
           sum by (job, attribute) (increase(stream_elm_attribute_drifts_total[15m])) > 0
             unless on (job, attribute) max_over_time(stream_elm_attribute_importance[15m]) < 0.25
+            and on (job) stream_elm_condition{condition="attribute_drift"} == 1
         labels: {severity: warning}
         annotations:
           summary: The values of attribute {{ $labels.attribute }} have changed.
           runbook: docs/runbook.md#streamelmattributedrift
 
       - alert: StreamElmPredictionDrift
-        expr: sum by (job) (increase(stream_elm_prediction_drifts_total[15m])) > 0
+        expr: max by (job) (stream_elm_condition{condition="prediction_drift"}) == 1
         labels: {severity: warning}
         annotations:
           summary: The mix of classes answered has changed.
@@ -84,6 +88,7 @@ groups:
         expr: |
           max by (job, attribute) (stream_elm_attribute_stuck) == 1
             unless on (job, attribute) stream_elm_attribute_quarantined == 1
+            and on (job) stream_elm_condition{condition="attribute_stuck"} == 1
         for: 5m
         labels: {severity: warning}
         annotations:
@@ -91,7 +96,9 @@ groups:
           runbook: docs/runbook.md#streamelmsensorstuck
 
       - alert: StreamElmAttributeQuarantined
-        expr: max by (job, attribute) (stream_elm_attribute_quarantined) == 1
+        expr: |
+          max by (job, attribute) (stream_elm_attribute_quarantined) == 1
+            and on (job) stream_elm_condition{condition="attribute_quarantined"} == 1
         for: 5m
         labels: {severity: warning}
         annotations:
@@ -103,6 +110,7 @@ groups:
         expr: |
           max by (job, attribute, way) (stream_elm_attribute_mended)
             unless on (job, attribute, way) stream_elm_attribute_mended offset 4h
+            and on (job) stream_elm_condition{condition="attribute_mended"} == 1
         labels: {severity: warning}
         annotations:
           summary: Attribute {{ $labels.attribute }} has changed its name or its scale ({{ $labels.way }}).
@@ -113,6 +121,7 @@ groups:
         expr: |
           max by (job, entity, attribute, kind) (stream_elm_entity_fault)
             unless on (job, entity, attribute, kind) stream_elm_entity_fault offset 4h
+            and on (job) stream_elm_condition{condition="entity_fault"} == 1
         for: 5m
         labels: {severity: warning}
         annotations:
@@ -120,25 +129,21 @@ groups:
           runbook: docs/runbook.md#streamelmentityfault
 
       - alert: StreamElmAttributeUnreadable
-        expr: sum by (job, attribute) (increase(stream_elm_attribute_unreadable_total[15m])) >= 10
+        expr: |
+          sum by (job, attribute) (increase(stream_elm_attribute_unreadable_total[15m])) >= 10
+            and on (job) stream_elm_condition{condition="attribute_unreadable"} == 1
         labels: {severity: warning}
         annotations:
           summary: The values of attribute {{ $labels.attribute }} cannot be read.
           runbook: docs/runbook.md#streamelmattributeunreadable
 
-      # Either the labels topic is silent, or nothing is scored, which covers inline labels.
-      # Lengthen the hour if labels come in daily batches.
+      # The service judges the silence by the labels' own pace.
       - alert: StreamElmLabelsStopped
-        expr: |
-          (
-            sum by (job) (increase(stream_elm_labels_total[1h])) == 0
-              and on (job) stream_elm_labels_total > 0
-            or sum by (job) (increase(stream_elm_scored_total[1h])) == 0
-          ) and on (job) increase(stream_elm_events_total[1h]) > 0
-        for: 15m
+        expr: max by (job) (stream_elm_condition{condition="labels_stopped"}) == 1
+        for: 2m
         labels: {severity: warning}
         annotations:
-          summary: Events arrive, but no label has for an hour.
+          summary: Events arrive, but labels have stopped.
           runbook: docs/runbook.md#streamelmlabelsstopped
 
       # Balanced accuracy has no sample while the recent labels are all of one class.
@@ -153,10 +158,7 @@ groups:
           runbook: docs/runbook.md#streamelmoneclasslabelled
 
       - alert: StreamElmNothingJoins
-        expr: |
-          sum by (job) (increase(stream_elm_labels_total[5m])) >= 10
-            and sum by (job) (increase(stream_elm_joins_total{outcome=~"joined|duplicate|conflict|corrected|withdrawn"}[5m])) == 0
-            unless sum by (job) (increase(stream_elm_labels_held_total[5m])) > 0
+        expr: max by (job) (stream_elm_condition{condition="nothing_joins"}) == 1
         for: 5m
         labels: {severity: critical}
         annotations:
@@ -165,9 +167,7 @@ groups:
 
       # Such labels count as orphaned only when their wait ends, which may be weeks away.
       - alert: StreamElmLabelsUnmatched
-        expr: |
-          sum by (job) (delta(stream_elm_pending_labels[1h]))
-            > 0.5 * (sum by (job) (increase(stream_elm_labels_total[1h])) >= 10)
+        expr: max by (job) (stream_elm_condition{condition="labels_unmatched"}) == 1
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -179,31 +179,35 @@ groups:
         expr: |
           sum by (job, outcome) (rate(stream_elm_joins_total{outcome=~"late|orphaned|overflow"}[15m]))
             > on (job) group_left () 0.01 * sum by (job) (rate(stream_elm_labels_total[15m]))
+            and on (job) stream_elm_condition{condition="labels_lost"} == 1
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: Labels are being lost in the join ({{ $labels.outcome }}).
           runbook: docs/runbook.md#streamelmjoinsdropped
 
+      - alert: StreamElmNoBetterThanChance
+        expr: max by (job) (stream_elm_condition{condition="no_better_than_chance"}) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The answers are no better than chance.
+          runbook: docs/runbook.md#streamelmnobetterthanchance
+
   - name: stream-elm-service
     rules:
       - alert: StreamElmLagGrows
         expr: |
           stream_elm_consumer_lag_messages > 1000
-            and deriv(stream_elm_consumer_lag_messages[10m]) > 0
+            and on (job, instance) stream_elm_condition{condition="falling_behind"} == 1
         for: 10m
         labels: {severity: warning}
         annotations:
           summary: The service is falling behind on topic {{ $labels.topic }}.
           runbook: docs/runbook.md#streamelmlaggrows
 
-      # Scorers have no count of labels.
       - alert: StreamElmMostRejected
-        expr: |
-          sum by (job) (rate(stream_elm_rejected_total[5m])) > sum by (job) (
-            rate(stream_elm_events_total[5m]) + rate(stream_elm_labels_total[5m])
-              or rate(stream_elm_events_total[5m])
-          )
+        expr: max by (job) (stream_elm_condition{condition="most_rejected"}) == 1
         for: 2m
         labels: {severity: critical}
         annotations:
@@ -211,7 +215,9 @@ groups:
           runbook: docs/runbook.md#streamelmmostrejected
 
       - alert: StreamElmDeadLetters
-        expr: sum by (job, reason) (increase(stream_elm_rejected_by_reason_total[15m])) > 0
+        expr: |
+          sum by (job, reason) (increase(stream_elm_rejected_by_reason_total[5m])) > 0
+            and on (job) stream_elm_condition{condition="rejecting"} == 1
         labels: {severity: warning}
         annotations:
           summary: Messages cannot be read ({{ $labels.reason }}).
@@ -228,7 +234,7 @@ groups:
           runbook: docs/runbook.md#streamelmmessageslost
 
       - alert: StreamElmCheckpointStale
-        expr: stream_elm_checkpoint_age_seconds > 300
+        expr: max without (condition) (stream_elm_condition{condition="not_saving"}) == 1
         for: 1m
         labels: {severity: critical}
         annotations:
@@ -236,7 +242,7 @@ groups:
           runbook: docs/runbook.md#streamelmcheckpointstale
 
       - alert: StreamElmScorerNotFollowing
-        expr: stream_elm_following_snapshots == 0
+        expr: max without (condition) (stream_elm_condition{condition="not_following"}) == 1
         for: 2m
         labels: {severity: warning}
         annotations:
@@ -246,7 +252,7 @@ groups:
       # A learner with no labels has nothing to publish. One that is down is no excuse.
       - alert: StreamElmSnapshotStale
         expr: |
-          stream_elm_snapshot_age_seconds > 300
+          max without (condition) (stream_elm_condition{condition="model_stale"}) == 1
             unless on (job) increase(stream_elm_learned_total[5m]) == 0
         for: 5m
         labels: {severity: warning}
@@ -255,14 +261,14 @@ groups:
           runbook: docs/runbook.md#streamelmsnapshotstale
 
       - alert: StreamElmLoopStalled
-        expr: stream_elm_loop_age_seconds > 60
+        expr: max without (condition) (stream_elm_condition{condition="stalled"}) == 1
         labels: {severity: critical}
         annotations:
           summary: The process is up, but its loop has not turned for a minute.
           runbook: docs/runbook.md#streamelmloopstalled
 
       - alert: StreamElmNotReady
-        expr: stream_elm_ready == 0
+        expr: max without (condition) (stream_elm_condition{condition=~"not_ready|starting|stalled"}) == 1
         for: 5m
         labels: {severity: critical}
         annotations:

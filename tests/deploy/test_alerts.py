@@ -4,6 +4,7 @@ import re
 import yaml
 
 from connectors.cli import rollback, serve
+from connectors.prometheus.health.conditions import KINDS
 from deploy.grafana.build import DASHBOARD
 from tests.support.deploy import DEPLOY, ROOT
 from tests.support.tools import run_tool
@@ -23,6 +24,23 @@ def test_every_alert_has_a_case_in_which_it_fires():
     tests = yaml.safe_load((FOLDER / "alerts.test.yml").read_text())["tests"]
     cases = [case for test in tests for case in test["alert_rule_test"]]
     assert {case["alertname"] for case in cases if case.get("exp_alerts")} == ALERTS.keys()
+
+
+def test_the_rules_agree_with_the_list_of_conditions():
+    severities = {"bad": "critical", "warn": "warning"}
+    for name, kind in KINDS.items():
+        assert bool(kind.alert) == (kind.level in severities and name != "logged_warning")
+        if kind.alert:
+            rule = ALERTS[kind.alert]
+            read = re.search(r'stream_elm_condition\{condition=~?"(.*?)"', rule["expr"])[1]
+            assert name in read.split("|")
+            assert set(read.split("|")) <= KINDS.keys()
+            assert rule["labels"]["severity"] == severities[kind.level]
+
+    page = (ROOT / "docs/monitoring.md").read_text()
+    unlisted = page.partition("These alerts have no condition")[2].partition("\n\n")[0]
+    others = ALERTS.keys() - {kind.alert for kind in KINDS.values()}
+    assert others == set(re.findall(r"StreamElm\w+", unlisted))
 
 
 def test_every_alert_links_to_its_own_section_of_the_runbook():

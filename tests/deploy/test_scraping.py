@@ -79,6 +79,17 @@ def drifted(row, _):
     return {"load": row["load"] + 2, "hum": row["hum"], "gauge": 0.5}, row["hum"] > 0
 
 
+def renamed(row, fault):
+    row, fault = drifted(row, fault)
+    row["buzz"] = row.pop("hum")
+    return row, fault
+
+
+def reversed_faults(row, fault):
+    row, fault = renamed(row, fault)
+    return row, not fault
+
+
 @pytest.mark.timeout(600)
 @pytest.mark.slow
 def test_the_signals_move_when_they_should_and_every_panel_has_data(
@@ -131,6 +142,9 @@ def test_the_signals_move_when_they_should_and_every_panel_has_data(
     assert troubled("stuck") == {"gauge"}
     scores = prometheus.values("stream_elm_attribute_drift_score", by="attribute")
     assert scores["load"] > 0.4 > 0.15 > scores["hum"]
+    send(500, renamed)
+    assert troubled("mended") == {"buzz"}
+    send(1500, reversed_faults)
     assert prometheus.values("stream_elm_drifts_total > 0")
     prometheus.wait_for("stream_elm_pending_labels == 1")
 
@@ -174,6 +188,38 @@ def test_increase_is_exact_across_a_kill(cluster, serve, start, tmp_path):
     # Prometheus stretches an increase by up to half a scrape at each end.
     [increase] = prometheus.values("increase(stream_elm_learned_total[1h])").values()
     assert 1000 <= increase < 1500
+
+
+@pytest.mark.slow
+def test_a_default_label_raises_no_alert_and_an_outage_ends_on_the_page_and_in_the_rules(
+    embedded_cluster, serve, start, tmp_path
+):
+    tool("prometheus")
+    cluster = embedded_cluster.create()
+    service = serve(cluster, "--default-label=fine", "--positive-class=fault")
+    prometheus = Prometheus(start, tmp_path, [service.port])
+
+    def conditions():
+        return prometheus.values("stream_elm_condition == 1", by="condition").keys()
+
+    prometheus.wait_for("stream_elm_condition{condition='no_events'} == 1")
+    page = service.get("/")[1]
+    assert f"topic {cluster.topics.events} " in page
+    assert f"topic {cluster.topics.labels} " in page
+    assert "<mark>ended</mark>" not in page, "the start was shown as a fault"
+
+    Plant(cluster).send(500)
+    prometheus.wait_for("stream_elm_labels_held_total == 500")
+    assert conditions() == {"first_wait"}
+    assert not prometheus.values("ALERTS{alertname!='StreamElmNotReady'}")
+
+    cluster.broker.go_down()
+    prometheus.wait_for("stream_elm_condition{condition='not_ready'} == 1")
+    prometheus.wait_for("ALERTS{alertname='StreamElmNotReady'}")
+    cluster.broker.come_up()
+    wait_until(lambda: not prometheus.values("ALERTS"), "the alert's end")
+    assert not conditions() & {"not_ready", "logged_warning", "falling_behind"}
+    assert re.search(r"ended</mark> Cannot reach Kafka.*It lasted", service.get("/")[1])
 
 
 def check_the_rules(prometheus):

@@ -30,7 +30,7 @@ class Stage(ExitStack):
         super().__init__()
         self.stopping = stopping
         self.status = Status("all", problem="starting")
-        self._exporter = self.enter_context(Exporter("127.0.0.1", 0))
+        self._exporter = self.enter_context(Exporter("127.0.0.1", 0, topics=vars(TOPICS)))
         self.page = f"http://127.0.0.1:{self._exporter.port}/"
         self._broker = self.enter_context(EmbeddedBroker())
         for topic in (TOPICS.events, TOPICS.labels, TOPICS.predictions, TOPICS.dead_letter):

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 # From a fast batch to an hour of backlog, in seconds.
 BOUNDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60, 600, 3600)
+# How the problems begin that every start has for a moment.
+USUAL_WAITS = ("connecting to Kafka", "looking for")
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from connectors.prometheus.densities import TAIL
+from connectors.prometheus.health.past import Moment
 from connectors.prometheus.labels import label_value
-from connectors.prometheus.page.history import Moment
 
 if TYPE_CHECKING:
     from stream_elm.serving import Densities

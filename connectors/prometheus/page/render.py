@@ -4,15 +4,21 @@ import base64
 import hashlib
 import re
 import time
+import zlib
+from collections.abc import Sequence
 from importlib.resources import files
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from connectors.pipeline.monitors.status import Status
+from connectors.prometheus.health.conditions import duration
+from connectors.prometheus.health.log import TimelineEntry
+from connectors.prometheus.health.measures import measures
+from connectors.prometheus.health.past import Moment
+from connectors.prometheus.health.watch import Health
 from connectors.prometheus.labels import label_value
-from connectors.prometheus.page import charts, diagnosis, tables
-from connectors.prometheus.page.history import Moment, RecentPast
+from connectors.prometheus.page import charts, tables, verdicts
 
 _SCRIPT = (files(__package__) / "refresh.js").read_text()
 _SCRIPT_HASH = base64.b64encode(hashlib.sha256(_SCRIPT.encode()).digest()).decode()
@@ -25,33 +31,33 @@ HEADERS = [
         "img-src data:; connect-src 'self'; base-uri 'none'; form-action 'none'",
     ),
 ]
-# The rate of events is taken over this many of the history's steps: half a minute.
+# The rate of events is taken over this many of the past's steps: half a minute.
 _RATE_STEPS = 6
 
 
-def render(status: Status | None, problem: str | None, history: RecentPast, now: float) -> str:
-    """`status` is None while the service starts. `now` is on the clock of the history."""
+def render(
+    status: Status | None, health: Health | None, logged: Sequence[TimelineEntry], now: float
+) -> str:
+    """`status` and `health` are None while the service starts. `now` is on the health's clock."""
     shown = status or Status("")
     present = Moment.of(shown, now)
-    moments = history.moments() or (present,)
-    entries = history.entries()
-    found = diagnosis.findings(status, now, moments[0], entries) if status else []
-    if problem:  # what it waits for would only distract from why it cannot work
-        found = [each for each in found if each.level != "wait"]
+    moments = health.moments if health else (present,)
     earlier = moments[-_RATE_STEPS:][0]
     learning = shown.learning
     densities = learning and learning.model and learning.model.densities
     return _TEMPLATES.get_template("page.html").render(
         status=status,
-        verdict=diagnosis.verdict(status, problem, found),
-        findings=found,
+        now=now,
+        verdict=verdicts.on_service(health),
+        spells=health.holding if health else (),
         rate=(present.counts.events - earlier.counts.events) / max(now - earlier.at, 1),
         throughput=charts.throughput(moments),
-        measures=tables.measures(learning.monitors) if learning else [],
+        quality=verdicts.on_quality(learning.monitors) if learning else None,
+        measures=measures(learning.monitors) if learning else [],
         attributes=tables.attributes(learning) if learning else [],
         history_in_use=tables.history_in_use(learning) if learning else None,
         chart=charts.density_chart(densities) if densities else None,
-        timeline=tables.timeline(learning, entries),
+        timeline=tables.timeline(learning, logged, health.ended if health else (), now),
         made_at=time.strftime("%H:%M:%S UTC", time.gmtime()),
         script=_SCRIPT,
     )
@@ -70,11 +76,11 @@ def _percent(share: float | None) -> str:
 
 
 def _ago(moment: float) -> str:
-    seconds = max(0.0, time.time() - moment)
-    for unit, length in ("d", 86_400), ("h", 3600), ("min", 60):
-        if seconds >= 2 * length:
-            return f"{seconds // length:.0f} {unit} ago"
-    return f"{seconds:.0f} s ago"
+    return f"{duration(time.time() - moment)} ago"
+
+
+def _checksum(text: str) -> str:
+    return f"{zlib.crc32(text.encode(errors='replace')):08x}"
 
 
 _TEMPLATES = Environment(
@@ -87,6 +93,8 @@ _TEMPLATES = Environment(
 _TEMPLATES.filters |= {
     "percent": _percent,
     "ago": _ago,
+    "duration": duration,
+    "checksum": _checksum,
     "flags": _flags,
     "name": label_value,
     "n": "{:,.0f}".format,

@@ -1,27 +1,18 @@
-"""The rows of the page's tables: quality against baselines, attributes, history, late events."""
+"""The rows of the page's tables: attributes, history, and what happened lately."""
 
+import time
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from connectors.errors import printable
 from connectors.pipeline.history_report import history_in_words, report_history
-from connectors.pipeline.monitors.report import Report
 from connectors.pipeline.monitors.status import Learning
+from connectors.prometheus.health.conditions import duration, listed
+from connectors.prometheus.health.log import MOST_ENTRIES, TimelineEntry
+from connectors.prometheus.health.watch import Spell
 from connectors.prometheus.labels import guarded_attributes, label_value, shown_attributes
-from connectors.prometheus.page.diagnosis import names
-from connectors.prometheus.page.history import MOST_ENTRIES, TimelineEntry
 from stream_elm.serving import Change
-
-# Below this share of positives, accuracy says little, and the ranking takes its place.
-RARE = 0.1
-
-
-class Measure(NamedTuple):
-    name: str
-    value: float
-    baseline: float
-    baseline_name: str
 
 
 class Attribute(NamedTuple):
@@ -39,26 +30,6 @@ class HistoryInUse(NamedTuple):
     events: int
 
 
-def measures(report: Report) -> list[Measure]:
-    """The most telling first."""
-    recent = report.recent
-    ranking = report.ranking
-    rare = ranking is not None and ranking.observed_rate < RARE
-    found = []
-    if recent.accuracy is not None and report.baseline_accuracy is not None and not rare:
-        found.append(Measure("Accuracy", recent.accuracy, report.baseline_accuracy, "last label"))
-    if recent.balanced_accuracy is not None:
-        classes = sum(each.labelled > 0 for each in recent.classes.values())
-        found.append(Measure("Balanced accuracy", recent.balanced_accuracy, 1 / classes, "chance"))
-    if ranking is None:
-        return found
-    ranks = [
-        Measure("Average precision", ranking.average_precision, ranking.observed_rate, "chance"),
-        Measure("ROC AUC", ranking.roc_auc, 0.5, "chance"),
-    ]
-    return ranks + found if rare else found + ranks
-
-
 def attributes(learning: Learning) -> list[Attribute]:
     """Those in trouble, and then the most important."""
     report = learning.monitors
@@ -68,7 +39,7 @@ def attributes(learning: Learning) -> list[Attribute]:
     faults = Counter(fault[1:] for fault in (report.fleet.faults if report.fleet else ()))
     guarded = guarded_attributes(model.guard) if model and model.guard.acts else {}
     rows = []
-    for label, name in shown_attributes(learning).items():
+    for label, name in shown_attributes(learning, limit=None).items():
         drift = report.attribute_drift.get(name)  # type: ignore[call-overload]
         states = {
             "lost": name in lost and name not in guarded,
@@ -95,16 +66,23 @@ def history_in_use(learning: Learning) -> HistoryInUse | None:
     return HistoryInUse(history_in_words(report), groups, report["events"])
 
 
-def timeline(learning: Learning | None, logged: Sequence[TimelineEntry]) -> list[TimelineEntry]:
-    """The model's changes among the log's findings, the latest first."""
-    entries = list(logged)
+def timeline(
+    learning: Learning | None, logged: Sequence[TimelineEntry], ended: Sequence[Spell], now: float
+) -> list[TimelineEntry]:
+    """The log's findings, the conditions that have ended and the model's changes, latest first."""
+    # The loop's problems are logged in a client's raw words, and are conditions too.
+    entries = [entry for entry in logged if entry.logger != "connectors.service.reporter"]
+    for spell in ended:
+        ended_at = spell.ended_at or now
+        text = f"{spell.condition.title}. It lasted {duration(ended_at - spell.started_at)}"
+        entries.append(TimelineEntry(time.time() - (now - ended_at), "ended", text))
     for at, change in learning.changes if learning else ():
         if change.detail:
             entries.append(TimelineEntry(at, change.kind, _guard_action(change)))
             continue
         text = {
-            "merge": f"rebuilt the model without {names(change.attributes)}",
-            "growth": f"took up {names(change.attributes)}",
+            "merge": f"rebuilt the model without {listed(change.attributes)}",
+            "growth": f"took up {listed(change.attributes)}",
             "drift": "the model's errors rose, so it turned to the recent rows",
         }[change.kind]
         entries.append(
@@ -115,7 +93,7 @@ def timeline(learning: Learning | None, logged: Sequence[TimelineEntry]) -> list
 
 def _guard_action(change: Change) -> str:
     """Say what the guard did. Its evidence quotes values, which only the log may show."""
-    subject = names(change.attributes)
+    subject = listed(change.attributes)
     if change.kind == "rename":
         subject = " continues as ".join(map(label_value, change.attributes))
     where = f" on {label_value(change.entity)}" if change.entity else ""

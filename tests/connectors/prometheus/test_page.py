@@ -1,6 +1,7 @@
 """The status page in Chromium. Each state's screenshots are left in the test's own folder."""
 
 import logging
+import re
 import time
 from dataclasses import replace
 
@@ -69,11 +70,11 @@ def reporting(status, **changes):
 
 def troubled(status):
     report, model = status.learning.monitors, status.learning.model
-    fleet = Fleet(9, {"missing": 0, "stuck": 1}, (Fault("Secretpump", "age", "stuck"),))
+    fleet = Fleet(9, {"missing": 0, "stuck": 1}, (Fault("pump-7", "age", "stuck"),))
     return learning(
         status,
         monitors=replace(report, stuck=frozenset({"city"}), fleet=fleet),
-        model=replace(model, retired={"long gone": 3.0, "speed": 2.0}),
+        model=replace(model, retired={"speed": 2.0}),
         changes=((time.time() - 600, Change(1, "merge", 2500, ("speed",), 100)),),
     )
 
@@ -110,14 +111,19 @@ STATES = {
         ["ROC AUC", "no densities"],
     ),
     "outage": (
-        lambda s: replace(s, problem="no broker answers"),
+        lambda s: replace(s, problem="cannot reach Kafka at here:9092: NoBrokersAvailable"),
         "Not working",
-        ["No broker answers. Remove the cause"],
+        ["Cannot reach Kafka at here:9092. Remove the cause"],
     ),
     "troubled": (
         troubled,
         "Working, but needs a look",
-        ["No longer arriving: speed", "Stuck at one value: city", "1 stuck", "without speed"],
+        [
+            "No longer arriving: speed",
+            "Stuck at one value: city",
+            "Stuck: age on pump-7",
+            "without speed",
+        ],
     ),
     "rejecting": (
         lambda s: counted(s, rejected={"bad_json": 900}),
@@ -150,14 +156,20 @@ STATES = {
         ["not being saved", "66 min ago"],
     ),
     "behind": (
-        lambda s: replace(s, lag={"events": 50_000}, unreadable={"amount": 3}),
+        lambda s: replace(s, lag={"events": 50_000}, unreadable={"amount": 30}),
         "Working, but needs a look",
         ["50,000 messages wait", "could not be read in amount"],
+    ),
+    "learner": (lambda s: replace(s, role="learner"), "Working", ["Events read", "alert rate is"]),
+    "many classes": (
+        lambda s: status_after([(x, int(12 * x["signal"])) for x, _ in examples(1500)]),
+        "Working",
+        ["With 12 classes there is no single threshold", "2 more classes"],
     ),
     "new scorer": (lambda s: Status("scorer"), "Ready", ["first model", "sees no labels"]),
     "lost scorer": (
         lambda s: Status("scorer", counts=Counts(events=5), snapshot_at=1e9, following=False),
-        "Running, but not doing its job",
+        "Working, but needs a look",
         ["no longer reach this scorer"],
     ),
     "history": (
@@ -185,10 +197,14 @@ STATES = {
 
 
 @pytest.mark.parametrize("state", STATES)
-def test_each_state_says_what_to_do_and_fits_the_screen(state, healthy, exporter, visit, tmp_path):
+def test_each_state_says_what_to_do_and_fits_the_screen(state, healthy, visit, tmp_path, request):
     make, heading, words = STATES[state]
+    now = 0
+    exporter = Exporter("127.0.0.1", 0, clock=lambda: now)
+    request.addfinalizer(exporter.close)
     if state != "starting":
         exporter.publish(healthy if state in ("rejecting", "unjoined") else Status("all"))
+    now = 40
     exporter.publish(make(healthy))
     page = visit(exporter)
 
@@ -230,6 +246,38 @@ def test_it_refreshes_itself_and_says_when_the_service_is_gone(healthy, visit):
         expect(page.locator("#stale")).to_be_hidden()
 
 
+@pytest.mark.slow
+def test_a_refresh_keeps_the_selection_the_focus_and_what_is_open(healthy, exporter, visit):
+    drift = healthy.learning.monitors.attribute_drift["age"]
+    wide = reporting(healthy, attribute_drift={f"sensor{n}": drift for n in range(500)})
+    exporter.publish(wide)
+    page = visit(exporter)
+    summary = page.locator("#more-attributes summary")
+    expect(summary).to_have_text("403 more attributes")
+    summary.focus()
+    page.keyboard.press("Enter")
+    page.evaluate("getSelection().selectAllChildren(document.querySelector('#quality h2'))")
+
+    exporter.publish(replace(wide, problem="no broker answers"))
+    expect(page.locator("h1")).to_have_text("Not working", timeout=PATIENCE)
+    expect(summary).to_be_focused()
+    expect(page.get_by_text("sensor499")).to_be_visible()
+    assert page.evaluate("getSelection().toString()") == "Is it any good?"
+    assert re.search(r"UTC, \d+ s ago", page.inner_text("#updated"))
+
+
+@pytest.mark.slow
+def test_a_page_that_refreshed_through_other_states_equals_a_new_one(healthy, exporter, visit):
+    page = visit(exporter)
+    outage = replace(healthy, problem="no broker answers")
+    for status, heading in (troubled(healthy), "needs a look"), (outage, "Not working"):
+        exporter.publish(status)
+        expect(page.locator("h1")).to_contain_text(heading, timeout=PATIENCE)
+    without_ages = "main => main.innerHTML.replace(/\\d+ s\\b|[\\d:]+ UTC/g, '')"
+    refreshed = page.locator("main").evaluate(without_ages)
+    assert refreshed == visit(exporter).locator("main").evaluate(without_ages)
+
+
 def test_warnings_appear_once_each_and_without_their_samples(healthy, exporter):
     log = logging.getLogger("connectors.somewhere")
     exporter.publish(healthy)
@@ -238,11 +286,13 @@ def test_warnings_appear_once_each_and_without_their_samples(healthy, exporter):
         Notices(log).warn("subject", f"attribute 'x{number}' is odd", "Secret")
     for count in (10, 2000):
         Notices(log).warn("subject", f"{count:,} labels <b>are</b> late", "Secret")
+    exporter.publish(healthy)
 
     body = get(exporter.port, "/")[1]
     assert "Secret" not in body
     assert "2,000 labels &lt;b&gt;are&lt;/b&gt; late <small>(2 times)" in body
     assert "10 labels" not in body
+    assert "These are the latest 20" in body
     assert body.count("<mark>warning</mark>") == 20
     assert "needs a look" in body
 
@@ -256,8 +306,9 @@ def test_a_trouble_that_has_passed_leaves_the_verdict(healthy):
             exporter.publish(counted(healthy, events=events, rejected={"bad_json": 1}))
             if now in (100, 395):
                 body = get(exporter.port, "/")[1]
-                assert ("Some messages are rejected" in body) == (now == 100)
+                assert ("rejected.</strong>" in body) == (now == 100)
+                assert ("rejected. It lasted 5 min" in body) == (now == 395)
                 assert "Events a second</dt><dd>70\n" in body
         for now in range(400, 800, 5):
             exporter.publish(counted(healthy, events=events, rejected={"bad_json": 1}))
-            assert now < 750 or "No event lately" in get(exporter.port, "/")[1]
+            assert now < 750 or "No event for" in get(exporter.port, "/")[1]

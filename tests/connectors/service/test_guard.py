@@ -42,7 +42,9 @@ class Fleet:
 
 
 def page_of(service):
-    return " ".join(html.unescape(re.sub(r"<[^>]+>", "", service.get("/")[1])).split())
+    """The page's text, up to the timeline, which also names what has ended."""
+    present = service.get("/")[1].partition('<section id="lately"')[0]
+    return " ".join(html.unescape(re.sub(r"<[^>]+>", "", present)).split())
 
 
 def wait_for_page(service, text, is_shown=True):

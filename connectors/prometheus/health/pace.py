@@ -9,7 +9,7 @@ _MEMORY_SECONDS = 7 * 86_400
 _MOST_GAPS = 200
 
 
-class Pace:
+class ArrivalPace:
     """Watches a number that changes with each arrival, such as the count of labels.
 
     `first_patience` is the silence that it allows until it has seen enough arrivals.

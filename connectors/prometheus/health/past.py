@@ -11,7 +11,7 @@ from typing import NamedTuple
 from connectors.pipeline.counts import Counts
 from connectors.pipeline.monitors.status import Status
 from connectors.prometheus.health.conditions import HOUR
-from connectors.prometheus.health.pace import Pace
+from connectors.prometheus.health.pace import ArrivalPace
 
 STEP_SECONDS = 5
 LATELY = 300
@@ -60,9 +60,9 @@ class Past:
         self.outage_at = -math.inf
         """The same, but only once it has been ready."""
         self.has_been_ready = False
-        self.events = Pace(first_patience=60)
-        self.labels = Pace(first_patience=HOUR)
-        self.snapshots = Pace(first_patience=_FIRST_SNAPSHOT_PATIENCE)
+        self.events = ArrivalPace(first_patience=60)
+        self.labels = ArrivalPace(first_patience=HOUR)
+        self.snapshots = ArrivalPace(first_patience=_FIRST_SNAPSHOT_PATIENCE)
         self.last_meeting = LastMeeting(now, _n_met(status.counts), status.counts.labels)
         self._moments = deque([self.present], maxlen=HOUR // STEP_SECONDS)
 

@@ -6,7 +6,7 @@ from typing import Any, get_args
 import numpy as np
 
 from stream_elm.decision.shares import RecentShares
-from stream_elm.experts.blend import Blend
+from stream_elm.experts.blend import LOGIT_DAMPING, Blend
 from stream_elm.fields import (
     LARGEST_COUNT,
     Array,
@@ -99,6 +99,13 @@ PRESENCE = Record(
     _check_presence,
 )
 
+
+def _check_blend(blend: Blend, _: Sizes) -> None:
+    """A step factors the damped Hessian, which must therefore be positive definite."""
+    damping = LOGIT_DAMPING + 1e-9 * blend.hessian.trace()
+    require((np.linalg.eigvalsh(blend.hessian) > -damping).all(), "blend_hessian")
+
+
 BLEND = Record(
     Blend,
     {
@@ -107,6 +114,7 @@ BLEND = Record(
         ),
         "blend_hessian": FloatArray("outputs", "outputs", attribute="hessian"),
     },
+    _check_blend,
 )
 
 DETECTOR = Record(

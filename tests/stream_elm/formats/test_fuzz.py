@@ -26,9 +26,10 @@ def test_what_crashed_release_1_0_is_refused(version, name, path, change):
 
 
 @pytest.mark.parametrize("version", ["v2", fuzzing.CURRENT])
-def test_shares_of_classes_that_are_all_zero_are_refused(version):
-    path = ("trainer", "tuning", "class_shares")
-    assert fuzzing.load_and_use(version, "model", path, np.zeros_like)
+@pytest.mark.parametrize(("field", "value"), [("class_shares", 0), ("blend_hessian", -1)])
+def test_values_that_no_learning_can_go_on_from_are_refused(version, field, value):
+    path = ("trainer", "tuning", field)
+    assert fuzzing.load_and_use(version, "model", path, lambda old: np.full_like(old, value))
 
 
 @pytest.mark.timeout(900)

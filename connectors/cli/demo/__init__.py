@@ -3,6 +3,8 @@
 import importlib
 import os
 import signal
+import time
+from collections.abc import Callable
 
 import click
 
@@ -49,6 +51,19 @@ def command(scenario: str, no_live: bool) -> None:
     with Stage(stopping) as stage:
         click.echo(f"While it runs, the service's status page is at {stage.page}")
         answered = shown.play(stage, console, live)
-    if stopping():
+        is_interrupted = stopping()
+        if not is_interrupted:
+            say_goodbye(stage.page, stopping, stays=console.is_interactive and not no_live)
+    if is_interrupted:
         click.echo(f"Stopped after {answered:,} events.")
         raise SystemExit(INTERRUPTED)
+
+
+def say_goodbye(page: str, stopping: Callable[[], bool], stays: bool) -> None:
+    """Say what becomes of the status page. If it `stays`, return only at Ctrl-C."""
+    if not stays:
+        click.echo("The demo has ended, and its status page with it.")
+        return
+    click.echo(f"The demo has ended. Its page stays at {page} until Ctrl-C.")
+    while not stopping():
+        time.sleep(0.1)

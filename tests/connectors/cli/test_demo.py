@@ -9,7 +9,15 @@ import sys
 
 import pytest
 
-from connectors.cli.demo import fraud, fraud_view, payments, sensors, sensors_view, stage
+from connectors.cli.demo import (
+    fraud,
+    fraud_view,
+    payments,
+    say_goodbye,
+    sensors,
+    sensors_view,
+    stage,
+)
 from connectors.cli.terminal import plain_console
 from tests.support.files import refusal
 from tests.support.metrics import get
@@ -22,6 +30,7 @@ def test_it_ends_by_itself_and_shows_what_the_merge_gains(tmp_path):
     result = subprocess.run([*COMMAND, "demo"], capture_output=True, text=True, env=environment)
     assert (result.returncode, result.stderr) == (0, "")
     text = result.stdout
+    assert text.endswith("The demo has ended, and its status page with it.\n")
     assert text.isascii()
     assert "\x1b" not in text
     assert max(map(len, text.splitlines())) <= 80
@@ -99,6 +108,13 @@ def test_the_status_page_is_up_and_ctrl_c_ends_it_cleanly(tmp_path):
     assert process.returncode == 130
     assert re.search(r"Stopped after [\d,]+ events\.\n$", rest)
     assert list(tmp_path.iterdir()) == []
+
+
+def test_on_a_terminal_the_page_stays_until_ctrl_c(capsys):
+    pressed = iter([False, False, True])
+    say_goodbye("http://127.0.0.1:1/", pressed.__next__, stays=True)
+    assert list(pressed) == []
+    assert "stays at http://127.0.0.1:1/ until Ctrl-C" in capsys.readouterr().out
 
 
 def test_a_burst_is_on_a_new_card_and_ends_before_any_label_can_come():

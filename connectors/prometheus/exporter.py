@@ -49,6 +49,7 @@ class Exporter:
     ) -> None:
         self._floors = Floors(floors) if floors else None
         self._started = False
+        self._has_been_ready = False
         self._clock = clock
         self._latest = _Latest(None, clock())
         registry = CollectorRegistry()
@@ -58,6 +59,7 @@ class Exporter:
             "/healthz": self._why_unhealthy,
             "/readyz": self._why_unready,
             "/startedz": self._why_unstarted,
+            "/servingz": self._why_not_serving,
         }
         self._log = RecentLog()
         self._watch = HealthWatch(topics or {})
@@ -74,6 +76,7 @@ class Exporter:
         self._started |= not (status.problem or "").startswith(STARTING)
         health = self._watch.review(status, self._log.entries(), now) if self._started else None
         self._latest = _Latest(status, now, health)
+        self._has_been_ready |= status.problem is None
 
     def close(self) -> None:
         logging.getLogger("connectors").removeHandler(self._log)
@@ -125,3 +128,7 @@ class Exporter:
     def _why_unstarted(self) -> str | None:
         """Unlike readiness, this does not wait for the brokers: a restart would not cure them."""
         return None if self._started else self._why_unready()
+
+    def _why_not_serving(self) -> str | None:
+        """Once it has been ready it has its model, and answers /predict through any outage."""
+        return self._why_unhealthy() if self._has_been_ready else self._why_unready()

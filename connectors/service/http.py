@@ -30,7 +30,9 @@ MAX_QUEUE_SECONDS = 1.0
 MAX_QUEUED = 256
 _MAX_HELD_BYTES = 64 * MAX_BODY_BYTES  # of all the bodies that are being read or answered
 BODY_SECONDS = 10.0
-_IDLE_SECONDS = 75.0  # longer than load balancers keep an idle connection
+# A load balancer must close an idle connection first, or it may send a request down one that is
+# closing. Some keep theirs for ten minutes.
+IDLE_SECONDS = 620.0
 _CLOSE_SECONDS = 2.0
 _HEADERS = {
     HTTPStatus.UNAUTHORIZED: {"WWW-Authenticate": "Bearer"},
@@ -72,7 +74,7 @@ class HttpServer:
         app = web.Application(middlewares=[self._reply])
         app.router.add_post("/predict", self._predict)
         self._runner = web.AppRunner(
-            app, access_log=None, keepalive_timeout=_IDLE_SECONDS, shutdown_timeout=_CLOSE_SECONDS
+            app, access_log=None, keepalive_timeout=IDLE_SECONDS, shutdown_timeout=_CLOSE_SECONDS
         )
         self._thread = threading.Thread(target=self._loop.run_forever, name="http", daemon=True)
         self._thread.start()

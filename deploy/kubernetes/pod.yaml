@@ -40,8 +40,9 @@ spec:
             httpGet: {path: /healthz, port: metrics}
             periodSeconds: 20
             timeoutSeconds: 10
+          # Not /readyz, which fails in a broker outage, when /predict still works.
           readinessProbe:
-            httpGet: {path: /readyz, port: metrics}
+            httpGet: {path: /servingz, port: metrics}
             periodSeconds: 10
             timeoutSeconds: 5
           securityContext:

@@ -11,6 +11,8 @@ import yaml
 from connectors.kafka.clients.choice import open_client
 from connectors.kafka.clients.options import plain_options
 from connectors.kafka.settings import Connection
+from connectors.service.http import IDLE_SECONDS
+from connectors.service.loop import STOP_SECONDS
 from tests.support.deploy import (
     DEPLOY,
     ROOT,
@@ -130,6 +132,18 @@ def test_the_http_service_selects_the_scorers_and_their_port(overlaid):
     assert variable in container["env"]
 
 
+def test_a_scorer_answers_on_while_it_leaves_the_service_and_still_has_time_to_stop(overlaid):
+    pod = by_kind(overlaid)["Deployment"]["spec"]["template"]["spec"]
+    program, seconds = pod["containers"][0]["lifecycle"]["preStop"]["exec"]["command"]
+    assert program == "sleep"
+    assert 5 <= int(seconds) < pod["terminationGracePeriodSeconds"] - 2 * STOP_SECONDS
+
+
+def test_an_idle_connection_outlasts_ten_minutes_as_the_docs_say():
+    page = (ROOT / "docs/http.md").read_text()
+    assert 600 < IDLE_SECONDS == int(re.search(r"idle connection open for (\d+) seconds", page)[1])
+
+
 @pytest.mark.slow
 def test_a_scorer_answers_with_what_the_learner_learned(
     overlaid, embedded_cluster, start, tmp_path
@@ -163,5 +177,12 @@ def test_a_scorer_answers_with_what_the_learner_learned(
     address = pods[1][0].predict_url
     assert post(address, {"x": 1}, token="wrong")[0] == 401
     assert post(address, {"x": 1}, token="own-token")[1]["prediction"] == 1
+
+    scorer, probes = pods[1]
+    embedded_cluster.broker.go_down()
+    scorer.wait_until(lambda: scorer.get("/readyz")[0] == 503, "the outage")
+    assert [scorer.get(path)[0] for path in probes] == [200, 200, 200]
+    assert post(address, {"x": 1}, token="own-token")[1]["prediction"] == 1
+    embedded_cluster.broker.come_up()
     for pod, _ in pods:
         pod.stop()

@@ -11,6 +11,10 @@ spec:
             - {name: STREAM_ELM_HTTP_HOST, value: 0.0.0.0}
             - {name: STREAM_ELM_HTTP_PORT, value: "8080"}
             - {name: STREAM_ELM_HTTP_TOKEN_FILE, value: /etc/stream-elm/http/token}
+          # Requests still come for some seconds after a pod is told to stop, until every proxy knows.
+          lifecycle:
+            preStop:
+              exec: {command: [sleep, "10"]}
           ports:
             - {name: http, containerPort: 8080}
           volumeMounts:

@@ -48,6 +48,18 @@ def test_the_start_up_probe_covers_a_slow_compile_and_not_a_broker_outage():
         assert get(exporter.port, "/startedz")[0] == 200
 
 
+def test_it_serves_from_when_it_is_first_ready_until_its_loop_stalls():
+    now = 0
+    with Exporter("127.0.0.1", 0, clock=lambda: now) as exporter:
+        exporter.publish(Status("scorer", problem="looking for the newest snapshot"))
+        assert get(exporter.port, "/servingz") == (503, "looking for the newest snapshot\n")
+        exporter.publish(Status("scorer"))
+        exporter.publish(Status("scorer", problem="the broker is unreachable"))
+        assert get(exporter.port, "/servingz")[0] == 200
+        now = STALLED_AFTER_SECONDS + 1
+        assert get(exporter.port, "/servingz")[0] == 503
+
+
 def test_only_counters_that_a_checkpoint_holds_are_kept_from_stepping_back(tmp_path):
     for count in (10, 3):
         with Exporter("127.0.0.1", 0, tmp_path / "counters.json") as exporter:
@@ -63,7 +75,8 @@ def test_no_counter_reads_zero_before_the_state_is_restored(exporter):
 
 
 def test_another_path_is_not_found(exporter):
-    assert get(exporter.port, "/x") == (404, "try /, /metrics, /healthz, /readyz, /startedz\n")
+    routes = "/, /metrics, /healthz, /readyz, /startedz, /servingz"
+    assert get(exporter.port, "/x") == (404, f"try {routes}\n")
 
 
 def test_two_services_in_one_process_keep_separate_registries(exporter):

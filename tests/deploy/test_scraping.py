@@ -57,13 +57,17 @@ class Plant:
     def __init__(self, cluster):
         self._cluster, self._rng, self._ids = cluster, random.Random(0), itertools.count()
         self.sent, self.extra = 0, {}
+        self.stuck_machine = None
 
     def send(self, count, change=lambda row, fault: (row, fault)):
         events, labels = [], []
         for number in itertools.islice(self._ids, count):
             row = {name: self._rng.gauss(0, 1) for name in ("heat", "load", "hum", "gauge")}
             row, fault = change(row, row["heat"] + row["load"] > 1)
-            events.append((str(number), row | {"machine": f"m{number % 4}"} | self.extra))
+            row["machine"] = f"m{number % 4}"
+            if row["machine"] == self.stuck_machine:
+                row["load"] = 2.25
+            events.append((str(number), row | self.extra))
             labels.append((str(number), "fault" if fault else "fine"))
         self._cluster.send_to(self._cluster.topics.events, events)
         self._cluster.send_to(self._cluster.topics.labels, labels)
@@ -146,6 +150,9 @@ def test_the_signals_move_when_they_should_and_every_panel_has_data(
     assert troubled("mended") == {"buzz"}
     send(1500, reversed_faults)
     assert prometheus.values("stream_elm_drifts_total > 0")
+    plant.stuck_machine = "m1"
+    send(500, reversed_faults)
+    assert troubled("quarantined_entities") == {"load"}
     prometheus.wait_for("stream_elm_pending_labels == 1")
 
     for alert in ("ImportantAttributeVanished", "AttributeDrift", "PredictionDrift", "DeadLetters"):

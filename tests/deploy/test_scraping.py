@@ -57,13 +57,17 @@ class Plant:
     def __init__(self, cluster):
         self._cluster, self._rng, self._ids = cluster, random.Random(0), itertools.count()
         self.sent, self.extra = 0, {}
+        self.stuck_machine = None
 
     def send(self, count, change=lambda row, fault: (row, fault)):
         events, labels = [], []
         for number in itertools.islice(self._ids, count):
             row = {name: self._rng.gauss(0, 1) for name in ("heat", "load", "hum", "gauge")}
             row, fault = change(row, row["heat"] + row["load"] > 1)
-            events.append((str(number), row | {"machine": f"m{number % 4}"} | self.extra))
+            row["machine"] = f"m{number % 4}"
+            if row["machine"] == self.stuck_machine:
+                row["load"] = 2.25
+            events.append((str(number), row | self.extra))
             labels.append((str(number), "fault" if fault else "fine"))
         self._cluster.send_to(self._cluster.topics.events, events)
         self._cluster.send_to(self._cluster.topics.labels, labels)
@@ -82,6 +86,17 @@ def drifted(row, _):
 def with_stuck_gauge(row, fault):
     row, fault = drifted(row, fault)
     return row | {"gauge": 0.5}, fault
+
+
+def renamed(row, fault):
+    row, fault = drifted(row, fault)
+    row["buzz"] = row.pop("hum")
+    return row, fault
+
+
+def reversed_faults(row, fault):
+    row, fault = renamed(row, fault)
+    return row, not fault
 
 
 @pytest.mark.timeout(600)
@@ -137,7 +152,13 @@ def test_the_signals_move_when_they_should_and_every_panel_has_data(
     assert troubled("stuck") == {"gauge"}
     scores = prometheus.values("stream_elm_attribute_drift_score", by="attribute")
     assert scores["load"] > 0.4 > 0.15 > scores["hum"]
+    send(500, renamed)
+    assert troubled("mended") == {"buzz"}
+    send(1500, reversed_faults)
     assert prometheus.values("stream_elm_drifts_total > 0")
+    plant.stuck_machine = "m1"
+    send(500, reversed_faults)
+    assert troubled("quarantined_entities") == {"load"}
     prometheus.wait_for("stream_elm_pending_labels == 1")
 
     assert troubled("quarantined") == {"gauge"}
@@ -193,6 +214,38 @@ def test_increase_is_exact_across_a_kill(cluster, serve, start, tmp_path):
     # Prometheus stretches an increase by up to half a scrape at each end.
     [increase] = prometheus.values("increase(stream_elm_learned_total[1h])").values()
     assert 1000 <= increase < 1500
+
+
+@pytest.mark.slow
+def test_a_default_label_raises_no_alert_and_an_outage_ends_on_the_page_and_in_the_rules(
+    embedded_cluster, serve, start, tmp_path
+):
+    tool("prometheus")
+    cluster = embedded_cluster.create()
+    service = serve(cluster, "--default-label=fine", "--positive-class=fault")
+    prometheus = Prometheus(start, tmp_path, [service.port])
+
+    def conditions():
+        return prometheus.values("stream_elm_condition == 1", by="condition").keys()
+
+    prometheus.wait_for("stream_elm_condition{condition='no_events'} == 1")
+    page = service.get("/")[1]
+    assert f"topic {cluster.topics.events} " in page
+    assert f"topic {cluster.topics.labels} " in page
+    assert "<mark>ended</mark>" not in page, "the start was shown as a fault"
+
+    Plant(cluster).send(500)
+    prometheus.wait_for("stream_elm_labels_held_total == 500")
+    assert conditions() == {"first_wait"}
+    assert not prometheus.values("ALERTS{alertname!='StreamElmNotReady'}")
+
+    cluster.broker.go_down()
+    prometheus.wait_for("stream_elm_condition{condition='not_ready'} == 1")
+    prometheus.wait_for("ALERTS{alertname='StreamElmNotReady'}")
+    cluster.broker.come_up()
+    wait_until(lambda: not prometheus.values("ALERTS"), "the alert's end")
+    assert not conditions() & {"not_ready", "logged_warning", "falling_behind"}
+    assert re.search(r"ended</mark> Cannot reach Kafka.*It lasted", service.get("/")[1])
 
 
 def check_the_rules(prometheus):

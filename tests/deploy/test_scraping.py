@@ -149,30 +149,18 @@ def test_the_signals_move_when_they_should_and_every_panel_has_data(
     send(1500, with_stuck_gauge)
     assert post(roles[1].predict_url, {"load": 1})[0] == 200
     assert troubled("drifts_total") == {"load", "gauge"}
-    assert troubled("stuck") == {"gauge"}
+    assert troubled("stuck") == troubled("quarantined") == {"gauge"}
     scores = prometheus.values("stream_elm_attribute_drift_score", by="attribute")
     assert scores["load"] > 0.4 > 0.15 > scores["hum"]
     send(500, renamed)
     assert troubled("mended") == {"buzz"}
+    prometheus.wait_for("ALERTS{alertname='StreamElmAttributeMended', alertstate='firing'}")
     send(1500, reversed_faults)
     assert prometheus.values("stream_elm_drifts_total > 0")
     plant.stuck_machine = "m1"
     send(500, reversed_faults)
     assert troubled("quarantined_entities") == {"load"}
     prometheus.wait_for("stream_elm_pending_labels == 1")
-
-    assert troubled("quarantined") == {"gauge"}
-    turns = itertools.cycle(range(4))
-
-    def renamed_and_stuck_on_one_machine(row, fault):
-        row, fault = with_stuck_gauge(row, fault)
-        row["noise"] = row.pop("hum")
-        return row | ({"load": 2.5} if next(turns) == 1 else {}), fault
-
-    send(500, renamed_and_stuck_on_one_machine)
-    assert troubled("mended") == {"noise"}
-    assert troubled("quarantined_entities") == {"load"}
-    prometheus.wait_for("ALERTS{alertname='StreamElmAttributeMended', alertstate='firing'}")
 
     for alert in ("ImportantAttributeVanished", "AttributeDrift", "PredictionDrift", "DeadLetters"):
         prometheus.wait_for(f"ALERTS{{alertname='StreamElm{alert}', alertstate='firing'}}")

@@ -34,7 +34,7 @@ def is_surely_broken(watch: StreamWatch, line: int, run: Ints) -> bool:
     """
     last = watch.counts[:, LAST]
     is_outside = (last < watch.limits[:, lines.LOW]) | (last > watch.limits[:, lines.HIGH])
-    n_stopped = np.count_nonzero(is_outside & (2 * watch.counts[:, RUN] > len(run)))
+    n_stopped = int(np.count_nonzero(is_outside & (2 * watch.counts[:, RUN] > len(run))))
     return n_stopped <= jumps.MOST_TOGETHER and not jumps.may_be_chance(watch, line, run)
 
 

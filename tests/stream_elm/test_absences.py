@@ -78,6 +78,7 @@ def with_and_without_gap(rows, name, gap, after, delay, observes=True, backgroun
 STREAMS = {"a": curved, "colour": coloured, "heat": readings, "machine": readings}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", STREAMS)
 @pytest.mark.parametrize(
     ("gap", "delay", "background"),

@@ -49,6 +49,7 @@ def scale():
     return precision(ROWS), precision(changed(ROWS, absent("shake"), START))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "stop", "least_kept"),
     [

@@ -78,18 +78,17 @@ def without_heat(row, fault):
     return {name: value for name, value in row.items() if name != "heat"}, fault
 
 
-def drifted(row, _):
-    """The load rises, and faults come to depend on the hum."""
-    return {"load": row["load"] + 2, "hum": row["hum"], "gauge": row["gauge"]}, row["hum"] > 0
+def with_higher_load(row, fault):
+    return without_heat(row | {"load": row["load"] + 2}, fault)
 
 
-def with_stuck_gauge(row, fault):
-    row, fault = drifted(row, fault)
-    return row | {"gauge": 0.5}, fault
+def with_stuck_gauge(row, _):
+    """The load stays high, the gauge sticks, and faults come to depend on the hum."""
+    return {"load": row["load"] + 2, "hum": row["hum"], "gauge": 0.5}, row["hum"] > 0
 
 
 def renamed(row, fault):
-    row, fault = drifted(row, fault)
+    row, fault = with_stuck_gauge(row, fault)
     row["buzz"] = row.pop("hum")
     return row, fault
 
@@ -145,7 +144,8 @@ def test_the_signals_move_when_they_should_and_every_panel_has_data(
     cluster.send_to(cluster.topics.events, [("poison", b"{not json")])
     cluster.send_to(cluster.topics.labels, [("stray", "fine")])
     plant.extra = {"parts": [{"of": "no use"}]}
-    send(1000, drifted)
+    send(1000, with_higher_load)
+    prometheus.wait_for("ALERTS{alertname='StreamElmAttributeDrift', alertstate='firing'}")
     send(1500, with_stuck_gauge)
     assert post(roles[1].predict_url, {"load": 1})[0] == 200
     assert troubled("drifts_total") == {"load", "gauge"}
@@ -162,7 +162,7 @@ def test_the_signals_move_when_they_should_and_every_panel_has_data(
     assert troubled("quarantined_entities") == {"load"}
     prometheus.wait_for("stream_elm_pending_labels == 1")
 
-    for alert in ("ImportantAttributeVanished", "AttributeDrift", "PredictionDrift", "DeadLetters"):
+    for alert in ("ImportantAttributeVanished", "PredictionDrift", "DeadLetters"):
         prometheus.wait_for(f"ALERTS{{alertname='StreamElm{alert}', alertstate='firing'}}")
     check_the_rules(prometheus)
     check_the_dashboard(prometheus)

@@ -5,6 +5,8 @@ import pytest
 
 from tests.support.pinned import RECORDINGS, RUNS
 
+pytestmark = pytest.mark.lengthy
+
 # Another processor rounds sums differently, and that can tip a close choice of a node or of a
 # tree's split. This allows for that.
 LOG_LOSS_MARGIN = 0.005

@@ -15,6 +15,8 @@ from stream_elm import load, save, serving
 from stream_elm.formats import archive
 from tests.support.rows import answers, messy, saved, stream, trained
 
+pytestmark = pytest.mark.lengthy
+
 
 @pytest.fixture(scope="module")
 def data():

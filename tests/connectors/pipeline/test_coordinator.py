@@ -18,6 +18,8 @@ from connectors.pipeline.settings import AttributeSettings, ModelSettings, Pipel
 from connectors.pipeline.state.store import StateStore
 from tests.support.files import as_json_lines, save
 
+pytestmark = pytest.mark.lengthy
+
 MODEL = ModelSettings(
     n_hidden=32, seed=1, nominal_attributes=("shop",), positive_class="fraud", clock="at"
 )

@@ -14,6 +14,8 @@ from connectors.pipeline.records import Event, Label
 from connectors.pipeline.settings import PipelineSettings
 from connectors.pipeline.state.store import StateStore
 
+pytestmark = pytest.mark.lengthy
+
 YEAR_2099 = 4_070_908_800_000
 
 

@@ -14,6 +14,8 @@ from connectors.pipeline.state.store import StateStore
 from stream_elm import serving
 from tests.support.streams import feed
 
+pytestmark = pytest.mark.lengthy
+
 MODEL = ModelSettings(n_hidden=8, seed=0)
 
 

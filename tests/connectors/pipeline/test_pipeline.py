@@ -19,6 +19,8 @@ from stream_elm.serving import MAX_CLASSES
 from tests.support.messages import message
 from tests.support.streams import accuracy, feed, labelled
 
+pytestmark = pytest.mark.lengthy
+
 SMALL = {"n_hidden": 32, "seed": 0}
 TREE = {"classifier": "river.tree.HoeffdingTreeClassifier"}
 

@@ -24,6 +24,8 @@ from connectors.pipeline.state.store import StateStore
 from stream_elm.serving import Model, Reader, Timestamp
 from tests.support.streams import feed, labelled, labels_of, payments, unlabelled
 
+pytestmark = pytest.mark.lengthy
+
 MODEL = ModelSettings(n_hidden=32, seed=0, positive_class="fraud")
 
 

@@ -22,6 +22,8 @@ from stream_elm import load, serving
 from tests.support.streams import feed
 from tests.support.takeovers import MODEL, history_of, payment, payments
 
+pytestmark = pytest.mark.lengthy
+
 FORMAT_2 = Path(__file__).parents[2] / "fixtures" / "v2" / "state"
 
 

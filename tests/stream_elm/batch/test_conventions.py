@@ -20,6 +20,8 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from stream_elm.batch import ELM, DensityELM, StackedELM, StarELM
 
+pytestmark = pytest.mark.lengthy
+
 X, SPECIES = load_iris(return_X_y=True)
 Y = np.where(SPECIES == 2, "virginica", "other")
 KINDS = [ELM, StackedELM, StarELM, DensityELM]

@@ -20,6 +20,8 @@ from stream_elm.serving import Batch, Reader, dump_changes, model_of
 from tests.support.late import LateLabels
 from tests.support.rows import answer, events, held_out, learn, read, risks, small, stream
 
+pytestmark = pytest.mark.lengthy
+
 
 def derived(entries, form, name=None):
     """The values of one form in a row, in the order of their features."""

@@ -17,6 +17,8 @@ from tests.support.faults import (
     watched,
 )
 
+pytestmark = pytest.mark.lengthy
+
 START = 2000
 STOP = 2600
 ROWS = readings(3400)

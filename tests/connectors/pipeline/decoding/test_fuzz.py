@@ -16,6 +16,8 @@ from stream_elm.serving import Reader
 from tests.support.messages import avro_record, decoder_for, frame, local_registry, message
 from tests.support.protobuf import PAYMENT, Payment
 
+pytestmark = pytest.mark.lengthy
+
 quick = settings(max_examples=60, derandomize=True, deadline=None, database=None)
 
 NAMES = st.sampled_from(["id", "label", "weight", "data", "a", "a.b", "", "é\n", "n" * 513])

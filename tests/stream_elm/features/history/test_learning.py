@@ -15,6 +15,8 @@ from tests.support.keyed import at, machines, new_model, payments, precision, ru
 from tests.support.pickled import FIXTURES
 from tests.support.rows import merged, without
 
+pytestmark = pytest.mark.lengthy
+
 PAYMENTS = payments(5000)
 DELAY = 300
 

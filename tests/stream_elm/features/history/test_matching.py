@@ -12,6 +12,8 @@ from stream_elm.serving import FORM, HISTORY, model_of
 from tests.support.keyed import new_model, observed, payments, run
 from tests.support.rows import reloaded, saved, stream
 
+pytestmark = pytest.mark.lengthy
+
 ROWS = payments(1500, cards=60)
 XS = [x for x, _ in ROWS]
 

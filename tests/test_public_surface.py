@@ -64,7 +64,10 @@ def served(cluster, serve, state):
     """What a service with its default settings shows."""
     topics = cluster.create().topics
     service = serve(cluster, f"--state-dir={state}")
-    cluster.send(traffic(topics, range(1500)))
+    # In two parts, or one batch might answer every event before there is a model to score.
+    cluster.send(traffic(topics, range(500)))
+    service.wait_for_metric("learned_total", 500)
+    cluster.send(traffic(topics, range(500, 1500)))
     cluster.send_to(topics.events, [("bad", b"{")])
     service.wait_for_metric("learned_total", 1500)
     found = {
